@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.21)
+project(ringpool VERSION 0.1.0 DESCRIPTION "A bounded worker pool for Linux services" LANGUAGES C)
+
+option(RINGPOOL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(RINGPOOL_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(RINGPOOL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Development.cmake)
+endif()
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(src)
+if(RINGPOOL_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(RINGPOOL_BUILD_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()
+if(RINGPOOL_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,21 @@
+# Settings for work on ringpool itself. A parent project never sees them.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_C_STANDARD 11)
+enable_testing()
+
+option(RINGPOOL_WERROR "Treat compiler warnings as errors" OFF)
+set(RINGPOOL_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow
+                    "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
+if(RINGPOOL_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(RINGPOOL_SANITIZE)
+  add_compile_options(-fsanitize=${RINGPOOL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
+  add_link_options(-fsanitize=${RINGPOOL_SANITIZE})
+endif()

@@ -1,0 +1,50 @@
+/*
+ * Groups: wait for a set of jobs, learn the first failure, cancel them together. A group of one job is a
+ * future. A group may span pools and take more jobs after a wait; its result and cancellation stay.
+ *
+ * A job that waits on another group occupies its worker. If all workers may do so at once, give that wait a
+ * deadline.
+ *
+ *     rp_group *group;
+ *     rp_group_create(&group, NULL, RP_CANCEL_ON_FAILURE);
+ *     for (size_t i = 0; i < count; i++)
+ *         rp_submit_job(pool, &(rp_job){.fn = fetch, .arg = &parts[i], .group = group}, RP_FOREVER);
+ *     rp_group_wait(group, RP_FOREVER);
+ *     int result = rp_group_result(group);
+ *     rp_group_release(group);
+ */
+#ifndef RINGPOOL_GROUP_H
+#define RINGPOOL_GROUP_H
+
+#include <ringpool/deadline.h>
+#include <ringpool/job.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+    RP_CANCEL_ON_FAILURE = 1 /* the first failure cancels the group */
+};
+
+/* The group is cancelled when `parent`, which may be NULL, is. RP_EINVAL for an unknown flag; RP_ENOMEM. */
+int rp_group_create(rp_group **group, rp_token *parent, unsigned flags);
+
+/* RP_OK once none of its jobs is unfinished, whatever their results; or RP_ETIMEDOUT. RP_EDEADLK from one of
+ * its own jobs or their callbacks. */
+int rp_group_wait(rp_group *group, rp_deadline deadline);
+
+/* The result of the first job that did not succeed (a discard is one), else 0. */
+int rp_group_result(const rp_group *group);
+
+/* Cancels its jobs, present and future, and not its parent. Runs no callback. */
+void rp_group_cancel(rp_group *group);
+
+/* Drops the caller's reference, at any time: unfinished jobs keep their own. NULL is fine. */
+void rp_group_release(rp_group *group);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

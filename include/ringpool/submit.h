@@ -1,0 +1,101 @@
+/*
+ * Submitting jobs: plain, with options, and by name.
+ *
+ * A job is accepted only while the pool's bound has room, and then always, however many threads race. Plain
+ * jobs from one thread are taken in the order submitted.
+ *
+ * Refusals, in order of precedence: RP_EINVAL, RP_ECLOSED, RP_ENOENT, cancellation (RP_ECANCELED or
+ * RP_ETIMEDOUT), RP_EALREADY, and no room (RP_EFULL for RP_NO_WAIT, else RP_ETIMEDOUT). From a job or its
+ * callbacks, a submit with no deadline that would leave every worker blocked on room gives RP_EDEADLK.
+ *
+ *     rp_job job = {.fn = charge, .arg = order, .done = release_order, .key = order->account};
+ *     if (rp_submit_job(pool, &job, rp_in_ms(50)) != RP_OK)
+ *         refuse(order); // still ours
+ */
+#ifndef RINGPOOL_SUBMIT_H
+#define RINGPOOL_SUBMIT_H
+
+#include <ringpool/deadline.h>
+#include <ringpool/job.h>
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/*
+ * The plain path. It uses no lock and no allocation, and no system call while workers are busy and there is
+ * room. In a buffered pool, a submitter frozen at any instruction of it stalls no other submitter's jobs.
+ */
+
+/* Waits for room. */
+int rp_submit(rp_pool *pool, rp_job_fn fn, void *arg);
+
+/* Never waits: RP_EFULL if there is no room. */
+int rp_try_submit(rp_pool *pool, rp_job_fn fn, void *arg);
+
+/* Submits fn(args[i]) for a prefix of `args`, in order. RP_OK means all of them. `accepted`, unless NULL,
+ * gets the length of the prefix whatever the result. */
+int rp_submit_batch(rp_pool *pool, rp_job_fn fn, void *const *args, size_t count, rp_deadline deadline,
+                    size_t *accepted);
+
+/* One job per key runs at a time, in submission order, and the key stays held across retries and `done`. A
+ * job that waits for its key occupies no worker and delays no other key. */
+typedef enum {
+    RP_KEY_SERIAL,
+    /* Gives RP_EALREADY, even on a full pool, if a live job with the key has not started; that job's arg and
+     * options stand. If one is only running, the new job is accepted and runs after it. Needs a key. */
+    RP_KEY_MERGE
+} rp_key_mode;
+
+/*
+ * A job with options. Its token, group or expiry also ends its wait for admission. A job that is cancelled
+ * while it waits never starts; it may keep its slot until it reaches the front, unless it waits on a delay or
+ * a backoff.
+ */
+typedef struct rp_job {
+    rp_job_fn fn;     /* exactly one of a function */
+    const char *name; /* and a registered name */
+    void *arg;
+    rp_done_fn done; /* replaces the definition's */
+    rp_token *token;
+    rp_group *group;
+    const char *key;       /* a string key, or */
+    const void *key_bytes; /* a binary one; the two share one namespace */
+    size_t key_len;        /* of key_bytes; 0 is then RP_EINVAL */
+    rp_key_mode key_mode;
+    rp_deadline not_before; /* delayed start */
+    rp_deadline expires;    /* never starts after this; a running attempt is cancelled */
+    int64_t timeout_ns;     /* cancels each attempt this long after it starts */
+    bool idempotent;        /* may be retried; the definition may say so too */
+    const rp_retry *retry;  /* replaces the pool's policy */
+} rp_job;
+
+/* The deadline bounds admission only. Records are recycled, so a steady load does not allocate. */
+int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline);
+
+typedef struct rp_definition {
+    rp_job_fn fn;
+    void *data; /* for rp_ctx_data */
+    rp_done_fn done;
+    bool idempotent;
+} rp_definition;
+
+/* Gives a definition a name, of 1 to 255 bytes, in this pool. Never waits for room. RP_EEXIST if the name is
+ * registered, or if its rp_unregister has not yet returned RP_OK. */
+int rp_register(rp_pool *pool, const char *name, const rp_definition *definition);
+
+/* Refuses the name at once and waits for its accepted jobs. After RP_ETIMEDOUT it can be repeated. RP_OK
+ * means that their callbacks have returned: the code can be unloaded and the name reused. RP_ENOENT for an
+ * unknown name; RP_EDEADLK, with nothing changed, from a job of that name or its callbacks. */
+int rp_unregister(rp_pool *pool, const char *name, rp_deadline deadline);
+
+/* Submits a registered job and waits for room. The lookup takes no lock. */
+int rp_submit_named(rp_pool *pool, const char *name, void *arg);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
