@@ -1,0 +1,13 @@
+# Defines ringpool::dependencies, which is what the archive needs at link time, if liburcu is there.
+# Both the build and the installed package include this file.
+set(ringpool_urcu_advice
+    "ringpool needs liburcu. Install liburcu-dev (Debian, Ubuntu) or add its prefix to CMAKE_PREFIX_PATH.")
+find_library(RINGPOOL_URCU_LIBRARY urcu-bp DOC "liburcu-bp.so or liburcu-bp.a")
+
+if(RINGPOOL_URCU_LIBRARY AND NOT TARGET ringpool::dependencies)
+  add_library(ringpool::dependencies INTERFACE IMPORTED GLOBAL)
+  # By name, not by path, so that the linker takes the shared libraries by default and the archives with -static.
+  get_filename_component(ringpool_urcu_directory "${RINGPOOL_URCU_LIBRARY}" DIRECTORY)
+  target_link_directories(ringpool::dependencies INTERFACE "${ringpool_urcu_directory}")
+  target_link_libraries(ringpool::dependencies INTERFACE urcu-bp urcu-common pthread)
+endif()
