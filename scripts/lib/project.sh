@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# What scripts/test and scripts/lint share. Source it from the top of the checkout.
+
+# shellcheck source=scripts/lib/packages.sh
+source scripts/lib/packages.sh
+
+# Debian and Ubuntu packages. Recommended packages are not installed, so each one that is needed is named.
+build_packages=(
+    gcc g++ libc6-dev clang cmake ninja-build pkg-config git python3
+    libck-dev liburcu-dev                                             # the library
+    libcriterion-dev                                                  # the tests
+    libcurl4-openssl-dev                                              # examples/urlcheck
+    libglib2.0-dev libuv1-dev libtbb-dev libboost-dev libconcurrentqueue-dev # the benchmarks' peers
+)
+test_packages=(binutils dpkg-dev file make shellcheck util-linux valgrind)
+lint_packages=(clang-format clang-tidy flake8 mypy shellcheck)
+
+require_test_packages() {
+    require_packages "${build_packages[@]}" "${test_packages[@]}" "$@"
+}
+
+require_lint_packages() {
+    require_packages "${build_packages[@]}" "${lint_packages[@]}"
+}
+
+# One run of apt is quicker than two.
+require_all_packages() {
+    require_test_packages "${lint_packages[@]}"
+}
+
+# configure DIRECTORY [CMAKE_ARGUMENT...]
+configure() {
+    cmake -S . -B "$1" -G Ninja --log-level=WARNING "${@:2}"
+}
