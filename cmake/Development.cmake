@@ -2,6 +2,7 @@
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_C_STANDARD 11)
 enable_testing()
+find_package(Threads REQUIRED)
 
 option(RINGPOOL_WERROR "Treat compiler warnings as errors" OFF)
 set(RINGPOOL_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
