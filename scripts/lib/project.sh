@@ -7,12 +7,17 @@ source scripts/lib/packages.sh
 # Debian and Ubuntu packages. Recommended packages are not installed, so each one that is needed is named.
 build_packages=(
     gcc g++ libc6-dev clang cmake ninja-build pkg-config git python3
-    libck-dev liburcu-dev                                             # the library
-    libcriterion-dev                                                  # the tests
-    libcurl4-openssl-dev                                              # examples/urlcheck
-    libglib2.0-dev libuv1-dev libtbb-dev libboost-dev libconcurrentqueue-dev # the benchmarks' peers
+    libck-dev liburcu-dev                        # the library
+    libcriterion-dev                             # the tests
+    libcurl4-openssl-dev libevent-dev zlib1g-dev # the examples
+    # the benchmarks' peers
+    libglib2.0-dev libuv1-dev libtbb-dev libboost-dev libconcurrentqueue-dev
 )
-test_packages=(binutils dpkg-dev file make shellcheck util-linux valgrind)
+test_packages=(
+    binutils dpkg-dev file util-linux valgrind # tests/consumers
+    shellcheck                                 # tests/docs
+    wrk                                        # tests/examples
+)
 lint_packages=(clang-format clang-tidy flake8 mypy shellcheck)
 
 require_test_packages() {
