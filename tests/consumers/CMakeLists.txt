@@ -1,0 +1,27 @@
+# Tests that use the installed library from outside the checkout. Users get the ordinary archive, so sanitizer
+# builds skip them.
+if(RINGPOOL_SANITIZE OR NOT PROJECT_IS_TOP_LEVEL OR NOT RINGPOOL_INSTALL)
+  return()
+endif()
+
+function(add_consumer_tests script)
+  foreach(name IN LISTS ARGN)
+    add_test(NAME consumers.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${name})
+    set_tests_properties(consumers.${name} PROPERTIES TIMEOUT 300 ENVIRONMENT
+      "SOURCE=${PROJECT_SOURCE_DIR};BUILD=${PROJECT_BINARY_DIR};VERSION=${PROJECT_VERSION};CC=${CMAKE_C_COMPILER}")
+  endforeach()
+endfunction()
+
+add_consumer_tests(routes.sh
+  find_package add_subdirectory fetch_content pkg_config fully_static shared_object deb tarball
+  missing_dependency_is_named dependencies_from_chosen_directories)
+add_consumer_tests(tools.sh
+  archive_exports_only_rp_names headers_compile_in_every_language thread_sanitizer_sees_no_false_race
+  thread_sanitizer_sees_a_real_race valgrind_is_clean threads_are_named_after_their_pool)
+# With Makefiles, cpack runs make in the build directory.
+set_tests_properties(consumers.deb consumers.tarball PROPERTIES RESOURCE_LOCK cpack)
+
+# Tells clang-tidy and editors how to compile the programs. The scripts build them for themselves.
+file(GLOB programs CONFIGURE_DEPENDS programs/*.c)
+add_library(consumer_programs OBJECT ${programs})
+target_link_libraries(consumer_programs PRIVATE ringpool::ringpool)

@@ -1,0 +1,10 @@
+#include "tour.h"
+
+#include <ringpool/ringpool.h>
+
+int main(void)
+{
+    tour();
+    printf("ringpool %s\n", rp_version());
+    return 0;
+}

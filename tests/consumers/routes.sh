@@ -1,0 +1,138 @@
+#!/usr/bin/env bash
+# Every usual way to get the library works from outside the checkout. The argument names one test.
+# shellcheck source=tests/consumers/common.sh
+source "$(dirname "$0")/common.sh"
+
+library_only=(-DRINGPOOL_BUILD_{TESTS,BENCHMARKS,EXAMPLES}"=OFF")
+
+# configure_project ROUTE FROM [CMAKE_ARGUMENT...]
+configure_project() {
+    cmake -S "$SOURCE/tests/consumers/project" -B build -G Ninja -DROUTE="$1" -DFROM="$2" "${@:3}"
+}
+
+run_project() {
+    configure_project "$@"
+    cmake --build build
+    expect_tour build/app
+}
+
+expect_linked_statically() {
+    [[ $(readelf --dynamic "$1") != *NEEDED* ]] || fail "$1 needs shared libraries"
+}
+
+expect_shared_liburcu() {
+    local needed
+    needed=$(readelf --dynamic "$1")
+    [[ $needed == *liburcu-bp.so* ]] || fail "$1 does not link liburcu dynamically"
+    [[ $needed != *libck* ]] || fail "$1 links ConcurrencyKit"
+}
+
+expect_nothing_imposed() {
+    expect_equal "flags of the user's file" "-I$1/include" \
+        "$(sed -n 's/.*"command": "[^ ]* *\(.*[^ ]\) *-o .*main\.c\.o.*/\1/p' build/compile_commands.json)"
+    expect_equal "build type" "CMAKE_BUILD_TYPE:STRING=" "$(grep ^CMAKE_BUILD_TYPE: build/CMakeCache.txt)"
+    expect_equal "targets" "app.dir ringpool.dir" \
+        "$(find build -name '*.dir' -not -path '*-subbuild/*' -printf '%f\n' | sort | xargs)"
+    cmake --install build --prefix installed
+    [[ ! -e installed ]] || fail "the subproject installs files"
+}
+
+find_package() {
+    install_ringpool
+    run_project find_package "$scratch/prefix"
+    expect_shared_liburcu build/app
+}
+
+add_subdirectory() {
+    CC=clang run_project add_subdirectory "$SOURCE"
+    expect_shared_liburcu build/app
+    expect_nothing_imposed "$SOURCE"
+}
+
+fetch_content() {
+    # A repository of its own, so that changes not yet committed are tested too.
+    export GIT_CONFIG_GLOBAL=/dev/null
+    git init --quiet --initial-branch=main upstream
+    cp -r "$SOURCE"/{CMakeLists.txt,cmake,include,src} upstream
+    git -C upstream add .
+    git -C upstream -c user.name=test -c user.email=test@localhost commit --quiet --message=Snapshot
+    run_project FetchContent "file://$scratch/upstream"
+    expect_nothing_imposed "$scratch/build/_deps/ringpool-src"
+}
+
+pkg_config() {
+    install_ringpool
+    compile_tour
+    expect_tour ./app
+    expect_shared_liburcu app
+}
+
+fully_static() {
+    install_ringpool
+    compile_tour -static -Wl,--fatal-warnings
+    expect_tour ./app
+    expect_linked_statically app
+    run_project find_package "$scratch/prefix" -DCMAKE_EXE_LINKER_FLAGS=-static
+    expect_linked_statically build/app
+}
+
+shared_object() {
+    install_ringpool
+    compile plugin.so -shared -fPIC -Wl,-z,nodelete -Wl,-z,defs -Wl,--exclude-libs,libringpool.a "$programs/tour.c"
+    [[ $(nm --dynamic --defined-only plugin.so) != *" rp_"* ]] || fail "the plugin exports the library's names"
+    "$CC" -o host "$programs/host.c" -pthread -ldl
+    ./host "$scratch/plugin.so"
+}
+
+# Both ways in work on a package unpacked at the given prefix.
+expect_usable_package() {
+    mv "$1" prefix
+    expect_equal "the package's folders" "include lib" "$(find prefix -mindepth 1 -maxdepth 1 -printf '%f\n' |
+        sed s/64// | sort | xargs)"
+    compile_tour
+    expect_tour ./app
+    run_project find_package "$scratch/prefix"
+}
+
+deb() {
+    cpack --config "$BUILD/CPackConfig.cmake" -G DEB -B "$scratch"
+    [[ $(dpkg-deb --field libringpool-dev_"$VERSION"_*.deb Depends) == *liburcu-dev* ]] ||
+        fail "the package does not depend on liburcu-dev"
+    dpkg-deb --extract ./*.deb root
+    expect_usable_package root/usr
+}
+
+tarball() {
+    cpack --config "$BUILD/CPackConfig.cmake" -G TGZ -B "$scratch"
+    tar -xf ringpool-"$VERSION"-*.tar.gz
+    expect_usable_package ringpool-"$VERSION"-*/
+}
+
+missing_dependency_is_named() {
+    local hidden=-DCMAKE_FIND_ROOT_PATH=$scratch/empty
+    local no_headers=("$hidden" -DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY)
+    local no_libraries=("$hidden" -DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY)
+    expect_failure libck-dev cmake -S "$SOURCE" -B no-ck -G Ninja "${library_only[@]}" "${no_headers[@]}"
+    expect_failure liburcu-dev cmake -S "$SOURCE" -B no-urcu -G Ninja "${library_only[@]}" "${no_libraries[@]}"
+    install_ringpool
+    expect_failure liburcu-dev configure_project find_package "$scratch/prefix" "${no_libraries[@]}"
+}
+
+# As in a cross build, where the system's copies are made for the wrong architecture.
+dependencies_from_chosen_directories() {
+    local ck urcu used
+    ck=$(pkg-config --variable=includedir ck)
+    urcu=$(pkg-config --variable=includedir liburcu-bp)
+    mkdir ck urcu lib
+    cp -r "$ck"/{ck_*.h,gcc} ck
+    cp -r "$urcu"/urcu* urcu
+    cp "$(pkg-config --variable=libdir liburcu-bp)"/liburcu-{bp,common}.a lib
+    run_project add_subdirectory "$SOURCE" -DRINGPOOL_CK_INCLUDE_DIR="$scratch/ck" \
+        -DRINGPOOL_URCU_INCLUDE_DIR="$scratch/urcu" -DRINGPOOL_URCU_LIBRARY="$scratch/lib/liburcu-bp.a" \
+        -DCMAKE_EXE_LINKER_FLAGS="-no-pie -Wl,-Map=$scratch/link.map"
+    used=$(ninja -C build -t deps | grep -oE '/.*/(ck_md|urcu-bp)\.h$' | sort -u | xargs)
+    [[ $used =~ ^($scratch/[^ ]+ ?){2,}$ ]] || fail "compiled with other headers: $used"
+    grep -q "$scratch/lib/liburcu-bp.a" link.map || fail "linked with another liburcu"
+}
+
+"$1"
