@@ -1,0 +1,58 @@
+/*
+ * The one seam for shared memory. Every word that threads share without a lock is a `word`, and is touched
+ * only through these functions.
+ *
+ * Loads and stores have the ordering in their name. Every read-modify-write is a full fence, whether or not
+ * it succeeds: the handshakes rely on "RMW, then load" never being reordered.
+ *
+ * The operations come from ConcurrencyKit; from the compiler under ThreadSanitizer, which cannot see
+ * ConcurrencyKit's assembly; or from the header that a test build names in RP_ATOMIC_HEADER.
+ */
+#ifndef RP_SYS_ATOMIC_H
+#define RP_SYS_ATOMIC_H
+
+#include "sys/compiler.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    uint64_t bits;
+} word;
+
+_Static_assert(sizeof(void *) == sizeof(word), "ringpool needs a 64-bit target");
+
+#if defined(RP_ATOMIC_HEADER)
+#include RP_ATOMIC_HEADER
+#elif defined(BUILT_WITH_TSAN) || defined(__clang_analyzer__)
+#include "sys/atomic_builtin.h"
+#else
+#include "sys/atomic_ck.h"
+#endif
+
+static inline void *load_pointer_acquire(const word *from)
+{
+    return (void *)(uintptr_t)load_acquire(from);
+}
+
+static inline void store_pointer_release(word *to, const void *pointer)
+{
+    store_release(to, (uintptr_t)pointer);
+}
+
+static inline uint64_t fetch_sub(word *target, uint64_t amount)
+{
+    return fetch_add(target, 0 - amount);
+}
+
+/* Adds to a counter that others may read at any time. One with a single writer needs no read-modify-write.
+ * The release pairs with the reader's acquire: what was counted has happened. */
+ALWAYS_INLINE void counter_add(word *counter, uint64_t amount, bool many_writers)
+{
+    if (unlikely(many_writers))
+        fetch_add(counter, amount);
+    else
+        store_release(counter, load_relaxed(counter) + amount);
+}
+
+#endif

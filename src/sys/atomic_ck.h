@@ -1,0 +1,97 @@
+/* The operations of sys/atomic.h on ConcurrencyKit. Include that header, not this one. */
+#ifndef RP_SYS_ATOMIC_CK_H
+#define RP_SYS_ATOMIC_CK_H
+
+/* Left alone, some versions of ConcurrencyKit pick compiler builtins with a fence on every access. */
+#define CK_USE_CC_BUILTINS 0
+#include <ck_md.h>
+#include <ck_pr.h>
+
+#if defined(__aarch64__) && !defined(CK_MD_RMO)
+#error "this ck_md.h is for another architecture, and would silently drop every fence"
+#endif
+
+/* ConcurrencyKit's read-modify-writes order nothing by themselves, except where the hardware does. */
+ALWAYS_INLINE void fence_beside_rmw(void)
+{
+#if defined(__x86_64__)
+    ck_pr_barrier();
+#else
+    ck_pr_fence_memory();
+#endif
+}
+
+ALWAYS_INLINE uint64_t load_relaxed(const word *from)
+{
+    return ck_pr_load_64(&from->bits);
+}
+
+ALWAYS_INLINE uint64_t load_acquire(const word *from)
+{
+    uint64_t value = ck_pr_load_64(&from->bits);
+    ck_pr_fence_acquire();
+    return value;
+}
+
+ALWAYS_INLINE void store_relaxed(word *to, uint64_t value)
+{
+    ck_pr_store_64(&to->bits, value);
+}
+
+ALWAYS_INLINE void store_release(word *to, uint64_t value)
+{
+    ck_pr_fence_release();
+    ck_pr_store_64(&to->bits, value);
+}
+
+ALWAYS_INLINE bool compare_swap(word *target, uint64_t expected, uint64_t desired)
+{
+    fence_beside_rmw();
+    bool swapped = ck_pr_cas_64(&target->bits, expected, desired);
+    fence_beside_rmw();
+    return swapped;
+}
+
+ALWAYS_INLINE uint64_t exchange(word *target, uint64_t value)
+{
+    fence_beside_rmw();
+    uint64_t before = ck_pr_fas_64(&target->bits, value);
+    fence_beside_rmw();
+    return before;
+}
+
+ALWAYS_INLINE uint64_t fetch_add(word *target, uint64_t value)
+{
+    fence_beside_rmw();
+    uint64_t before = ck_pr_faa_64(&target->bits, value);
+    fence_beside_rmw();
+    return before;
+}
+
+ALWAYS_INLINE void set_bits(word *target, uint64_t bits)
+{
+    fence_beside_rmw();
+    ck_pr_or_64(&target->bits, bits);
+    fence_beside_rmw();
+}
+
+ALWAYS_INLINE void clear_bits(word *target, uint64_t bits)
+{
+    fence_beside_rmw();
+    ck_pr_and_64(&target->bits, ~bits);
+    fence_beside_rmw();
+}
+
+/* Keeps the compiler, but not the processor, from moving accesses across it. */
+ALWAYS_INLINE void compiler_barrier(void)
+{
+    ck_pr_barrier();
+}
+
+/* One step of a spin. */
+ALWAYS_INLINE void cpu_pause(void)
+{
+    ck_pr_stall();
+}
+
+#endif

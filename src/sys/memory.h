@@ -1,0 +1,25 @@
+/* Memory that malloc does not give. */
+#ifndef RP_SYS_MEMORY_H
+#define RP_SYS_MEMORY_H
+
+#include "sys/compiler.h"
+
+/* Zeroed and aligned to CACHE_PAIR, or NULL. Give it back with free(). */
+void *rp_sys_alloc_aligned(size_t size);
+
+/* Zeroed pages that cost nothing until touched and read as zeros again in a forked child; or NULL. */
+void *rp_sys_map(size_t size);
+void rp_sys_unmap(void *pages, size_t size);
+
+/* Asks for a line that this thread will soon write. */
+ALWAYS_INLINE void prefetch_for_write(const void *address)
+{
+#ifdef __x86_64__
+    /* The builtin asks only for a shared copy unless the whole build targets newer processors. */
+    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
+#endif
