@@ -1,0 +1,207 @@
+#include "job/registry.h"
+
+#include "job/hash.h"
+#include "sys/rcu.h"
+
+#include <ringpool/result.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    TOMBSTONE = 1, /* a slot whose name was removed; probes go on past it */
+    FEWEST_SLOTS = 16,
+    GRAVES_PER_GRACE = 64 /* a grace period can take milliseconds */
+};
+
+/* At most half its slots are used, so every probe ends. */
+struct table {
+    struct grave grave;
+    size_t mask;
+    word slots[];
+};
+
+static struct entry *entry_in(const word *slot)
+{
+    void *entry = load_pointer_acquire(slot); /* pairs with place() */
+    return (uintptr_t)entry == TOMBSTONE ? NULL : entry;
+}
+
+static uint64_t hash_of(const struct registry *registry, const char *name)
+{
+    return rp_hash(&registry->seed, name, strlen(name));
+}
+
+/* Needs the lock or a read section. */
+static struct entry *find(const struct registry *registry, const char *name, uint64_t hash, word **slot)
+{
+    struct table *table = load_pointer_acquire(&registry->table); /* pairs with make_room() */
+    for (uint64_t i = hash; table && load_relaxed(*slot = &table->slots[i & table->mask]); i++) {
+        struct entry *entry = entry_in(*slot);
+        if (!entry || entry->hash != hash)
+            continue;
+        tsan_acquire(entry->name);
+        if (strcmp(entry->name, name) == 0)
+            return entry;
+    }
+    return NULL;
+}
+
+static void place(struct table *table, struct entry *entry)
+{
+    uint64_t i = entry->hash;
+    while (load_relaxed(&table->slots[i & table->mask]))
+        i++;
+    store_pointer_release(&table->slots[i & table->mask], entry);
+}
+
+static void bury(struct registry *registry, struct grave *grave)
+{
+    grave->next = registry->graves;
+    registry->graves = grave;
+    registry->grave_count++;
+}
+
+static void free_graves(struct grave *grave)
+{
+    for (struct grave *next; grave; grave = next) {
+        next = grave->next;
+        free(grave);
+    }
+}
+
+/* Returns a table with a slot to spare, or NULL. */
+static struct table *make_room(struct registry *registry)
+{
+    struct table *old = load_pointer_acquire(&registry->table);
+    if (old && registry->slots_used <= old->mask / 2)
+        return old;
+    size_t slots = FEWEST_SLOTS;
+    while (slots < registry->names * 4)
+        slots *= 2;
+    struct table *table = calloc(1, sizeof *table + slots * sizeof(word));
+    if (!table)
+        return NULL;
+    table->mask = slots - 1;
+    for (size_t i = 0; old && i <= old->mask; i++) {
+        struct entry *entry = entry_in(&old->slots[i]);
+        if (entry)
+            place(table, entry);
+    }
+    store_pointer_release(&registry->table, table);
+    registry->slots_used = registry->names;
+    if (old)
+        bury(registry, &old->grave);
+    return table;
+}
+
+int rp_registry_add(struct registry *registry, const char *name, const rp_definition *definition)
+{
+    size_t size = strlen(name) + 1;
+    struct entry *entry = rp_sys_rcu_prepare() ? calloc(1, sizeof *entry + size) : NULL;
+    if (!entry)
+        return RP_ENOMEM;
+    entry->hash = hash_of(registry, name);
+    entry->definition = *definition;
+    memcpy(entry->name, name, size);
+    tsan_release(entry->name);
+
+    lock_acquire(&registry->lock);
+    word *slot;
+    bool taken = find(registry, name, entry->hash, &slot) != NULL;
+    struct table *table = taken ? NULL : make_room(registry);
+    if (table) {
+        place(table, entry);
+        registry->names++;
+        registry->slots_used++;
+    }
+    lock_release(&registry->lock);
+    if (table)
+        return RP_OK;
+    free(entry);
+    return taken ? RP_EEXIST : RP_ENOMEM;
+}
+
+struct entry *rp_registry_enter(struct registry *registry, const char *name)
+{
+    if (!load_acquire(&registry->table)) /* pairs with make_room(): RCU has been prepared */
+        return NULL;
+    uint64_t hash = hash_of(registry, name);
+    rp_sys_rcu_enter();
+    word *slot;
+    struct entry *entry = find(registry, name, hash, &slot);
+    while (entry) {
+        uint64_t entered = load_relaxed(&entry->entered);
+        if (entered & ENTRY_RETIRED)
+            entry = NULL;
+        else if (compare_swap(&entry->entered, entered, entered + 1))
+            break;
+    }
+    rp_sys_rcu_leave(registry);
+    return entry;
+}
+
+void rp_registry_leave(struct registry *registry, struct entry *entry)
+{
+    tsan_release(&entry->left);
+    if (fetch_add(&entry->left, 1) & ENTRY_RETIRED) /* P; the entry may be gone now */
+        rp_wake_all(&registry->unregisterers);
+}
+
+struct entry *rp_registry_retire(struct registry *registry, const char *name)
+{
+    lock_acquire(&registry->lock);
+    word *slot;
+    struct entry *entry = find(registry, name, hash_of(registry, name), &slot);
+    if (entry) {
+        entry->unregistering++;
+        set_bits(&entry->entered, ENTRY_RETIRED);
+        set_bits(&entry->left, ENTRY_RETIRED);
+    }
+    lock_release(&registry->lock);
+    return entry;
+}
+
+static bool is_unused(void *arg)
+{
+    const struct entry *entry = arg;
+    return load_acquire(&entry->left) == load_relaxed(&entry->entered); /* P; and callbacks have returned */
+}
+
+int rp_registry_remove(struct registry *registry, struct entry *entry, int64_t deadline)
+{
+    rp_park_until(&registry->unregisterers, is_unused, entry, deadline);
+    lock_acquire(&registry->lock);
+    bool unused = is_unused(entry);
+    word *slot;
+    if (unused) {
+        tsan_acquire(&entry->left);
+        if (find(registry, entry->name, entry->hash, &slot) == entry) {
+            store_relaxed(slot, TOMBSTONE);
+            registry->names--;
+        }
+    }
+    if (--entry->unregistering == 0 && unused)
+        bury(registry, &entry->grave);
+    struct grave *graves = NULL;
+    if (registry->grave_count >= GRAVES_PER_GRACE) {
+        graves = registry->graves;
+        registry->graves = NULL;
+        registry->grave_count = 0;
+    }
+    lock_release(&registry->lock);
+    if (graves) {
+        rp_sys_rcu_synchronize(registry);
+        free_graves(graves);
+    }
+    return unused ? RP_OK : RP_ETIMEDOUT;
+}
+
+void rp_registry_destroy(struct registry *registry)
+{
+    struct table *table = load_pointer_acquire(&registry->table);
+    for (size_t i = 0; table && i <= table->mask; i++)
+        free(entry_in(&table->slots[i]));
+    free(table);
+    free_graves(registry->graves);
+}

@@ -1,0 +1,69 @@
+/*
+ * A pool's named jobs. Lookups walk an open-addressed table inside an RCU read section. Writers take a lock,
+ * and free what they unlink in batches, after a grace period.
+ *
+ * liburcu's own hash table is not used: it aborts when memory runs out and leaves a thread behind.
+ */
+#ifndef RP_JOB_REGISTRY_H
+#define RP_JOB_REGISTRY_H
+
+#include "core/lock.h"
+#include "core/parking.h"
+#include "sys/seed.h"
+
+#include <ringpool/submit.h>
+
+/* The top bit of both counts of an entry. */
+#define ENTRY_RETIRED (UINT64_C(1) << 63)
+
+/* The first member of whatever waits for a grace period. */
+struct grave {
+    struct grave *next;
+};
+
+struct entry {
+    struct grave grave;
+    unsigned unregistering; /* calls that wait on it; guarded by the registry's lock */
+    /* Jobs counted out by workers and in by submitters, each on a line of its own. */
+    word left;
+    char apart_from_entered[CACHE_LINE - sizeof(word)];
+    word entered;
+    char apart_from_definition[CACHE_LINE - sizeof(word)];
+    uint64_t hash;
+    rp_definition definition;
+    char name[];
+};
+
+struct registry {
+    word table; /* NULL until the first name; published with a release, as are its slots */
+    struct seed seed;
+    struct parking unregisterers;
+    struct lock lock; /* guards the rest */
+    size_t names;
+    size_t slots_used; /* by names and by tombstones */
+    struct grave *graves;
+    unsigned grave_count;
+};
+
+/* No call may be in progress. */
+void rp_registry_destroy(struct registry *registry);
+
+/* RP_OK, RP_EEXIST or RP_ENOMEM. */
+int rp_registry_add(struct registry *registry, const char *name, const rp_definition *definition);
+
+/* Counts one job into the name's entry, which then stays valid; or returns NULL. Takes no lock. */
+struct entry *rp_registry_enter(struct registry *registry, const char *name);
+void rp_registry_leave(struct registry *registry, struct entry *entry);
+
+/* Refuses the name from now on, or returns NULL for an unknown one. rp_registry_remove() must follow. */
+struct entry *rp_registry_retire(struct registry *registry, const char *name);
+
+/* Waits for the entry's jobs and frees its name. After RP_ETIMEDOUT it stays retired. */
+int rp_registry_remove(struct registry *registry, struct entry *entry, int64_t deadline);
+
+static inline bool entry_is_retired(const struct entry *entry)
+{
+    return (load_acquire(&entry->entered) & ENTRY_RETIRED) != 0; /* P, with rp_registry_retire() */
+}
+
+#endif
