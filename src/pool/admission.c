@@ -1,0 +1,115 @@
+#include "pool/admission.h"
+
+#include "pool/ctx.h"
+
+/* Frees the room that abandoned tickets still hold, such as the caller's own. Returns whether there was any.
+ */
+static bool reclaim_voids(rp_pool *pool)
+{
+    unsigned freed = rp_ring_pass_voids(&pool->ring);
+    if (freed > 0)
+        rp_pool_note_voids(pool, freed);
+    return freed > 0;
+}
+
+int rp_push(rp_pool *pool, rp_job_fn fn, void *const *args, size_t count, size_t *pushed)
+{
+    struct ring *ring = &pool->ring;
+    while (*pushed < count) {
+        uint64_t ticket;
+        int claimed = rp_ring_claim(ring, count - *pushed, &ticket);
+        if (claimed < 0)
+            return claimed;
+        uint64_t end = ticket + (uint64_t)claimed;
+        while (ticket < end && ring_publish(ring, ticket++, fn, args[*pushed]))
+            ++*pushed;
+        while (ticket < end)
+            rp_ring_renounce(ring, ticket++);
+        idlers_notify(&pool->idlers); /* the claim was the read-modify-write */
+    }
+    return RP_OK;
+}
+
+struct applicant {
+    rp_pool *pool;
+    const struct record *record;
+};
+
+static bool has_other_answer(const struct applicant *applicant)
+{
+    const struct record *record = applicant->record;
+    return (pool_flags(applicant->pool) & POOL_CLOSED) ||
+           (record && (record_status(record) != RP_OK || (record->entry && entry_is_retired(record->entry))));
+}
+
+static struct room_view look(void *arg)
+{
+    const struct applicant *applicant = arg;
+    const struct ring *ring = &applicant->pool->ring;
+    struct ring_level level = rp_ring_level(ring);
+    uint64_t capacity = load_relaxed(&ring->capacity);
+    return (struct room_view){has_other_answer(applicant) ? capacity : level.free, capacity, level.position};
+}
+
+static void wake_applicants(void *room)
+{
+    room_wake_all(room);
+}
+
+static void wait_once(struct applicant *applicant, struct guest *guest, int64_t deadline)
+{
+    rp_pool *pool = applicant->pool;
+    const struct record *record = applicant->record;
+    struct record_watch watch;
+    if (record) {
+        record_watch(record, &watch, wake_applicants, &pool->room);
+        deadline = MIN(deadline, record_deadline(record));
+    }
+    struct habit fresh = {0};
+    rp_room_wait(&pool->room, pool->ring.pace, guest->shared ? &fresh : &guest->room_habit, look, applicant,
+                 deadline);
+    if (record)
+        record_unwatch(record, &watch);
+}
+
+/* Returns false, and counts nothing, if every thread that could make room would then be blocked. */
+static bool count_as_blocked(rp_pool *pool, uint64_t self)
+{
+    for (;;) {
+        uint64_t blocked = load_acquire(&pool->takers_blocked);
+        if (blocked + self >= load_acquire(&pool->takers))
+            return false;
+        if (!compare_swap(&pool->takers_blocked, blocked, blocked + self))
+            continue;
+        if (blocked + self < load_acquire(&pool->takers)) /* P, with rp_crew_lose_taker() */
+            return true;
+        fetch_sub(&pool->takers_blocked, self);
+    }
+}
+
+int rp_await_room(rp_pool *pool, struct guest *guest, int64_t deadline, const struct record *record)
+{
+    if (reclaim_voids(pool))
+        return RP_OK;
+    /* The room may be held by a frozen submitter, who has woken nobody. */
+    if (parking_is_occupied(&pool->idlers.parking) && !ring_is_empty(&pool->ring))
+        rp_idlers_wake(&pool->idlers);
+
+    struct applicant applicant = {pool, record};
+    bool late = has_passed(deadline);
+    const rp_ctx *within = deadline == NEVER ? rp_ctx_in(pool) : NULL;
+    uint64_t self = within && within->is_taker;
+    if (!late && (!within || count_as_blocked(pool, self))) {
+        wait_once(&applicant, guest, deadline);
+        if (self)
+            fetch_sub(&pool->takers_blocked, self);
+        return RP_OK;
+    }
+    /* Someone else may have freed the abandoned tickets, or taken a job, since the caller tried. */
+    if (look(&applicant).free > 0)
+        return RP_OK;
+    if (!late)
+        return RP_EDEADLK;
+    counter_add(&guest->rejected, 1, guest->shared);
+    return is_no_wait(deadline) ? RP_EFULL : RP_ETIMEDOUT;
+}

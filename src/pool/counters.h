@@ -1,0 +1,43 @@
+/* What one worker has done. Each worker writes only its own block; all other threads share one more. */
+#ifndef RP_POOL_COUNTERS_H
+#define RP_POOL_COUNTERS_H
+
+#include "sys/atomic.h"
+
+enum {
+    HISTOGRAM_BUCKETS = 17
+};
+
+struct histogram {
+    word buckets[HISTOGRAM_BUCKETS];
+    word sum_us, sum_spare_ns; /* nanoseconds alone would wrap within weeks of a million waiting jobs */
+};
+
+struct counters {
+    alignas(CACHE_PAIR) word started;
+    word active, succeeded;
+    word failed; /* after running: discards are apart */
+    word discarded, panics, retries;
+    struct histogram waited, ran;
+};
+
+/* A bucket's upper bound: 1 us, 5 us, 10 us, ... 50 s. The last bucket has none. */
+static inline int64_t histogram_bound_ns(int bucket)
+{
+    int64_t bound = bucket % 2 ? 5000 : 1000;
+    for (int decade = 0; decade < bucket / 2; decade++)
+        bound *= 10;
+    return bound;
+}
+
+static inline void histogram_add(struct histogram *histogram, int64_t ns, bool many_writers)
+{
+    int bucket = 0;
+    while (bucket < HISTOGRAM_BUCKETS - 1 && ns > histogram_bound_ns(bucket))
+        bucket++;
+    counter_add(&histogram->buckets[bucket], 1, many_writers);
+    counter_add(&histogram->sum_us, (uint64_t)ns / 1000, many_writers);
+    counter_add(&histogram->sum_spare_ns, (uint64_t)ns % 1000, many_writers);
+}
+
+#endif
