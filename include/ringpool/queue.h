@@ -2,8 +2,8 @@
  * A bounded queue of fixed-size values, for any number of readers and writers. It takes no lock. A queue is
  * open, then perhaps finished (no more writes; reads drain it), then perhaps closed (everything is refused).
  *
- * An item becomes readable once it and those before it have been copied in, and its room is free once it has
- * been copied out.
+ * "Full" and "empty" are true answers. To keep them so, a call whose item or room is still being copied by
+ * another thread waits for that copy, whatever its deadline.
  *
  *     struct reply reply;
  *     while (rp_queue_read(queue, &reply, RP_FOREVER) == RP_OK) { // until RP_EFINISHED

@@ -45,7 +45,7 @@ size_t rp_pool_size(rp_pool *pool);
  * the terminator and returns the full length. The metrics are ringpool_jobs_<field>_total for each total
  * above, ringpool_jobs_active, ringpool_jobs_queued, ringpool_workers, ringpool_capacity and, with `timing`,
  * the histograms ringpool_job_wait_seconds and ringpool_job_run_seconds. Each is labelled pool="<name>", so
- * give the pools different names.
+ * give the pools different names. If memory runs out it writes an empty page and returns 0.
  */
 size_t rp_prometheus(char *buffer, size_t size, rp_pool *const *pools, size_t count);
 
