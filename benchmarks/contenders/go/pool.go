@@ -1,0 +1,41 @@
+// A Go channel pool. Calling C from Go costs more than a job does, so this program has its own copy of the
+// harness. It takes the same flags and prints the same figures as ../../harness, which explains them.
+package main
+
+import "sync"
+
+type task struct {
+	fn  func(*tally, uint64)
+	arg uint64
+}
+
+// Goroutines that range over one buffered channel.
+type pool struct {
+	tasks   chan task
+	workers sync.WaitGroup
+	tallies []tally
+}
+
+func newPool(workers, capacity int64) *pool {
+	p := &pool{tasks: make(chan task, capacity), tallies: make([]tally, workers)}
+	for i := range p.tallies {
+		p.workers.Add(1)
+		go func(own *tally) {
+			defer p.workers.Done()
+			for t := range p.tasks {
+				t.fn(own, t.arg)
+			}
+		}(&p.tallies[i])
+	}
+	return p
+}
+
+func (p *pool) submit(arg uint64) {
+	p.tasks <- task{job, arg}
+}
+
+// Returns once every job has run.
+func (p *pool) stop() {
+	close(p.tasks)
+	p.workers.Wait()
+}

@@ -1,0 +1,1 @@
+"""Runs pools against each other and reports the results. See docs/benchmarking.md."""

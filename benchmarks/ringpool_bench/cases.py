@@ -1,0 +1,131 @@
+"""What can be measured, and the suites that choose from it."""
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, replace
+from typing import Any, Iterable, NamedTuple
+
+LATENCY_WORKLOADS = ("back-to-back", "idle", "open-loop")
+WORKLOADS = ("throughput", "features", *LATENCY_WORKLOADS, "memory", "scaling")
+
+# Nanoseconds of arithmetic in a job. The other work, "crc32", takes as long as it takes.
+SPIN_NS = {"empty": 0, "100ns": 100, "1us": 1000, "10us": 10000}
+WORK = (*SPIN_NS, "crc32")
+
+DEFAULT_CAPACITY = 1024
+
+
+class Shape(NamedTuple):
+    submitters: int
+    workers: int
+
+    def __str__(self) -> str:
+        return f"{self.submitters}:{self.workers}"
+
+
+@dataclass(frozen=True)
+class Case:
+    workload: str
+    work: str
+    submitters: int
+    workers: int
+    capacity: int
+    cpus: int
+    load: int = 0  # open-loop: percent of what the workers can do
+    size: int = 0  # scaling: how many of what `work` names
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.submitters, self.workers)
+
+    @property
+    def setting(self) -> str:
+        """Everything but the workload and the shape, in words."""
+        if self.workload == "scaling":
+            return f"{self.size:,} {self.work}"
+        load = f", {self.load}% load" if self.load else ""
+        return f"{self.work} jobs, capacity {self.capacity:,}, {count_cpus(self.cpus)}{load}"
+
+    def __str__(self) -> str:
+        return f"{self.workload} {self.shape}, {self.setting}"
+
+
+def count_cpus(cpus: int) -> str:
+    return f"{cpus} CPU{'' if cpus == 1 else 's'}"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Every combination of these values."""
+    workload: str
+    cpus: Iterable[int]
+    shapes: Iterable[Shape]
+    work: Iterable[str] = ("empty",)
+    capacities: Iterable[int] = (DEFAULT_CAPACITY,)
+    loads: Iterable[int] = (0,)
+    sizes: Iterable[int] = (0,)
+
+    def overridden(self, axes: dict[str, Any]) -> Grid:
+        """Replaces those axes that mean something to this workload."""
+        if self.workload == "scaling":
+            usable = {"cpus", "sizes"}
+        else:
+            usable = {"cpus", "shapes", "work", "capacities"}
+        if self.workload == "open-loop":
+            usable.add("loads")
+        return replace(self, **{axis: values for axis, values in axes.items() if axis in usable and values})
+
+    def cases(self) -> Iterable[Case]:
+        axes = itertools.product(self.cpus, self.capacities, self.work, self.shapes, self.loads, self.sizes)
+        for cpus, capacity, work, shape, load, size in axes:
+            submitters = shape.submitters if self.workload in ("throughput", "features") else 1
+            yield Case(self.workload, work, submitters, shape.workers, capacity, cpus, load, size)
+
+
+def standard_shapes(n: int) -> list[Shape]:
+    return [Shape(1, 1), Shape(1, n), Shape(n, 1), Shape(n, n), Shape(2 * n, 2 * n), Shape(8 * n, 8 * n)]
+
+
+def quick_suite(n: int) -> list[Grid]:
+    """The main grid of each workload on a machine with `n` CPUs."""
+    every, single, default_pool = [n], [Shape(1, 1)], [Shape(1, n)]
+    return [
+        Grid("throughput", every, standard_shapes(n), ["empty", "1us"]),
+        Grid("features", every, [Shape(1, 1), Shape(2, 2)]),
+        Grid("back-to-back", every, single + default_pool),
+        Grid("idle", every, default_pool),
+        # The submitter spins to keep time, so it needs a CPU of its own.
+        Grid("open-loop", every, [Shape(1, max(1, n - 1))], ["10us"], loads=[10, 50, 90]),
+        Grid("memory", every, default_pool),
+        Grid("scaling", every, single, ["delayed-jobs", "child-tokens"], sizes=[100_000, 300_000, 1_000_000]),
+        Grid("scaling", every, single, ["names"], sizes=[10_000, 30_000, 100_000]),
+    ]
+
+
+def full_suite(n: int) -> list[Grid]:
+    shapes = standard_shapes(n)
+    return [
+        Grid("throughput", [n], shapes, WORK),
+        Grid("throughput", [n], shapes, capacities=[1, 16, 65536]),
+        Grid("throughput", [n], shapes, ["1us"], [16]),
+        Grid("throughput", [1], [Shape(1, 1), Shape(4, 4)], ["empty", "1us"], [DEFAULT_CAPACITY, 16]),
+        *quick_suite(n),
+    ]
+
+
+def smoke_suite(n: int) -> list[Grid]:
+    """A little of everything, of the same size on any machine."""
+    small = {"shapes": [Shape(2, 2)], "loads": [50], "sizes": [1000]}
+    return [
+        Grid("throughput", [n], [Shape(1, 1), Shape(4, 4)], capacities=[1, DEFAULT_CAPACITY]),
+        Grid("throughput", [1], [Shape(1, 2)], ["crc32"], [16]),
+        *(grid.overridden(small) for grid in quick_suite(n)),
+    ]
+
+
+SUITES = {"quick": quick_suite, "full": full_suite, "smoke": smoke_suite}
+
+
+def select(suite: str, cpus: int, workloads: Iterable[str], axes: dict[str, Any]) -> list[Case]:
+    grids = [grid.overridden(axes) for grid in SUITES[suite](cpus) if grid.workload in workloads]
+    return list(dict.fromkeys(case for grid in grids for case in grid.cases()))
