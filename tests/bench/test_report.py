@@ -1,0 +1,129 @@
+"""Reports and comparisons, from result files whose figures are known."""
+import json
+import unittest
+from typing import Any
+from xml.etree import ElementTree
+
+from tool import ToolTest
+
+END = "<!-- /ringpool-bench -->"
+RATE = "jobs_per_second"
+
+
+def measured(name: str, metric: str, samples: list[float], **case: object) -> dict[str, Any]:
+    case = {"workload": "throughput", "work": "empty", "submitters": 2, "workers": 2, "capacity": 1024,
+            "cpus": 2, **case}
+    return {"case": case, "contender": name, "samples": {metric: samples}, "failure": ""}
+
+
+def result_file(*measurements: dict[str, Any]) -> dict[str, Any]:
+    roles = {"ringpool": "subject", "scaling": "scaling"}
+    names = dict.fromkeys(each["contender"] for each in measurements)
+    return {"format": "ringpool-bench", "version": 1, "machine": {"cpus": 2}, "settings": {},
+            "job_ns": {"1us": {"ringpool": 1000}}, "measurements": measurements,
+            "contenders": [{"name": name, "role": roles.get(name, "peer")} for name in names]}
+
+
+class Report(ToolTest):
+    def region(self, name: str, *measurements: dict[str, Any]) -> str:
+        self.write_json("r.json", result_file(*measurements))
+        document = self.folder / "doc.md"
+        document.write_text(f"<!-- ringpool-bench: {name} -->\n{END}\n")
+        self.tool("report r.json --document doc.md")
+        return document.read_text(encoding="utf-8")
+
+    def test_tables_give_median_spread_and_ideal(self) -> None:
+        text = self.region("throughput", measured("ringpool", RATE, [1.7e6, 1.5e6, 1.4e6], work="1us"),
+                           measured("go", RATE, [1e6], work="1us"))
+        for row in ("| ringpool | **1.50 ±10%** |", "| ideal | 2.00 |", "| ringpool / best peer | 1.50× |"):
+            self.assertIn(row, text)
+
+    def test_rates_must_reach_their_targets_and_costs_stay_under(self) -> None:
+        idle = {"workload": "idle", "submitters": 1}
+        text = self.region("targets", measured("ringpool", RATE, [50e6]), measured("go", RATE, [20e6]),
+                           measured("ringpool", "p50_ns", [130], **idle),
+                           measured("mutex", "p50_ns", [100], **idle),
+                           measured("ringpool", "cpu_ns_per_job", [110], **idle, workers=1),
+                           measured("mutex", "cpu_ns_per_job", [100], **idle, workers=1))
+        for row in ("| best peer: go | ≥ 2× | 2.50× | met |", "| go | ≥ 3× | 2.50× | **missed** |",
+                    "| mutex | ≤ 1.2× | 1.30× | **missed** |", "| mutex | ≤ 1.2× | 1.10× | met |",
+                    "2 of 4 met"):
+            self.assertIn(row, text)
+
+    def test_losses_name_every_peer_that_is_ahead_and_no_other(self) -> None:
+        pace = {"workload": "back-to-back"}
+        text = self.region("losses", measured("ringpool", RATE, [10e6]), measured("go", RATE, [20e6]),
+                           measured("tbb", RATE, [10.1e6]), measured("mutex", RATE, [9e6]),
+                           measured("ringpool", "p50_ns", [300], **pace),
+                           measured("asio", "p50_ns", [100], **pace),
+                           measured("mutex", "p50_ns", [900], **pace))
+        self.assertIn("| go, tbb | 10.0 | 20.0 | 2.00× | no |", text)
+        self.assertIn("| asio | 0.300 | 0.100 | 3.00× | no |", text)
+        self.assertNotIn("mutex", text)
+
+    def test_growth_is_set_against_n_log_n(self) -> None:
+        text = self.region("scaling", *(
+            measured("scaling", "cpu_ns", [cost], workload="scaling", work="names", size=size)
+            for size, cost in ((10_000, 1e6), (100_000, 100e6))))
+        self.assertIn("| 100× | 12.5× | 8.00× |", text)
+        ElementTree.parse(self.folder / "docs/charts/scaling.svg")
+
+    def test_names_stay_text_in_charts_markdown_and_terminals(self) -> None:
+        name = "<b>a|b</b> & *c*\x1b[2J"
+        self.assertIn("![", self.region("headline", measured(name, RATE, [1e6])))
+        chart = ElementTree.parse(self.folder / "docs/charts/headline.svg")
+        words = [element.text for element in chart.iter()]
+        self.assertIn("<b>a|b</b> & *c* [2J", words)
+        self.assertIn(r"| \<b\>a\|b\</b\> \& \*c\* \[2J |",
+                      self.region("throughput", measured(name, RATE, [1])))
+        self.assertNotIn("\x1b", self.tool("report r.json"))
+
+    def test_only_regions_change_and_a_second_pass_changes_nothing(self) -> None:
+        saved = json.dumps(result_file(measured("ringpool", RATE, [1e6])), indent=1).replace("\n", "\r\n")
+        (self.folder / "r.json").write_bytes(saved.encode("utf-8-sig"))
+        before = "\ufeffProse.\r\n<!-- ringpool-bench: throughput -->".encode()
+        after = f"{END}\r\nMore.".encode()
+        document = self.folder / "doc.md"
+        document.write_bytes(before + b"stale" + after)
+        self.tool("report r.json --document doc.md")
+        first = document.read_bytes()
+        self.assertTrue(first.startswith(before) and first.endswith(after))
+        self.assertNotIn(b"stale", first)
+        self.assertEqual(first.count(b"\n"), first.count(b"\r\n"))
+        self.tool("report r.json --document doc.md")
+        self.assertEqual(document.read_bytes(), first)
+
+    def test_a_document_with_bad_markers_is_left_alone(self) -> None:
+        self.write_json("r.json", result_file(measured("ringpool", RATE, [1e6])))
+        for text, message in {
+            "Prose.": "has no region", f"<!-- ringpool-bench: speed -->{END}": "unknown region speed",
+            "<!-- ringpool-bench: memory -->Prose.": "to end it",
+            f"<!-- ringpool-bench: memory -->Prose.<!-- ringpool-bench: losses -->{END}": "to end it",
+        }.items():
+            (self.folder / "doc.md").write_text(text)
+            self.assertIn(message, self.tool("report r.json --document doc.md", 2))
+            self.assertEqual((self.folder / "doc.md").read_text(), text)
+
+    def test_a_file_that_is_not_results_gets_a_clear_error(self) -> None:
+        sound = result_file(measured("ringpool", RATE, [1e6]))
+        for content, message in (([], "not a ringpool-bench result"), ({**sound, "version": 2}, "version 2"),
+                                 ({**sound, "contenders": []}, "'ringpool' is missing"),
+                                 (result_file(measured("go", RATE, [1], workers="2")), "workers is not of"),
+                                 (result_file(measured("go", RATE, [float("nan")])), "not a number")):
+            self.write_json("r.json", content)
+            self.assertIn(message, self.tool("report r.json", 2))
+        (self.folder / "r.json").write_text("{")
+        self.assertIn("is not JSON", self.tool("report r.json", 2))
+
+    def test_compare_tells_a_change_from_noise(self) -> None:
+        self.write_json("old.json", result_file(measured("ringpool", RATE, [90, 100, 110])))
+        for samples, verdict, status in (([103], "same", 0), ([70, 80, 95], "unclear", 0),
+                                         ([120], "better", 0), ([80], "worse", 1)):
+            self.write_json("new.json", result_file(measured("ringpool", RATE, list(samples))))
+            self.assertRegex(self.tool("compare old.json new.json", status), rf"× +{verdict}\n")
+        self.write_json("new.json", result_file(measured("go", RATE, [1])))
+        self.assertIn("in common", self.tool("compare old.json new.json", 2))
+
+
+if __name__ == "__main__":
+    unittest.main()

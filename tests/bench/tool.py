@@ -1,0 +1,26 @@
+"""Runs ringpool-bench as a user does, in a folder of the test's own."""
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+
+class ToolTest(unittest.TestCase):
+    def setUp(self) -> None:
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def tool(self, arguments: str, status: int = 0) -> str:
+        """Returns standard output followed by standard error."""
+        run = subprocess.run([sys.executable, os.environ["BENCH_TOOL"], *arguments.split()], cwd=self.folder,
+                             capture_output=True, encoding="utf-8", timeout=200)
+        self.assertEqual(run.returncode, status, run.stderr)
+        self.assertNotIn("Traceback", run.stderr)
+        return run.stdout + run.stderr
+
+    def write_json(self, name: str, value: object) -> None:
+        (self.folder / name).write_text(json.dumps(value))
