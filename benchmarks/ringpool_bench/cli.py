@@ -3,6 +3,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import signal
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -177,6 +178,7 @@ def compare(options: argparse.Namespace) -> int:
 def main(arguments: list[str], manifest: Path) -> int:
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")):
         arguments = ["run", *arguments]
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly in a pipeline, as other tools do
     options = make_parser().parse_args(arguments)
     try:
         if options.command == "run":

@@ -30,7 +30,7 @@ def three_digits(value: float) -> str:
 
 
 def times(value: float) -> str:
-    return f"{value:.2f}×" if value < 10 else f"{three_digits(value)}×"
+    return f"{value:.2f}×" if value < 1 else f"{three_digits(value)}×"
 
 
 def amount(metric: str, value: float) -> str:

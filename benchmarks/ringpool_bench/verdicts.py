@@ -91,6 +91,8 @@ def targets(results: Results) -> list[Table]:
             cells = ["", f"< {amount('bytes', MEMORY_TARGET_BYTES)}", amount("bytes", ours.median)]
             add(case, SUBJECT, "bytes", cells, ours.median < MEMORY_TARGET_BYTES)
     table.note = f"{len(table.rows) - len(table.bold)} of {len(table.rows)} met."
+    if any(each.skipped for each in results.contenders.values()):
+        table.note += " The best peer is the best of those that ran; some were skipped."
     return [table]
 
 
