@@ -1,0 +1,174 @@
+/* compressd: an HTTP server that gzips request bodies on a pool. This file starts and stops it; server.h
+ * shows the way of a request. */
+#include "server.h"
+
+#include <err.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <netdb.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    MAX_HEADERS = 16 * 1024, /* bytes; as common servers allow */
+    IDLE_TIMEOUT_S = 30,     /* a silent client cannot hold its connection for longer */
+    MAX_UNSENT = 1024        /* replies that may wait for slow readers beside a full pool */
+};
+
+static const char usage[] =
+    "Usage: compressd [OPTION]...\n"
+    "Serve POST /compress, which answers with the body gzipped, and GET /metrics.\n"
+    "\n"
+    "  --address HOST    where to listen (default 127.0.0.1)\n"
+    "  --port N          0 picks a free one (default 8080)\n"
+    "  --workers N       0 is one for each usable CPU (default 0)\n"
+    "  --capacity N      requests that may wait for a worker; more get 503 (default 64)\n"
+    "  --max-body BYTES  larger bodies get 413 (default 8388608)\n"
+    "  --level N         1 is fastest and 9 smallest (default 6)\n"
+    "  --drain-ms N      time to finish accepted requests after SIGTERM or Ctrl-C (default 5000)\n"
+    "  --help            show this help\n"
+    "\n"
+    "Exit status: 0 drained; 1 the drain ran out of time; 2 could not start.\n";
+
+static const char *address = "127.0.0.1";
+static long port = 8080, workers, capacity = 64, max_body = 8 << 20, level = 6, drain_ms = 5000;
+
+static struct evhttp *http;
+static struct evhttp_bound_socket *listener;
+
+static long number(const char *option, long min, long max)
+{
+    char *end;
+    long value = strtol(optarg, &end, 10);
+    if (*end || end == optarg || value < min || value > max)
+        errx(2, "--%s must be a whole number from %ld to %ld, not '%s'", option, min, max, optarg);
+    return value;
+}
+
+static void parse_options(int argc, char **argv)
+{
+    static const struct option known[] = {{"address", required_argument, NULL, 'a'},
+                                          {"port", required_argument, NULL, 'p'},
+                                          {"workers", required_argument, NULL, 'w'},
+                                          {"capacity", required_argument, NULL, 'c'},
+                                          {"max-body", required_argument, NULL, 'm'},
+                                          {"level", required_argument, NULL, 'l'},
+                                          {"drain-ms", required_argument, NULL, 'd'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
+        if (option == 'a')
+            address = optarg;
+        else if (option == 'p')
+            port = number("port", 0, UINT16_MAX);
+        else if (option == 'w')
+            workers = number("workers", 0, 4096);
+        else if (option == 'c')
+            capacity = number("capacity", 1, 1 << 20);
+        else if (option == 'm')
+            max_body = number("max-body", 1, INT32_MAX);
+        else if (option == 'l')
+            level = number("level", 1, 9);
+        else if (option == 'd')
+            drain_ms = number("drain-ms", 0, INT32_MAX);
+        else if (option == 'h')
+            exit(fputs(usage, stdout) < 0);
+        else
+            errx(2, "try --help");
+    }
+    if (optind < argc)
+        errx(2, "unexpected argument '%s'; try --help", argv[optind]);
+}
+
+static void start_listening(struct server *server)
+{
+    evhttp_set_gencb(http, server_route, server);
+    evhttp_set_max_body_size(http, max_body);
+    evhttp_set_max_headers_size(http, MAX_HEADERS);
+    evhttp_set_timeout(http, IDLE_TIMEOUT_S);
+    evhttp_set_flags(http, EVHTTP_SERVER_LINGERING_CLOSE); /* or a client still sending would miss its 413 */
+    listener = evhttp_bind_socket_with_handle(http, address, port);
+
+    struct sockaddr_storage bound;
+    socklen_t size = sizeof bound;
+    char host[NI_MAXHOST], service[NI_MAXSERV];
+    if (!listener || getsockname(evhttp_bound_socket_get_fd(listener), (struct sockaddr *)&bound, &size) ||
+        getnameinfo((struct sockaddr *)&bound, size, host, sizeof host, service, sizeof service,
+                    NI_NUMERICHOST | NI_NUMERICSERV))
+        err(2, "cannot listen on %s port %ld", address, port);
+    warnx("listening on %s port %s", host, service);
+}
+
+/* Refuses new work, and lets the loop run on until the last reply is out or the time is up. */
+static void start_draining(evutil_socket_t signal, short events, void *arg)
+{
+    (void)signal;
+    (void)events;
+    struct server *server = arg;
+    if (server->draining)
+        return;
+    server->draining = true;
+    evhttp_del_accept_socket(http, listener);
+    rp_pool_close(server->pool);
+    struct timeval limit = {.tv_sec = drain_ms / 1000, .tv_usec = drain_ms % 1000 * 1000};
+    event_base_loopexit(server->base, server->open ? &limit : NULL);
+    warnx("draining %zu requests", server->open);
+}
+
+/* Cancels what the drain left, tells those clients so, and returns the exit status. */
+static int finish(struct server *server)
+{
+    size_t late = server->open;
+    if (late)
+        warnx("out of time with %zu requests open", late);
+    rp_pool_cancel(server->pool);
+    rp_pool_wait(server->pool, RP_FOREVER); /* a job looks at its status after every step */
+    server_collect(-1, 0, server);
+    event_base_loop(server->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+
+    rp_stats stats;
+    rp_pool_stats(server->pool, &stats);
+    warnx("accepted %" PRIu64 ", succeeded %" PRIu64 ", failed %" PRIu64 ", collected %lu, rejected %" PRIu64,
+          stats.submitted, stats.succeeded, stats.failed, server->collected, stats.rejected);
+    return late != 0;
+}
+
+static struct event *watch(struct server *server, int fd, short what, event_callback_fn callback)
+{
+    struct event *event = event_new(server->base, fd, (short)(what | EV_PERSIST), callback, server);
+    if (fd < 0 || !event || event_add(event, NULL) != 0)
+        errx(2, "out of memory or descriptors");
+    return event;
+}
+
+int main(int argc, char **argv)
+{
+    parse_options(argc, argv);
+    signal(SIGPIPE, SIG_IGN);
+
+    struct server server = {.base = event_base_new(), .level = (int)level};
+    rp_config config = {.name = "compressd", .workers = workers, .capacity = capacity, .timing = true};
+    if (!server.base || !(http = evhttp_new(server.base)) || rp_pool_create(&server.pool, &config) != RP_OK)
+        errx(2, "out of memory or threads");
+    rp_stats stats;
+    rp_pool_stats(server.pool, &stats);
+    server.max_open = stats.workers + stats.capacity + MAX_UNSENT;
+    if (rp_queue_create(&server.ended, sizeof(struct request *), server.max_open) != RP_OK)
+        errx(2, "out of memory");
+
+    struct event *events[] = {watch(&server, rp_queue_fd(server.ended), EV_READ, server_collect),
+                              watch(&server, SIGTERM, EV_SIGNAL, start_draining),
+                              watch(&server, SIGINT, EV_SIGNAL, start_draining)};
+    start_listening(&server);
+    event_base_dispatch(server.base);
+    int status = finish(&server);
+
+    evhttp_free(http);
+    for (size_t i = 0; i < sizeof events / sizeof(struct event *); i++)
+        event_free(events[i]);
+    event_base_free(server.base);
+    rp_pool_destroy(server.pool);
+    rp_queue_destroy(server.ended);
+    return status;
+}

@@ -1,0 +1,165 @@
+/* urlcheck: checks a list of URLs on a pool. The pool's bound paces the reading, so a list of any length
+ * takes the same memory; the timeout, the retries and Ctrl-C are the pool's too. */
+#include "check.h"
+#include "interrupt.h"
+#include "list.h"
+#include "report.h"
+
+#include <curl/curl.h>
+
+#include <err.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <locale.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    FIRST_BACKOFF_MS = 250, /* outlasts a blip without slowing a short list */
+    MAX_BACKOFF_MS = 8000,  /* about as long as a server takes to restart */
+    NS_PER_MS = 1000000
+};
+
+static const char usage[] =
+    "Usage: urlcheck [OPTION]... [FILE]\n"
+    "Check the http and https URLs in FILE, one a line. With no FILE, or -, read standard input.\n"
+    "Each is UP (2xx, after redirects), UNKNOWN (any other status) or DOWN (no answer).\n"
+    "\n"
+    "  --workers N        requests at once (default 8)\n"
+    "  --timeout SECONDS  limit for each attempt (default 10)\n"
+    "  --retries N        more attempts after a transient failure (default 0)\n"
+    "  --help             show this help\n"
+    "\n"
+    "Exit status: 0 all up; 1 some URL not up or malformed; 2 could not run; 130 Ctrl-C.\n";
+
+struct options {
+    unsigned workers, retries;
+    double timeout_s;
+    const char *path;
+};
+
+static rp_pool *pool;
+
+static unsigned parse_count(const char *option, long min, long max)
+{
+    char *end;
+    long value = strtol(optarg, &end, 10);
+    if (end == optarg || *end || value < min || value > max)
+        errx(2, "%s takes a whole number from %ld to %ld, not '%s'", option, min, max, optarg);
+    return value;
+}
+
+static double parse_timeout(void)
+{
+    char *end;
+    double seconds = strtod(optarg, &end);
+    if (*end || !(seconds >= 0.001 && seconds <= 86400))
+        errx(2, "--timeout takes seconds from 0.001 to 86400, not '%s'", optarg);
+    return seconds;
+}
+
+static struct options parse_options(int argc, char **argv)
+{
+    static const struct option known[] = {{"workers", required_argument, NULL, 'w'},
+                                          {"timeout", required_argument, NULL, 't'},
+                                          {"retries", required_argument, NULL, 'r'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    struct options options = {.workers = 8, .timeout_s = 10};
+    for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
+        switch (option) {
+        case 'w':
+            options.workers = parse_count("--workers", 1, 4096);
+            break;
+        case 't':
+            options.timeout_s = parse_timeout();
+            break;
+        case 'r':
+            options.retries = parse_count("--retries", 0, 100);
+            break;
+        case 'h':
+            fputs(usage, stdout);
+            exit(0);
+        default:
+            errx(2, "try --help");
+        }
+    }
+    if (argc - optind > 1)
+        errx(2, "give one list, not %d", argc - optind);
+    if (optind < argc && strcmp(argv[optind], "-") != 0)
+        options.path = argv[optind];
+    return options;
+}
+
+static void checked(void *url, const rp_outcome *outcome)
+{
+    if (!report_outcome(url, outcome))
+        rp_pool_cancel(pool); /* nobody is reading the results */
+    free(url);
+}
+
+static void submit_all(struct list *list, const char *name, double timeout_s)
+{
+    rp_job job = {
+        .fn = check_url, .done = checked, .timeout_ns = (int64_t)(timeout_s * 1e9), .idempotent = true};
+    for (enum list_item item; (item = list_next(list)) != LIST_END;) {
+        if (item == LIST_UNREADABLE) {
+            report_failure(name, list->problem);
+            return;
+        }
+        if (item == LIST_MALFORMED) {
+            report_malformed(name, list->line, list->problem);
+            continue;
+        }
+        report_listed();
+        job.arg = strdup(list->url);
+        int result = job.arg ? rp_submit_job(pool, &job, RP_FOREVER) : RP_ENOMEM;
+        if (result != RP_OK) {
+            free(job.arg);
+            if (result != RP_ECLOSED && result != RP_ECANCELED)
+                report_failure(name, rp_strerror(result));
+            return;
+        }
+    }
+}
+
+int main(int argc, char **argv)
+{
+    struct options options = parse_options(argc, argv);
+    struct list list = {.fd = options.path ? open(options.path, O_RDONLY | O_CLOEXEC) : STDIN_FILENO};
+    const char *name = options.path ? options.path : "standard input";
+    if (list.fd < 0 || fcntl(list.fd, F_GETFD) < 0) /* a closed stdin's number would be reused below */
+        err(2, "%s", name);
+    setlocale(LC_CTYPE, "C.UTF-8");
+    signal(SIGPIPE, SIG_IGN);
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+        errx(2, "cannot start libcurl");
+
+    struct interrupt interrupt;
+    interrupt_start(&interrupt);
+    list.stop_fd = interrupt.stop_fd;
+
+    rp_retry retry = {.max_attempts = options.retries + 1,
+                      .delay_ns = (int64_t)FIRST_BACKOFF_MS * NS_PER_MS,
+                      .max_delay_ns = (int64_t)MAX_BACKOFF_MS * NS_PER_MS,
+                      .jitter = true,
+                      .should_retry = check_is_transient};
+    rp_config config = {.name = "urlcheck",
+                        .workers = options.workers,
+                        .token = interrupt.token,
+                        .retry = &retry,
+                        .worker_init = check_worker_init,
+                        .worker_exit = check_worker_exit};
+    int result = rp_pool_create(&pool, &config);
+    if (result == RP_OK) {
+        submit_all(&list, name, options.timeout_s);
+        rp_pool_shutdown(pool, RP_FOREVER);
+        rp_pool_destroy(pool);
+    } else {
+        report_failure("cannot start the workers", rp_strerror(result));
+    }
+    curl_global_cleanup();
+    return report_summary(interrupt_finish(&interrupt));
+}

@@ -1,0 +1,12 @@
+# Runs the example programs as a user would, against servers and clients on loopback.
+if(NOT RINGPOOL_BUILD_EXAMPLES)
+  return()
+endif()
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+
+foreach(suite compressd patterns urlcheck urlcheck_lists)
+  add_test(NAME examples.${suite} COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(examples.${suite} PROPERTIES TIMEOUT 300
+                       ENVIRONMENT RINGPOOL_EXAMPLES=$<TARGET_FILE_DIR:urlcheck>)
+endforeach()
