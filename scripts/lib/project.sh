@@ -14,9 +14,10 @@ build_packages=(
     libglib2.0-dev libuv1-dev libtbb-dev libboost-dev libconcurrentqueue-dev
 )
 test_packages=(
-    binutils dpkg-dev file util-linux valgrind # tests/consumers
-    shellcheck                                 # tests/docs
-    wrk                                        # tests/examples
+    binutils dpkg-dev file util-linux valgrind    # tests/consumers
+    shellcheck                                    # tests/docs
+    wrk                                           # tests/examples
+    golang-go cargo librust-crossbeam-channel-dev # tests/bench
 )
 lint_packages=(clang-format clang-tidy flake8 mypy shellcheck)
 
