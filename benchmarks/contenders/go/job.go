@@ -36,8 +36,11 @@ func jobArg(submitter, number int64) uint64 {
 }
 
 func spin(x uint64, steps int64) uint64 {
+	y := uint64(0x9e3779b97f4a7c15)
+	x |= 1
 	for i := int64(0); i < steps; i++ {
-		x = (x ^ x>>29) * 0x9e3779b97f4a7c15
+		y *= x
+		x *= y
 	}
 	return x
 }
