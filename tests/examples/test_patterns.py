@@ -43,7 +43,7 @@ class Recursive(ExampleTest):
 
 class Reload(ExampleTest):
     def open_when_read(self) -> IO[bytes]:
-        """The file is a FIFO, so a reload stays running until the test has written and closed it."""
+        """The file is a FIFO, so a reload stays running until the test writes to it."""
         def attempt() -> Optional[IO[bytes]]:
             with contextlib.suppress(OSError):
                 return open(os.open(self.folder / "settings", os.O_WRONLY | os.O_NONBLOCK), "wb")
@@ -55,13 +55,12 @@ class Reload(ExampleTest):
         program = self.spawn(example("reload"), cwd=self.folder)
         program.send(b"settings\n")
         with self.open_when_read() as settings:
+            (self.folder / "settings").unlink()
+            (self.folder / "settings").write_text("new\n")
             program.send(b"settings\n" * 1000)
             program.end_input()
             program.stdout.expect("merged\n")
             settings.write(b"old\n")
-        program.stdout.expect("old\n")
-        with self.open_when_read() as settings:
-            settings.write(b"new\n")
         self.assertEqual(program.expect_exit(0).stdout.text(),
                          "1001 changes, 999 merged\nloaded settings: old\nloaded settings: new\n")
 
