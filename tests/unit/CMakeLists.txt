@@ -1,0 +1,18 @@
+add_library(unit_plugin MODULE plugin/plugin.c)
+target_include_directories(unit_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
+
+file(GLOB topics CONFIGURE_DEPENDS *.c)
+add_executable(unit_tests ${topics})
+add_dependencies(unit_tests unit_plugin)
+target_link_libraries(unit_tests PRIVATE ringpool test_criterion ${CMAKE_DL_LIBS})
+target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/src) # for sys/cpus.h alone
+target_compile_definitions(unit_tests PRIVATE PROJECT_VERSION="${PROJECT_VERSION}"
+                                              PLUGIN_PATH="$<TARGET_FILE:unit_plugin>")
+# The tests' own speed matters little, and optimising them would take most of the build's time.
+target_compile_options(unit_tests PRIVATE -Og)
+foreach(function malloc calloc aligned_alloc realloc strdup free) # counted in memory.c
+  target_link_options(unit_tests PRIVATE LINKER:--wrap=${function})
+endforeach()
+
+add_test(NAME unit COMMAND unit_tests)
+set_tests_properties(unit PROPERTIES TIMEOUT 300)

@@ -1,0 +1,132 @@
+/* What the library allocates. The linker sends its calls of the allocator through the wrappers here. */
+#include "fixture.h"
+
+#include <malloc.h>
+#include <unistd.h>
+
+SUITE(memory);
+
+/* Relaxed, so that they order nothing for ThreadSanitizer. */
+static atomic_long allocations, live_bytes;
+
+static void *count(void *block)
+{
+    atomic_fetch_add_explicit(&allocations, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&live_bytes, (long)malloc_usable_size(block), memory_order_relaxed);
+    return block;
+}
+
+static void *uncount(void *block)
+{
+    atomic_fetch_sub_explicit(&live_bytes, (long)malloc_usable_size(block), memory_order_relaxed);
+    return block;
+}
+
+#define WRAP(type, name, ...)        \
+    type __real_##name(__VA_ARGS__); \
+    type __wrap_##name(__VA_ARGS__); \
+    type __wrap_##name(__VA_ARGS__)
+
+WRAP(void *, malloc, size_t size)
+{
+    return count(__real_malloc(size));
+}
+
+WRAP(void *, calloc, size_t items, size_t size)
+{
+    return count(__real_calloc(items, size));
+}
+
+WRAP(void *, aligned_alloc, size_t alignment, size_t size)
+{
+    return count(__real_aligned_alloc(alignment, size));
+}
+
+WRAP(void *, realloc, void *block, size_t size)
+{
+    return count(__real_realloc(uncount(block), size));
+}
+
+WRAP(char *, strdup, const char *text)
+{
+    return count(__real_strdup(text));
+}
+
+WRAP(void, free, void *block)
+{
+    __real_free(uncount(block));
+}
+
+Test(memory, the_plain_path_never_allocates)
+{
+    void *args[50] = {0};
+    OPEN_POOL(.workers = 2, .capacity = 200);
+    long before = allocations;
+    EXPECT_GE(before, 1);
+    for (unsigned i = 0; i < 100; i++) {
+        EXPECT_OK(rp_submit(pool, count_job, NULL));
+        EXPECT_OK(rp_submit_batch(pool, fail_job, args, COUNT_OF(args), RP_FOREVER, NULL));
+        rp_try_submit(pool, count_job, NULL);
+    }
+    drain();
+    EXPECT_EQ(allocations, before);
+}
+
+Test(memory, a_steady_load_of_jobs_with_options_does_not_allocate)
+{
+    enum {
+        WARM_UP = 10 /* rounds in which records may be made */
+    };
+    rp_token *token = new_token(NULL, FAR);
+    rp_group *group = new_group(token, 0);
+    OPEN_POOL(.workers = 1, .timing = true);
+    EXPECT_OK(REGISTER("named", .fn = fail_job, .idempotent = true));
+    long before = 0;
+    for (unsigned round = 0; round < 3 * WARM_UP; round++) {
+        if (round == WARM_UP)
+            before = allocations;
+        hold_workers(1);
+        /* The warm-up is the heavier, as the records that are in use at once vary a little. */
+        for (unsigned i = 0; i < (round < WARM_UP ? 200 : 100); i++) {
+            EXPECT_OK(SUBMIT(.fn = count_job, .token = token, .group = group, .timeout_ns = FAR_NS));
+            EXPECT_OK(SUBMIT(.name = "named", .retry = RETRY(.max_attempts = 2)));
+        }
+        drain();
+    }
+    EXPECT_EQ(allocations, before);
+}
+
+static long resident_bytes(void)
+{
+    return (long)thread_status(gettid(), "VmRSS", 10) * 1024;
+}
+
+/* The sanitizers keep shadow memory for what is only reserved. */
+Test(memory, a_large_capacity_costs_nothing_until_used, .disabled = UNDER_ASAN || UNDER_TSAN)
+{
+    long before = resident_bytes();
+    OPEN_POOL(.workers = 1, .capacity = RP_MAX_CAPACITY);
+    EXPECT_OK(SUBMIT(.fn = count_job, .key = "k", .not_before = BRIEFLY));
+    drain();
+    EXPECT_IN(resident_bytes(), 0, before + (32 << 20));
+}
+
+Test(memory, a_million_distinct_keys_leave_it_flat)
+{
+    /* A leak of one byte a key would exceed the slack; the sanitizers find leaks by themselves. */
+    const unsigned keys = UNDER_ASAN || UNDER_TSAN ? 50000 : 1000000;
+    const long slack = 256 << 10;
+    OPEN_POOL(.workers = 1, .capacity = 1024);
+    long settled = 0;
+    hold_workers(1);
+    for (unsigned key = 0; key < keys; key++) {
+        if (key == 1024) {
+            settled = live_bytes;
+            release_workers();
+        }
+        EXPECT_OK(SUBMIT(.fn = count_job, .key_bytes = &key, .key_len = sizeof key));
+    }
+    drain();
+    EXPECT_EQ(tally_count(&ran), keys);
+    EXPECT_IN(live_bytes - settled, -settled, slack);
+}
