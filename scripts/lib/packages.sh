@@ -20,7 +20,7 @@ require_packages() {
         exit 1
     fi
     echo "Installing missing packages: ${missing[*]}" >&2
-    if ((EUID != 0)); then
+    if (($(id -u) != 0)); then
         if ! command -v sudo >/dev/null; then
             echo "There is no sudo. As root, run: apt-get install ${missing[*]}" >&2
             exit 1
@@ -29,7 +29,7 @@ require_packages() {
     fi
     # One unreachable source fails the update, yet the others may hold all that is needed.
     "${apt[@]}" update >&2 || true
-    if ! "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null; then
+    if ! "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >&2; then
         echo "Could not install: ${missing[*]}" >&2
         exit 1
     fi

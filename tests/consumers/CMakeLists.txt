@@ -18,6 +18,9 @@ add_consumer_tests(routes.sh
 add_consumer_tests(tools.sh
   archive_exports_only_rp_names headers_compile_in_every_language thread_sanitizer_sees_no_false_race
   thread_sanitizer_sees_a_real_race valgrind_is_clean threads_are_named_after_their_pool)
+add_consumer_tests(setup.sh
+  setup_leaves_a_complete_machine_alone setup_installs_only_what_is_missing setup_uses_sudo_when_not_root
+  setup_stops_where_it_cannot_install)
 # With Makefiles, cpack runs make in the build directory.
 set_tests_properties(consumers.deb consumers.tarball PROPERTIES RESOURCE_LOCK cpack)
 
