@@ -14,7 +14,7 @@
 
 enum {
     STATUS_BYTES = 8192, /* a status file is about 1.5 KB, and more with many CPUs or groups */
-    MAX_RACERS = 64
+    MAX_RACERS = 128
 };
 
 static void *call_main(void *arg)

@@ -91,6 +91,19 @@ Test(cancel, a_delayed_job_gives_up_its_slot_though_the_worker_is_stuck)
     EXPECT_DISCARDED(0, RP_ECANCELED);
 }
 
+Test(cancel, a_slow_callback_of_a_cancelled_delay_holds_up_no_other_delay)
+{
+    rp_token *token = new_token(NULL, RP_FOREVER);
+    OPEN_POOL(.workers = 2);
+    EXPECT_OK(SUBMIT(.fn = count_job, .arg = &probes[0], .done = probe_done_and_hold, .token = token,
+                     .not_before = FAR));
+    rp_token_cancel(token);
+    EXPECT_DISCARDED(0, RP_ECANCELED);
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 1), .not_before = BRIEFLY));
+    EXPECT_SUCCEEDED(1);
+    gate_open(&probes[0].go);
+}
+
 Test(cancel, a_delay_never_ends_early_and_occupies_no_worker)
 {
     OPEN_POOL(.workers = 1);

@@ -129,6 +129,23 @@ Test(cpus, v1_in_a_container_that_mounts_only_its_own_cgroup)
     EXPECT_EQ(rp_sys_cpu_quota(root), 2);
 }
 
+Test(cpus, a_mount_of_another_cgroup_does_not_count)
+{
+    put(V2, "cpu.max", "100000 100000\n");
+    put_process("0::/docker/abc\n", "30 22 0:26 /docker/xyz /" V2 " rw - cgroup2 cgroup2 rw\n"
+                                    "31 22 0:26 /docker/ab /" V2 " rw - cgroup2 cgroup2 rw\n");
+    EXPECT_EQ(rp_sys_cpu_quota(root), 0);
+    put("proc/self", "cgroup", "0::/docker/ab\n");
+    EXPECT_EQ(rp_sys_cpu_quota(root), 1);
+}
+
+Test(cpus, a_mount_point_may_hold_a_space)
+{
+    put_process("0::/app\n", "30 22 0:26 / /control\\040groups rw - cgroup2 cgroup2 rw\n");
+    put("control groups/app", "cpu.max", "700000 100000\n");
+    EXPECT_EQ(rp_sys_cpu_quota(root), 7);
+}
+
 Test(cpus, malformed_files_mean_no_quota)
 {
     static const char *const texts[] = {"", "\n", "junk\n", "100000\n", "100000 0\n", "-5 100000\n"};

@@ -184,6 +184,27 @@ Test(ctx, a_timeout_reaches_a_running_job_and_not_the_next)
     tally_await(&ran, 2);
 }
 
+static rp_job_fn own_listener;
+
+static bool outlast_own_shutdown(int64_t window_ns)
+{
+    OPEN_POOL(.caller_driven = true);
+    EXPECT_OK(SUBMIT(PROBE(own_listener, 0)));
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 1)));
+    EXPECT_EQ(rp_pool_shutdown(pool, rp_in_ns(window_ns)), RP_ETIMEDOUT);
+    EXPECT_DISCARDED(1, RP_ECANCELED);
+    return tally_count(&ran) > 0;
+}
+
+Test(ctx, the_deadline_of_a_shutdown_reaches_the_job_that_it_runs_itself)
+{
+    for (size_t i = 0; i < COUNT_OF(listeners); i++) {
+        own_listener = listeners[i];
+        WIDENING(outlast_own_shutdown);
+        EXPECT_ENDING(0, RP_END_FAILED, RP_ECANCELED, 1);
+    }
+}
+
 static enum source expiring;
 
 static bool expire_while_running(int64_t window_ns)

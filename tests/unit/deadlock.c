@@ -1,6 +1,8 @@
 /* Calls that would wait for their own caller. */
 #include "fixture.h"
 
+#include <unistd.h>
+
 SUITE(deadlock);
 
 static rp_group *group;
@@ -193,4 +195,56 @@ Test(deadlock, only_the_last_worker_to_block_on_room_is_refused)
         expect_last_worker_refused(workers, false);
         expect_last_worker_refused(workers, true);
     }
+}
+
+static int wait_in_init(void *user, unsigned index, void **local)
+{
+    (void)user, (void)local;
+    if (index > 0) {
+        expect_pool_waits_refused();
+        EXPECT_EQ(rp_pool_resize(pool, 1), RP_EDEADLK);
+    }
+    return 0;
+}
+
+static void wait_in_exit(void *user, unsigned index, void *local)
+{
+    wait_in_init(user, index, &local);
+}
+
+Test(deadlock, a_workers_hooks_cannot_wait_for_or_resize_their_pool)
+{
+    OPEN_POOL(.workers = 1, .worker_init = wait_in_init, .worker_exit = wait_in_exit);
+    EXPECT_OK(rp_pool_resize(pool, 2));
+    EXPECT_OK(rp_pool_resize(pool, 1));
+    tally_await(&checks, 2);
+}
+
+static int note_thread_and_submit(rp_ctx *ctx, void *thread)
+{
+    *(pid_t *)thread = gettid();
+    count_job(ctx, NULL);
+    gate_wait(&probes[1].go);
+    tally_add(&checks);
+    EXPECT_EQ(submit_plain(NULL), RP_EDEADLK);
+    return 0;
+}
+
+Test(deadlock, a_blocked_job_is_refused_once_the_last_other_runner_leaves)
+{
+    pid_t blocked;
+    OPEN_POOL(.caller_driven = true, .capacity = 1);
+    EXPECT_OK(SUBMIT(PROBE(probe_holds, 0)));
+    struct call *leaving = call_start(run_one, NULL);
+    AWAIT_START(0);
+    EXPECT_OK(rp_submit(pool, note_thread_and_submit, &blocked));
+    struct call *staying = call_start(run_one, NULL);
+    tally_await(&ran, 2);
+    EXPECT_OK(submit_plain(NULL));
+    gate_open(&probes[1].go);
+    tally_await(&checks, 1);
+    AWAIT(thread_stays_asleep(blocked));
+    gate_open(&probes[0].go);
+    EXPECT_EQ(call_join(leaving), 1);
+    EXPECT_EQ(call_join(staying), 1);
 }

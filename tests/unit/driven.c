@@ -6,12 +6,6 @@
 
 SUITE(driven);
 
-static int run_one(void *unused)
-{
-    (void)unused;
-    return rp_pool_run(pool, 1, RP_FOREVER);
-}
-
 Test(driven, refuses_what_does_not_apply)
 {
     OPEN_POOL(.caller_driven = true);

@@ -312,7 +312,7 @@ static void fail_with_awkward_text(void)
     static char huge[5000];
     memset(huge, '\n', sizeof huge - 1);
     EXPECT_OK(REGISTER("two\nlines", .fn = fail_with));
-    EXPECT_OK(rp_submit_named(pool, "two\nlines", "red \033[31m\r\ntext"));
+    EXPECT_OK(rp_submit_named(pool, "two\nlines", "red \033[31m\r\n\177text"));
     EXPECT_OK(rp_submit(pool, fail_with, huge));
 }
 
@@ -320,7 +320,7 @@ Test(ending, that_line_stays_one_line_of_plain_text)
 {
     const char *text = printed_by(fail_with_awkward_text);
     EXPECT_EQ(lines_in(text), 2);
-    EXPECT_STR(strpbrk(text, "\033\r"), NULL);
+    EXPECT_STR(strpbrk(text, "\033\r\177"), NULL);
 }
 
 static void end_in_sight(void)

@@ -197,6 +197,12 @@ void probe_done(void *probe, const rp_outcome *outcome)
     tally_add(&self->endings);
 }
 
+void probe_done_and_hold(void *probe, const rp_outcome *outcome)
+{
+    probe_done(probe, outcome);
+    gate_wait(&((struct probe *)probe)->go);
+}
+
 int submit_plain(void *unused)
 {
     return rp_submit(pool, count_job, unused);
@@ -211,6 +217,12 @@ int wait_for_pool(void *unused)
 {
     (void)unused;
     return rp_pool_wait(pool, RP_FOREVER);
+}
+
+int run_one(void *unused)
+{
+    (void)unused;
+    return rp_pool_run(pool, 1, RP_FOREVER);
 }
 
 int shut_down_pool(void *unused)

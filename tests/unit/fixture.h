@@ -137,6 +137,7 @@ int probe_holds(rp_ctx *ctx, void *probe);  /* waits for `go`, then returns the 
 int probe_sleeps(rp_ctx *ctx, void *probe); /* returns the status when it changes */
 int probe_holds_and_fails(rp_ctx *ctx, void *probe);
 void probe_done(void *probe, const rp_outcome *outcome);
+void probe_done_and_hold(void *probe, const rp_outcome *outcome);
 
 #define AWAIT_START(index) tally_await(&probes[index].runs, 1)
 
@@ -153,6 +154,7 @@ void expect_ending(struct probe *probe, rp_end end, int result, unsigned attempt
 int submit_plain(void *unused); /* rp_submit of count_job */
 int submit_job(void *job);      /* with no deadline */
 int wait_for_pool(void *unused);
+int run_one(void *unused); /* rp_pool_run */
 int shut_down_pool(void *unused);
 int stop_pool(void *unused);
 

@@ -132,7 +132,8 @@ Test(metrics, the_text_is_cut_like_snprintfs)
         EXPECT(strlen(cut) == size - 1 && memcmp(cut, text, size - 1) == 0 && cut[size] == '!');
         free(cut);
     }
-    length = rp_prometheus(text, sizeof text, NULL, 0);
+    EXPECT_EQ(rp_prometheus(text, sizeof text, (rp_pool *[]){NULL, pool}, 2), length);
+    length = rp_prometheus(text, sizeof text, &pool, 0);
     EXPECT_EQ(strlen(text), length);
     EXPECT_STR(strstr(text, "pool="), NULL);
 }
@@ -190,7 +191,7 @@ Test(metrics, promtool_accepts_several_pools_with_awkward_names)
 {
     rp_pool *pools[4];
     static const char *const names[] = {"say \"hi\"\nback\\slash", "caf\xc3\xa9 \xe2\x82\xac %s",
-                                        "bad \xff\xc3"};
+                                        "bad \xff \x80 \xc0\x80 \xed\xa0\x80 \xf4\x90\x80\x80 \xc3"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         EXPECT_OK(rp_pool_create(&pools[i], &(rp_config){.name = names[i], .workers = 1, .timing = i != 1}));
         EXPECT_OK(rp_submit(pools[i], count_job, NULL));

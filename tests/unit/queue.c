@@ -57,6 +57,11 @@ Test(queue, refuses_bad_arguments)
     EXPECT_EQ(rp_queue_read(NULL, &item, RP_FOREVER), RP_EINVAL);
     EXPECT_EQ(rp_queue_wait(NULL, RP_FOREVER), RP_EINVAL);
     EXPECT_EQ(rp_queue_fd(NULL), RP_EINVAL);
+    rp_queue_ack(NULL);
+    rp_queue_finish(NULL);
+    rp_queue_close(NULL);
+    EXPECT_EQ(rp_queue_get_state(NULL), RP_QUEUE_CLOSED);
+    EXPECT_EQ(rp_queue_size(NULL) + rp_queue_clean(NULL, NULL, NULL), 0);
     open_queue(1, 1);
     EXPECT_EQ(rp_queue_write(queue, NULL, RP_FOREVER), RP_EINVAL);
     EXPECT_EQ(rp_queue_read(queue, NULL, RP_FOREVER), RP_EINVAL);

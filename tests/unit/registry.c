@@ -110,12 +110,6 @@ Test(registry, registering_never_waits_behind_a_full_pool)
     EXPECT_OK(call_join(blocked));
 }
 
-static void hold_in_done(void *probe, const rp_outcome *outcome)
-{
-    probe_done(probe, outcome);
-    gate_wait(&((struct probe *)probe)->go);
-}
-
 static int unregister(void *name)
 {
     return rp_unregister(pool, name, RP_FOREVER);
@@ -124,7 +118,7 @@ static int unregister(void *name)
 Test(registry, unregister_refuses_the_name_at_once_and_waits_for_callbacks)
 {
     OPEN_POOL(.workers = 1);
-    EXPECT_OK(REGISTER("named", .fn = probe_succeeds, .done = hold_in_done));
+    EXPECT_OK(REGISTER("named", .fn = probe_succeeds, .done = probe_done_and_hold));
     hold_workers(1);
     EXPECT_OK(rp_submit_named(pool, "named", &probes[0]));
     EXPECT_EQ(rp_unregister(pool, "named", RP_NO_WAIT), RP_ETIMEDOUT);
@@ -223,4 +217,27 @@ Test(registry, a_plugin_may_be_unloaded_once_unregister_returns_though_submits_r
     EXPECT_EQ(atomic_load(&plugin_calls), 2 * tally_count(&accepted));
     drain();
     EXPECT_EQ(stats().succeeded, tally_count(&accepted));
+}
+
+static void churn_or_look_up(unsigned index)
+{
+    for (unsigned i = 0; index == 0 && i < 200; i++) {
+        EXPECT_OK(REGISTER("brief", .fn = count_job));
+        EXPECT_OK(unregister("brief"));
+    }
+    if (index == 0)
+        gate_open(&enough);
+    while (!gate_is_open(&enough)) {
+        int result = TRY_SUBMIT(.name = "brief", .expires = PAST);
+        EXPECT(result == RP_ENOENT || result == RP_ETIMEDOUT);
+        EXPECT_EQ(TRY_SUBMIT(.name = "lasting", .expires = PAST), RP_ETIMEDOUT);
+    }
+}
+
+Test(registry, lookups_are_safe_while_removed_names_are_freed)
+{
+    OPEN_POOL(.workers = 1);
+    EXPECT_OK(REGISTER("lasting", .fn = count_job));
+    race(2, churn_or_look_up);
+    EXPECT_EQ(unregister("brief"), RP_ENOENT);
 }

@@ -229,6 +229,24 @@ Test(shutdown, a_job_may_cancel_its_own_pool)
     expect_waiting_jobs_discarded();
 }
 
+static void cancel_again(void *user, const rp_outcome *outcome)
+{
+    static _Thread_local unsigned depth;
+    (void)user, (void)outcome;
+    EXPECT_IN(++depth, 1, 2);
+    rp_pool_cancel(pool);
+    depth--;
+}
+
+Test(shutdown, a_callback_that_cancels_the_pool_does_not_recurse_per_job)
+{
+    OPEN_POOL(.caller_driven = true, .report = cancel_again);
+    for (unsigned i = 0; i < 100; i++)
+        EXPECT_OK(submit_plain(NULL));
+    EXPECT_EQ(rp_pool_discard(pool, 1), 1);
+    EXPECT_EQ(stats().discarded, 100);
+}
+
 static struct gate may_exit;
 
 static void exit_slowly(void *user, unsigned index, void *local)
@@ -284,6 +302,11 @@ Test(shutdown, discard_reaches_jobs_behind_a_running_key)
 Test(shutdown, a_null_pool_is_invalid_or_ignored)
 {
     rp_pool_destroy(NULL);
+    rp_pool_close(NULL);
+    rp_pool_cancel(NULL);
+    EXPECT_EQ(rp_pool_discard(NULL, 1), 0);
+    EXPECT_EQ(rp_pool_size(NULL), 0);
+    EXPECT_EQ(stats().capacity, 0);
     EXPECT_EQ(rp_pool_wait(NULL, RP_FOREVER), RP_EINVAL);
     EXPECT_EQ(rp_pool_shutdown(NULL, RP_FOREVER), RP_EINVAL);
     EXPECT_EQ(rp_pool_stop(NULL, RP_FOREVER), RP_EINVAL);

@@ -88,7 +88,9 @@ Test(workers, are_named_after_the_pool)
     EXPECT_EQ(threads_named("mail", ids, COUNT_OF(ids)), WORKERS);
     OPEN_POOL(.workers = WORKERS, .name = "longer-than-the-kernel-allows");
     EXPECT_EQ(threads_named("longer-t", ids, COUNT_OF(ids)), WORKERS);
-    OPEN_POOL(.workers = WORKERS);
+    OPEN_POOL(.workers = WORKERS, .name = "twelve-bytes\xe2\x82\xac");
+    EXPECT_EQ(threads_named("twelve-bytes-", ids, COUNT_OF(ids)), WORKERS); /* no half character */
+    OPEN_POOL(.workers = WORKERS, .name = "");
     EXPECT_EQ(threads_named("ringpool", ids, COUNT_OF(ids)), WORKERS);
 }
 
