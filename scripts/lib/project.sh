@@ -34,6 +34,23 @@ require_all_packages() {
     require_test_packages "${lint_packages[@]}"
 }
 
+# Puts promtool on the path. Debian 12 has it only in the prometheus package, and installing that would start a
+# server on the user's machine, so the one file is unpacked into the given directory.
+require_promtool() {
+    PATH=$PATH:$1/usr/bin
+    command -v promtool >/dev/null && return
+    local package=promtool
+    apt-cache show $package >/dev/null 2>&1 || package=prometheus
+    echo "Unpacking promtool from the $package package into $1" >&2
+    mkdir -p "$1"
+    if ! (cd "$1" && apt-get -qq download $package); then
+        echo "Could not download $package. Run apt-get update, or put promtool on the path." >&2
+        exit 1
+    fi
+    dpkg-deb --fsys-tarfile "$1"/*.deb | tar -x -C "$1" ./usr/bin/promtool
+    rm "$1"/*.deb
+}
+
 # configure DIRECTORY [CMAKE_ARGUMENT...]
 configure() {
     cmake -S . -B "$1" -G Ninja --log-level=WARNING "${@:2}"
