@@ -9,6 +9,7 @@
 #ifndef RP_CORE_GUESTS_H
 #define RP_CORE_GUESTS_H
 
+#include "core/hunch.h"
 #include "core/spin.h"
 #include "sys/thread.h"
 #include "sys/tsan.h"
@@ -26,6 +27,7 @@ struct guest {
     /* Only for a seat that is not shared: */
     void *stash;    /* a pool's spare records */
     uint64_t reads; /* from a queue, since the thread last waited */
+    struct hunch tail;
     struct habit room_habit, idle_habit;
 };
 
@@ -47,14 +49,21 @@ static inline size_t first_seat_of(uint64_t identity)
 
 struct guest *rp_guests_find_seat(struct guests *guests, uint64_t identity);
 
+/* The calling thread's own seat if it is in the first place to look, else NULL. */
+ALWAYS_INLINE struct guest *guest_usual_seat(struct guests *guests)
+{
+    uint64_t identity = thread_identity();
+    struct guest *guest = &guests->seats[first_seat_of(identity)];
+    return likely(load_relaxed(&guest->owner) == identity) ? guest : NULL;
+}
+
 /* Async-signal-safe. The count is visible to whoever sees an effect of the call, since every such effect is
  * a later release or read-modify-write. */
 ALWAYS_INLINE struct guest *guest_enter(struct guests *guests)
 {
-    uint64_t identity = thread_identity();
-    struct guest *guest = &guests->seats[first_seat_of(identity)];
-    if (unlikely(load_relaxed(&guest->owner) != identity))
-        guest = rp_guests_find_seat(guests, identity);
+    struct guest *guest = guest_usual_seat(guests);
+    if (!guest)
+        guest = rp_guests_find_seat(guests, thread_identity());
     counter_add(&guest->inside, 1, guest->shared);
     return guest;
 }

@@ -2,15 +2,16 @@
 
 #include "sys/clock.h"
 #include "sys/pollfd.h"
+#include "sys/thread.h"
 
 #include <ringpool/result.h>
 
 enum {
-    SEARCH_NS = 20000,     /* about what a sleep and its wake cost in delay */
-    LOOK_NS_PER_SLOT = 8,  /* a producer fills a slot in about this time */
-    MOST_LOOK_NS = 1000,   /* the most that looking rarely may add to a job's wait */
-    MOST_SKIPPED = 15,     /* searches skipped after repeated failures */
-    LONG_SLEEP_NS = 200000 /* a search would have been a small part of such a wait, and wasted */
+    SEARCH_NS = 20000,      /* about what a sleep and its wake cost in delay */
+    LOOK_NS_PER_SLOT = 10,  /* so that a producer at full speed does not fill the ring between looks */
+    LOOK_NS_PER_ITEM = 128, /* looks grow rarer only while items come faster than this */
+    MOST_LOOK_NS = 4000,    /* the most that looking rarely may add to an item's wait */
+    MOST_SKIPPED = 15       /* searches skipped after repeated failures */
 };
 
 static void raise_fd(struct idlers *idlers)
@@ -46,8 +47,8 @@ static bool spin(struct pace pace, const struct errand *errand)
 {
     /* After a lone item, the next is wanted at once. In a stream, looking often would only fight the
      * producer for the line that it is filling. */
-    unsigned look_ns =
-        errand->burst > 1 ? (unsigned)MIN(errand->capacity * LOOK_NS_PER_SLOT, MOST_LOOK_NS) : 0;
+    uint64_t most_ns = MIN(errand->capacity * LOOK_NS_PER_SLOT, MOST_LOOK_NS);
+    unsigned look_ns = errand->burst > 1 ? (unsigned)MIN(errand->burst * LOOK_NS_PER_ITEM, most_ns) : 0;
     for (unsigned spent = 0; spent < SEARCH_NS;) {
         spent += rp_spin_for(pace, look_ns);
         if (errand->glimpse(errand->arg))
@@ -69,15 +70,12 @@ bool rp_idlers_search(struct idlers *idlers, struct pace pace, struct habit *hab
         if (found)
             return true;
     }
-    return rp_habit_yield(habit) && errand->glimpse(errand->arg);
-}
-
-void rp_idlers_sleep(struct idlers *idlers, struct habit *habit, const struct errand *errand,
-                     int64_t deadline)
-{
-    int64_t start = rp_sys_now();
-    rp_park(&idlers->parking, errand->ready, errand->arg, deadline);
-    habit->slept_long = rp_sys_now() - start > LONG_SLEEP_NS;
+    /* While another consumer searches, a slow yield delays no item, and it spares producers a wake. */
+    if (load_relaxed(&idlers->searching))
+        rp_sys_yield();
+    else if (!rp_habit_yield(habit))
+        return false;
+    return errand->glimpse(errand->arg);
 }
 
 int rp_idlers_fd(struct idlers *idlers, condition_fn ready, void *arg)

@@ -47,8 +47,11 @@ bool rp_idlers_search(struct idlers *idlers, struct pace pace, struct habit *hab
                       const struct errand *errand);
 
 /* Sleeps at most once. */
-void rp_idlers_sleep(struct idlers *idlers, struct habit *habit, const struct errand *errand,
-                     int64_t deadline);
+static inline void idlers_sleep(struct idlers *idlers, struct habit *habit, const struct errand *errand,
+                                int64_t deadline)
+{
+    rp_habit_park(habit, &idlers->parking, errand->ready, errand->arg, deadline);
+}
 
 /* The descriptor, made on first use, or RP_ENOMEM. It is readable while `ready` holds, provided that every
  * consumer calls rp_idlers_refresh_fd() when it has finished taking. */

@@ -2,18 +2,20 @@
 
 #include "sys/clock.h"
 
-/* Holders stay for tens of nanoseconds. Looking rarely lets one thread keep the guarded lines for a while. */
+/* Looks at a held lock before sleeping. Test builds take none. */
 #ifndef RP_LOCK_LOOKS
-#define RP_LOCK_LOOKS 6
+#define RP_LOCK_LOOKS 4
 #endif
+
 enum {
-    PAUSES_PER_LOOK = 64
+    FIRST_PAUSES = 16, /* a holder stays for about this long */
+    LATER_PAUSES = 256 /* under steady contention, lets one thread keep the guarded lines for a run of jobs */
 };
 
 void rp_lock_wait(struct lock *lock)
 {
     for (int look = 0; look < RP_LOCK_LOOKS; look++) {
-        for (int i = 0; i < PAUSES_PER_LOOK; i++)
+        for (int i = 0; i < (look ? LATER_PAUSES : FIRST_PAUSES); i++)
             cpu_pause();
         if (load_relaxed(&lock->state) == LOCK_FREE && compare_swap(&lock->state, LOCK_FREE, LOCK_HELD))
             return;

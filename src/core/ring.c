@@ -28,7 +28,8 @@ enum {
 };
 
 _Static_assert(sizeof(struct slot) == CACHE_LINE / 2, "no slot straddles two lines");
-_Static_assert(RP_MAX_CAPACITY * 2 <= UINT64_C(1) << (63 - CURSOR_COUNT_SHIFT), "counts compare with a sign");
+_Static_assert((uint64_t)RP_MAX_CAPACITY * 2 <= UINT64_C(1) << (63 - CURSOR_COUNT_SHIFT),
+               "counts compare with a sign");
 
 int rp_ring_init(struct ring *ring, const struct ring_shape *shape)
 {
@@ -140,16 +141,16 @@ int rp_ring_claim(struct ring *ring, size_t most, uint64_t *first)
     return RP_EFULL; /* frozen submitters own every slot */
 }
 
-void rp_ring_publish_unusually(struct ring *ring, uint64_t ticket)
+bool rp_ring_publish_unusually(struct ring *ring, uint64_t ticket, rp_job_fn fn, void *arg)
 {
-    struct slot *slot = ring_slot(ring, ticket);
     if (ring->stamps)
         store_relaxed(&ring->stamps[ticket & ring->mask], (uint64_t)rp_sys_now());
-    tsan_release(slot);
+    tsan_release(ring_slot(ring, ticket));
     if (ring->fenced)
-        exchange(&slot->sequence, ticket); /* R1, R3 */
-    else
-        store_release(&slot->sequence, ticket); /* R1 */
+        exchange(&ring_fill(ring, ticket, fn, arg)->sequence, ticket); /* R1, R3 */
+    else if (ring_publish_quickly(ring, ticket, fn, arg))
+        return true;
+    return rp_ring_settle_doubt(ring, ticket);
 }
 
 static uint64_t lap_parity(const struct ring *ring, uint64_t ticket)

@@ -18,6 +18,7 @@
 #ifndef RP_CORE_RING_H
 #define RP_CORE_RING_H
 
+#include "core/hunch.h"
 #include "core/spin.h"
 #include "sys/memory.h"
 #include "sys/tsan.h"
@@ -55,8 +56,9 @@ enum {
 };
 
 enum {
-    RING_MOST_CLAIMED = 32,  /* tickets in one claim; a frozen batch keeps them all out of use */
-    RING_PREFETCH_SLOTS = 16 /* far enough ahead to hide a miss to another core */
+
+    RING_MOST_CLAIMED = 32, /* tickets in one claim; a frozen batch keeps them all out of use */
+    RING_PREFETCH_SLOTS = 8 /* far enough ahead to hide a miss to another core */
 };
 
 struct slot {
@@ -159,37 +161,53 @@ static inline bool ring_is_inherited(const struct ring *ring)
 /* Submitting */
 
 /* Claims one ticket if nothing at all is in the way; otherwise use rp_ring_claim(). */
-ALWAYS_INLINE bool ring_claim_quickly(struct ring *ring, uint64_t *ticket)
+ALWAYS_INLINE bool ring_claim_quickly(struct ring *ring, struct hunch *hunch, uint64_t *ticket)
 {
-    uint64_t tail = load_acquire(&ring->tail);
+    uint64_t tail = hunch_load(hunch, &ring->tail);
     uint64_t head = load_acquire(&ring->head_seen); /* R2 */
     *ticket = ring_ticket(ring, tail);
-    return !(tail & CURSOR_CLOSED) && counts_between(head, tail) < load_relaxed(&ring->capacity) &&
-           tickets_between(head, tail) <= ring->mask &&
-           gate_is_clean(load_acquire(&ring_slot(ring, *ticket)->gate), *ticket) && /* R4 */
-           compare_swap(&ring->tail, tail, cursor_advance(tail, CURSOR_COUNT_ONE + 1));
+    if (likely(!(tail & CURSOR_CLOSED) && counts_between(head, tail) < load_relaxed(&ring->capacity) &&
+               tickets_between(head, tail) <= ring->mask &&
+               gate_is_clean(load_acquire(&ring_slot(ring, *ticket)->gate), *ticket) && /* R4 */
+               hunch_swap(hunch, &ring->tail, tail, cursor_advance(tail, CURSOR_COUNT_ONE + 1))))
+        return true;
+    hunch->trusted = false;
+    return false;
 }
 
 /* Claims from 1 to `most` consecutive tickets and returns how many; or RP_EFULL or RP_ECLOSED. Each must then
  * be published or renounced, in order. */
 int rp_ring_claim(struct ring *ring, size_t most, uint64_t *first);
 
-void rp_ring_publish_unusually(struct ring *ring, uint64_t ticket);
-bool rp_ring_settle_doubt(struct ring *ring, uint64_t ticket);
-
-/* Returns false if the ticket was abandoned: the job is then still the caller's. */
-ALWAYS_INLINE bool ring_publish(struct ring *ring, uint64_t ticket, rp_job_fn fn, void *arg)
+ALWAYS_INLINE struct slot *ring_fill(struct ring *ring, uint64_t ticket, rp_job_fn fn, void *arg)
 {
     struct slot *slot = ring_slot(ring, ticket);
-    prefetch_for_write(ring_slot(ring, ticket + RING_PREFETCH_SLOTS));
+    /* Near the end this asks for a line that is not a slot, which is harmless. */
+    prefetch_for_write((uintptr_t)slot + RING_PREFETCH_SLOTS * sizeof *slot);
     store_relaxed(&slot->fn, (uintptr_t)fn);
     store_relaxed(&slot->arg, (uintptr_t)arg);
+    return slot;
+}
+
+/* For a ring that is not `unusual`. Returns false if the ticket is in doubt: rp_ring_settle_doubt() is next.
+ */
+ALWAYS_INLINE bool ring_publish_quickly(struct ring *ring, uint64_t ticket, rp_job_fn fn, void *arg)
+{
+    struct slot *slot = ring_fill(ring, ticket, fn, arg);
+    store_release(&slot->sequence, ticket); /* R1 */
+    compiler_barrier();                     /* R3 */
+    return likely(gate_is_open(load_acquire(&slot->gate), ticket));
+}
+
+/* These return false if the ticket was abandoned: the job is then still the caller's. */
+bool rp_ring_settle_doubt(struct ring *ring, uint64_t ticket);
+bool rp_ring_publish_unusually(struct ring *ring, uint64_t ticket, rp_job_fn fn, void *arg);
+
+ALWAYS_INLINE bool ring_publish(struct ring *ring, uint64_t ticket, rp_job_fn fn, void *arg)
+{
     if (unlikely(ring->unusual))
-        rp_ring_publish_unusually(ring, ticket);
-    else
-        store_release(&slot->sequence, ticket); /* R1 */
-    compiler_barrier();                         /* R3 */
-    return likely(gate_is_open(load_acquire(&slot->gate), ticket)) || rp_ring_settle_doubt(ring, ticket);
+        return rp_ring_publish_unusually(ring, ticket, fn, arg);
+    return ring_publish_quickly(ring, ticket, fn, arg) || rp_ring_settle_doubt(ring, ticket);
 }
 
 /* Gives up a claimed ticket, to keep a batch in order after an earlier one was abandoned. */
@@ -217,27 +235,34 @@ static inline void ring_close(struct ring *ring)
 
 /* Taking */
 
-/* Takes the job at the head if it is plainly there. Otherwise see rp_ring_clear_head(). */
-ALWAYS_INLINE bool ring_take(struct ring *ring, struct ring_item *item)
+/* Takes the job at the head if it is plainly there. Otherwise see rp_ring_clear_head(). `bare` is a constant
+ * that promises no stamps, no sanitizer and no counting of running jobs. */
+ALWAYS_INLINE bool ring_take(struct ring *ring, struct hunch *hunch, bool bare, struct ring_item *item)
 {
-    for (;;) {
-        uint64_t head = load_acquire(&ring->head);
+    for (;; hunch->trusted = false) {
+        bool guessed = hunch->trusted;
+        uint64_t head = hunch_load(hunch, &ring->head);
         uint64_t ticket = ring_ticket(ring, head);
         struct slot *slot = ring_slot(ring, ticket);
-        if (load_acquire(&slot->sequence) != ticket ||
-            !gate_is_open(load_acquire(&slot->gate), ticket)) /* R1, R4 */
-            return false;
+        if (unlikely(load_acquire(&slot->sequence) != ticket ||
+                     !gate_is_open(load_acquire(&slot->gate), ticket))) { /* R1, R4 */
+            if (load_acquire(&ring->head) == head)
+                return false;
+            continue;
+        }
+
         item->fn = (rp_job_fn)(uintptr_t)load_relaxed(&slot->fn);
         item->arg = (void *)(uintptr_t)load_relaxed(&slot->arg);
-        item->stamp = unlikely(ring->stamps) ? (int64_t)load_relaxed(&ring->stamps[ticket & ring->mask]) : 0;
-        uint64_t next = cursor_advance(head, ring->take_step);
-        if (likely(compare_swap(&ring->head, head, next))) { /* R2 */
+        item->stamp = !bare && ring->stamps ? (int64_t)load_relaxed(&ring->stamps[ticket & ring->mask]) : 0;
+        uint64_t next = cursor_advance(head, bare ? CURSOR_COUNT_ONE + 1 : ring->take_step);
+        if (likely(hunch_swap(hunch, &ring->head, head, next))) { /* R2 */
             item->position = cursor_count(next);
-            if (unlikely(ring->unusual))
+            if (!bare)
                 tsan_acquire(slot);
             return true;
         }
-        rp_spin_back_off(ring->pace); /* another taker got on, so the ring is lock-free */
+        if (!guessed)
+            rp_spin_back_off(ring->pace); /* another taker got on, so the ring is lock-free */
     }
 }
 

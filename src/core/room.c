@@ -14,6 +14,8 @@ enum {
     ENOUGH_SLOTS = 256,      /* a run this long pays for the cache misses of starting it */
     LOOK_NS_PER_SLOT = 8,    /* each look takes a line from the consumers, so look when there may be enough */
     MOST_SKIPPED = 63,       /* spins skipped after repeated failures */
+    SMALL_CAPACITY = 64,     /* half of this many microsecond jobs last no longer than a wake takes */
+    MOST_YIELDS = 32,        /* about 10 us on an otherwise idle CPU */
     NAP_NS = 1500000         /* the longest that a free slot goes unnoticed */
 };
 
@@ -73,15 +75,30 @@ static bool ask_for_next(void *arg)
     return waiter->look(waiter->arg).free > 0;
 }
 
+/* Yields, and returns whether there is room. A small ring would run dry before a sleeping producer woke, so
+ * there it goes on yielding: that costs nothing to a thread that wants the CPU. */
+static bool linger(const struct waiter *waiter, struct habit *habit)
+{
+    struct room_view view = {0};
+    for (int i = 0; i < MOST_YIELDS && rp_habit_yield(habit); i++) {
+        view = waiter->look(waiter->arg);
+        if (view.free >= half_of(view.capacity) || view.capacity > SMALL_CAPACITY || habit->slept_long)
+            break;
+    }
+    return view.free > 0;
+}
+
 void rp_room_wait(struct room *room, struct pace pace, struct habit *habit, room_look_fn look, void *arg,
                   int64_t deadline)
 {
     struct waiter waiter = {room, look, arg};
-    if (rp_habit_may_spin(habit, pace) && spin(&waiter, pace, habit, look(arg).capacity))
+    if ((rp_habit_may_spin(habit, pace) && spin(&waiter, pace, habit, look(arg).capacity)) ||
+        linger(&waiter, habit)) {
+        habit->slept_long = false;
         return;
-    if (rp_habit_yield(habit) && look(arg).free > 0)
-        return;
+    }
     int64_t nap_end = rp_sys_now() + NAP_NS;
-    if (!rp_park(&room->parking, ask_for_half, &waiter, MIN(nap_end, deadline)) && nap_end < deadline)
+    if (!rp_habit_park(habit, &room->parking, ask_for_half, &waiter, MIN(nap_end, deadline)) &&
+        nap_end < deadline)
         rp_park(&room->parking, ask_for_next, &waiter, deadline);
 }

@@ -6,6 +6,7 @@
 
 enum {
     BACK_OFF_NS = 1000,      /* about a hundred uncontended operations */
+    LONG_SLEEP_NS = 200000,  /* a spin would have been a small part of such a wait, and wasted */
     SLOW_YIELD_NS = 1000000, /* longer than this, and a thread that hogs the CPU got it */
     MOST_BAN_SHIFT = 7       /* bans run from 1 to 128 times SLOW_YIELD_NS */
 };
@@ -58,4 +59,13 @@ bool rp_habit_yield(struct habit *habit)
         habit->ban_shift = 0;
     }
     return true;
+}
+
+bool rp_habit_park(struct habit *habit, struct parking *parking, condition_fn ready, void *arg,
+                   int64_t deadline)
+{
+    int64_t start = rp_sys_now();
+    bool in_time = rp_park(parking, ready, arg, deadline);
+    habit->slept_long = rp_sys_now() - start > LONG_SLEEP_NS;
+    return in_time;
 }

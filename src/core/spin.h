@@ -2,7 +2,7 @@
 #ifndef RP_CORE_SPIN_H
 #define RP_CORE_SPIN_H
 
-#include "sys/atomic.h"
+#include "core/parking.h"
 
 /* How this machine spins. */
 struct pace {
@@ -38,5 +38,9 @@ void rp_habit_note_spin(struct habit *habit, bool paid, uint8_t most_skipped);
 
 /* Offers the CPU to another thread, unless that lately cost a whole time slice. Returns whether it did. */
 bool rp_habit_yield(struct habit *habit);
+
+/* rp_park(), noting whether the sleep was long. */
+bool rp_habit_park(struct habit *habit, struct parking *parking, condition_fn ready, void *arg,
+                   int64_t deadline);
 
 #endif

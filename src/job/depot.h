@@ -32,7 +32,7 @@ static inline struct record *chain_pop(struct record **chain, struct depot *depo
     struct record *record = *chain ? *chain : rp_depot_take(depot);
     *chain = record ? record->next_free : NULL;
     if (*chain)
-        prefetch_for_write(*chain);
+        prefetch_for_write((uintptr_t)*chain);
     return record;
 }
 

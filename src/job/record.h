@@ -5,12 +5,14 @@
 #include "job/group.h"
 #include "job/keys.h"
 #include "job/registry.h"
-#include "job/timers.h"
+
 #include "sys/clock.h"
+#include "sys/memory.h"
 
 enum place {
     PLACE_ELSEWHERE, /* being submitted, in the ring, running or ending */
-    PLACE_PARKED,    /* waiting for its key, its time or both */
+    PLACE_TIMER,     /* waiting for its time, and perhaps then for its key */
+    PLACE_KEY,
     PLACE_READY
 };
 
@@ -42,9 +44,9 @@ struct record {
     struct link link;
     uint64_t turn; /* the ring's tail when it became ready */
     enum place place;
-    bool on_timer;
-    bool taken;  /* by a worker, at least once */
-    bool doomed; /* cancelled or expired on its timer; its room is already free */
+    uint32_t timer; /* its handle, at PLACE_TIMER */
+    bool taken;     /* by a worker, at least once */
+    bool doomed;    /* cancelled or expired on its timer; its room is already free */
 
     int64_t timeout_ns;        /* if has_timeout */
     int64_t waiting_since;     /* if the pool keeps time */
@@ -52,7 +54,7 @@ struct record {
 
     /* If timed: */
     rp_pool *pool;
-    struct timer timer;
+
     struct record_watch watch;
     bool watching;
     int last_result;
@@ -60,6 +62,13 @@ struct record {
     int64_t last_start; /* no attempt begins after this */
     rp_retry retry;
 };
+
+/* Asks for the lines that holding a job touches. They were last written by another thread, or long ago. */
+static inline void record_prefetch(const struct record *record)
+{
+    for (size_t offset = 0; offset <= offsetof(struct record, doomed); offset += CACHE_LINE)
+        prefetch_for_write((uintptr_t)record + offset);
+}
 
 /* When it stops being wanted, if nobody cancels it. */
 static inline int64_t record_deadline(const struct record *record)

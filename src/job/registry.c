@@ -14,16 +14,22 @@ enum {
     GRAVES_PER_GRACE = 64 /* a grace period can take milliseconds */
 };
 
+/* The hash is here so that probing and growing touch no other name's entry. A slot is filled once. */
+struct name_slot {
+    word entry;
+    word hash;
+};
+
 /* At most half its slots are used, so every probe ends. */
 struct table {
     struct grave grave;
     size_t mask;
-    word slots[];
+    struct name_slot slots[];
 };
 
-static struct entry *entry_in(const word *slot)
+static struct entry *entry_in(const struct name_slot *slot)
 {
-    void *entry = load_pointer_acquire(slot); /* pairs with place() */
+    void *entry = load_pointer_acquire(&slot->entry); /* pairs with place() */
     return (uintptr_t)entry == TOMBSTONE ? NULL : entry;
 }
 
@@ -33,12 +39,14 @@ static uint64_t hash_of(const struct registry *registry, const char *name)
 }
 
 /* Needs the lock or a read section. */
-static struct entry *find(const struct registry *registry, const char *name, uint64_t hash, word **slot)
+static struct entry *find(const struct registry *registry, const char *name, uint64_t hash,
+                          struct name_slot **slot)
 {
     struct table *table = load_pointer_acquire(&registry->table); /* pairs with make_room() */
-    for (uint64_t i = hash; table && load_relaxed(*slot = &table->slots[i & table->mask]); i++) {
+    for (uint64_t i = hash; table && load_relaxed(&table->slots[i & table->mask].entry); i++) {
+        *slot = &table->slots[i & table->mask];
         struct entry *entry = entry_in(*slot);
-        if (!entry || entry->hash != hash)
+        if (!entry || load_relaxed(&(*slot)->hash) != hash)
             continue;
         tsan_acquire(entry->name);
         if (strcmp(entry->name, name) == 0)
@@ -47,12 +55,13 @@ static struct entry *find(const struct registry *registry, const char *name, uin
     return NULL;
 }
 
-static void place(struct table *table, struct entry *entry)
+static void place(struct table *table, struct entry *entry, uint64_t hash)
 {
-    uint64_t i = entry->hash;
-    while (load_relaxed(&table->slots[i & table->mask]))
+    uint64_t i = hash;
+    while (load_relaxed(&table->slots[i & table->mask].entry))
         i++;
-    store_pointer_release(&table->slots[i & table->mask], entry);
+    store_relaxed(&table->slots[i & table->mask].hash, hash);
+    store_pointer_release(&table->slots[i & table->mask].entry, entry);
 }
 
 static void bury(struct registry *registry, struct grave *grave)
@@ -79,14 +88,14 @@ static struct table *make_room(struct registry *registry)
     size_t slots = FEWEST_SLOTS;
     while (slots < registry->names * 4)
         slots *= 2;
-    struct table *table = calloc(1, sizeof *table + slots * sizeof(word));
+    struct table *table = calloc(1, sizeof *table + slots * sizeof(struct name_slot));
     if (!table)
         return NULL;
     table->mask = slots - 1;
     for (size_t i = 0; old && i <= old->mask; i++) {
         struct entry *entry = entry_in(&old->slots[i]);
         if (entry)
-            place(table, entry);
+            place(table, entry, load_relaxed(&old->slots[i].hash));
     }
     store_pointer_release(&registry->table, table);
     registry->slots_used = registry->names;
@@ -107,11 +116,11 @@ int rp_registry_add(struct registry *registry, const char *name, const rp_defini
     tsan_release(entry->name);
 
     lock_acquire(&registry->lock);
-    word *slot;
+    struct name_slot *slot;
     bool taken = find(registry, name, entry->hash, &slot) != NULL;
     struct table *table = taken ? NULL : make_room(registry);
     if (table) {
-        place(table, entry);
+        place(table, entry, entry->hash);
         registry->names++;
         registry->slots_used++;
     }
@@ -128,7 +137,7 @@ struct entry *rp_registry_enter(struct registry *registry, const char *name)
         return NULL;
     uint64_t hash = hash_of(registry, name);
     rp_sys_rcu_enter();
-    word *slot;
+    struct name_slot *slot;
     struct entry *entry = find(registry, name, hash, &slot);
     while (entry) {
         uint64_t entered = load_relaxed(&entry->entered);
@@ -151,7 +160,7 @@ void rp_registry_leave(struct registry *registry, struct entry *entry)
 struct entry *rp_registry_retire(struct registry *registry, const char *name)
 {
     lock_acquire(&registry->lock);
-    word *slot;
+    struct name_slot *slot;
     struct entry *entry = find(registry, name, hash_of(registry, name), &slot);
     if (entry) {
         entry->unregistering++;
@@ -173,11 +182,11 @@ int rp_registry_remove(struct registry *registry, struct entry *entry, int64_t d
     rp_park_until(&registry->unregisterers, is_unused, entry, deadline);
     lock_acquire(&registry->lock);
     bool unused = is_unused(entry);
-    word *slot;
+    struct name_slot *slot;
     if (unused) {
         tsan_acquire(&entry->left);
         if (find(registry, entry->name, entry->hash, &slot) == entry) {
-            store_relaxed(slot, TOMBSTONE);
+            store_relaxed(&slot->entry, TOMBSTONE);
             registry->names--;
         }
     }

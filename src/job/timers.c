@@ -1,63 +1,85 @@
 #include "job/timers.h"
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "sys/compiler.h"
+
+#include <stdlib.h>
+
+enum {
+    CHILDREN = 4, /* a cache line's worth */
+    FIRST_ROOM = 64
+};
+
+bool rp_timers_reserve(struct timers *timers)
+{
+    if (timers->count < timers->room)
+        return true;
+    uint32_t room = MAX(timers->room * 2, FIRST_ROOM);
+    struct timer *heap = realloc(timers->heap, room * sizeof *heap);
+    if (heap)
+        timers->heap = heap;
+    void **owners = realloc(timers->owners, room * sizeof *owners);
+    if (owners)
+        timers->owners = owners;
+    uint32_t *positions = realloc(timers->positions, room * sizeof *positions);
+    if (positions)
+        timers->positions = positions;
+    if (!heap || !owners || !positions)
+        return false;
+    for (; timers->room < room; timers->room++)
+        heap[timers->room].handle = timers->room;
+    return true;
+}
+
+void rp_timers_destroy(struct timers *timers)
+{
+    free(timers->heap);
+    free(timers->owners);
+    free(timers->positions);
+}
 
 static bool is_earlier(const struct timer *a, const struct timer *b)
 {
-    return a->due != b->due ? a->due < b->due : a->order < b->order;
+    return unlikely(a->due == b->due) ? (int32_t)(a->order - b->order) < 0 : a->due < b->due;
 }
 
-/* Joins two trees. The links from a root to its siblings mean nothing. */
-static struct timer *meld(struct timer *a, struct timer *b)
+static void put(struct timers *timers, uint32_t position, struct timer timer)
 {
-    if (!a || !b)
-        return a ? a : b;
-    struct timer *parent = is_earlier(a, b) ? a : b;
-    struct timer *child = parent == a ? b : a;
-    child->previous = parent;
-    child->sibling = parent->child;
-    if (child->sibling)
-        child->sibling->previous = child;
-    parent->child = child;
-    return parent;
+    timers->heap[position] = timer;
+    timers->positions[timer.handle] = position;
 }
 
-/* Joins siblings in pairs from the left, then the pairs from the right. */
-static struct timer *meld_siblings(struct timer *next)
+/* Fills the hole with `timer`, first moving the hole up as far as it belongs. */
+static void sift_up(struct timers *timers, uint32_t hole, struct timer timer)
 {
-    struct timer *pairs = NULL;
-    while (next) {
-        struct timer *left = next, *right = next->sibling;
-        next = right ? right->sibling : NULL;
-        struct timer *pair = meld(left, right);
-        pair->sibling = pairs;
-        pairs = pair;
+    for (; hole > 0 && is_earlier(&timer, &timers->heap[(hole - 1) / CHILDREN]); hole = (hole - 1) / CHILDREN)
+        put(timers, hole, timers->heap[(hole - 1) / CHILDREN]);
+    put(timers, hole, timer);
+}
+
+uint32_t rp_timers_add(struct timers *timers, void *owner, int64_t due)
+{
+    uint32_t handle = timers->heap[timers->count].handle;
+    timers->owners[handle] = owner;
+    sift_up(timers, timers->count++, (struct timer){due, timers->added++, handle});
+    return handle;
+}
+
+void rp_timers_remove(struct timers *timers, uint32_t handle)
+{
+    struct timer *heap = timers->heap;
+    uint32_t count = --timers->count;
+    uint32_t hole = timers->positions[handle];
+    /* The hole sinks to a leaf, where the last timer nearly always belongs. */
+    for (uint32_t first; (first = hole * CHILDREN + 1) < count;) {
+        uint32_t earliest = first;
+        for (uint32_t child = first; child < MIN(first + CHILDREN, count); child++) {
+            __builtin_prefetch(&heap[MIN(child * CHILDREN + CHILDREN, count)]);
+            earliest = is_earlier(&heap[child], &heap[earliest]) ? child : earliest;
+        }
+        put(timers, hole, heap[earliest]);
+        hole = earliest;
     }
-    struct timer *root = NULL;
-    while (pairs) {
-        struct timer *pair = pairs;
-        pairs = pair->sibling;
-        root = meld(root, pair);
-    }
-    return root;
-}
-
-void rp_timers_add(struct timers *timers, struct timer *timer, int64_t due)
-{
-    *timer = (struct timer){.due = due, .order = timers->added++};
-    timers->first = meld(timers->first, timer);
-}
-
-void rp_timers_remove(struct timers *timers, struct timer *timer)
-{
-    if (timer == timers->first) {
-        timers->first = NULL;
-    } else {
-        *(timer->previous->child == timer ? &timer->previous->child : &timer->previous->sibling) =
-            timer->sibling;
-        if (timer->sibling)
-            timer->sibling->previous = timer->previous;
-    }
-    timers->first = meld(timers->first, meld_siblings(timer->child));
+    if (hole < count)
+        sift_up(timers, hole, heap[count]);
+    heap[count].handle = handle;
 }

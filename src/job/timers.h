@@ -1,22 +1,47 @@
-/* Timers in a pairing heap (Fredman, Sedgewick, Sleator and Tarjan), which never allocates. Not locked. */
+/*
+ * Timers in a 4-ary heap. Not locked.
+ *
+ * A timer's owner holds a handle, and positions are kept by handle in an array of their own. Sifting
+ * therefore touches only dense arrays, never the owners, which with a million timers would each be a cache
+ * miss.
+ */
 #ifndef RP_JOB_TIMERS_H
 #define RP_JOB_TIMERS_H
 
-#include <stdint.h>
+#include "sys/clock.h"
 
 struct timer {
     int64_t due;
-    uint64_t order; /* equal times fire in the order added */
-    struct timer *child, *sibling;
-    struct timer *previous; /* the sibling before it, or the parent of a first child */
+    uint32_t order; /* equal times fire in the order added; it wraps */
+    uint32_t handle;
 };
 
+/* Zero is empty. */
 struct timers {
-    struct timer *first; /* the earliest, or NULL */
-    uint64_t added;
+    struct timer *heap;  /* beyond `count`, the entries hold the unused handles */
+    void **owners;       /* by handle */
+    uint32_t *positions; /* by handle */
+    uint32_t count, room, added;
 };
 
-void rp_timers_add(struct timers *timers, struct timer *timer, int64_t due);
-void rp_timers_remove(struct timers *timers, struct timer *timer);
+/* Makes room for one more. Returns false if memory ran out. */
+bool rp_timers_reserve(struct timers *timers);
+
+/* Needs that room. Returns the handle. */
+uint32_t rp_timers_add(struct timers *timers, void *owner, int64_t due);
+
+void rp_timers_remove(struct timers *timers, uint32_t handle);
+void rp_timers_destroy(struct timers *timers);
+
+static inline int64_t timers_next_due(const struct timers *timers)
+{
+    return timers->count ? timers->heap[0].due : NEVER;
+}
+
+/* The earliest timer's owner, or NULL. */
+static inline void *timers_first(const struct timers *timers)
+{
+    return timers->count ? timers->owners[timers->heap[0].handle] : NULL;
+}
 
 #endif

@@ -30,6 +30,18 @@ int rp_push(rp_pool *pool, rp_job_fn fn, void *const *args, size_t count, size_t
     return RP_OK;
 }
 
+int rp_push_one(rp_pool *pool, struct guest *guest, rp_job_fn fn, void *arg)
+{
+    uint64_t ticket;
+    if (!guest->shared && ring_claim_quickly(&pool->ring, &guest->tail, &ticket) &&
+        ring_publish(&pool->ring, ticket, fn, arg)) {
+        idlers_notify(&pool->idlers);
+        return RP_OK;
+    }
+    size_t pushed = 0;
+    return rp_push(pool, fn, &arg, 1, &pushed);
+}
+
 struct applicant {
     rp_pool *pool;
     const struct record *record;

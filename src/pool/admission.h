@@ -4,15 +4,8 @@
 
 #include "pool/state.h"
 
-/* One job, if nothing at all is in the way. */
-ALWAYS_INLINE bool push_quickly(rp_pool *pool, rp_job_fn fn, void *arg)
-{
-    uint64_t ticket;
-    if (unlikely(!ring_claim_quickly(&pool->ring, &ticket) || !ring_publish(&pool->ring, ticket, fn, arg)))
-        return false;
-    idlers_notify(&pool->idlers); /* the claim was the read-modify-write */
-    return true;
-}
+/* As rp_push(), for one job. */
+int rp_push_one(rp_pool *pool, struct guest *guest, rp_job_fn fn, void *arg);
 
 /* Pushes args[*pushed] onwards, in order and without waiting. RP_OK for all, else RP_EFULL or RP_ECLOSED. */
 int rp_push(rp_pool *pool, rp_job_fn fn, void *const *args, size_t count, size_t *pushed);

@@ -1,15 +1,26 @@
 #include "pool/held.h"
 
 enum {
-    TIMERS_PER_LOCK = 256 /* so that a million due timers do not shut submitters out */
+    TIMERS_PER_LOCK = 64 /* so that a million due timers do not shut submitters out */
 };
 
 void rp_held_init(struct held *held)
 {
     list_init(&held->ready);
-    list_init(&held->parked);
+    list_init(&held->behind_keys);
     rp_keys_init(&held->keys);
     store_relaxed(&held->next_due, NEVER);
+}
+
+void rp_held_destroy(struct held *held)
+{
+    rp_keys_destroy(&held->keys);
+    rp_timers_destroy(&held->timers);
+}
+
+static bool is_empty(const struct held *held)
+{
+    return list_is_empty(&held->ready) && list_is_empty(&held->behind_keys) && held->timers.count == 0;
 }
 
 static struct record *first_of(struct link *list)
@@ -30,11 +41,11 @@ static void unlock(rp_pool *pool)
         clear_bits(&pool->flags, POOL_READY);
     held->flagged = front != NULL;
 
-    int64_t due = held->timers.first ? held->timers.first->due : NEVER;
+    int64_t due = timers_next_due(&held->timers);
     bool sooner = due < held_next_due(held);
     if (due != held_next_due(held))
         store_relaxed(&held->next_due, (uint64_t)due);
-    bool empty = !front && list_is_empty(&held->parked);
+    bool empty = is_empty(held);
     lock_release(&held->lock); /* P, for all of the above */
 
     if (sooner)
@@ -59,39 +70,29 @@ static void unlock_and_notify(rp_pool *pool)
     }
 }
 
-static void make_ready(rp_pool *pool, struct record *record)
+/* Places a job that has no time to wait for. */
+static void line_up(rp_pool *pool, struct record *record)
 {
-    record->place = PLACE_READY;
+    bool blocked = record->keyed && !record->key.is_first;
+    record->place = blocked ? PLACE_KEY : PLACE_READY;
     record->turn = load_relaxed(&pool->ring.tail);
-    list_insert_before(&pool->held.ready, &record->link);
+    list_insert_before(blocked ? &pool->held.behind_keys : &pool->held.ready, &record->link);
 }
 
-static bool is_blocked(const struct record *record)
+static void pull_out(struct held *held, struct record *record)
 {
-    return record->on_timer || (record->keyed && !record->key.is_first);
-}
-
-static void unpark_if_free(rp_pool *pool, struct record *record)
-{
-    if (record->place == PLACE_PARKED && !is_blocked(record)) {
+    if (record->place == PLACE_TIMER)
+        rp_timers_remove(&held->timers, record->timer);
+    else
         list_remove(&record->link);
-        make_ready(pool, record);
-    }
+    record->place = PLACE_ELSEWHERE;
 }
 
-static void stop_timer(struct held *held, struct record *record)
-{
-    if (record->on_timer)
-        rp_timers_remove(&held->timers, &record->timer);
-    record->on_timer = false;
-}
-
-/* Frees a parked job's room at once. Its callbacks must wait for a thread that may run them. */
+/* Frees the room of a job that is no longer wanted, at once. Its callbacks must wait for a thread that may
+ * run them. */
 static void doom(rp_pool *pool, struct record *record)
 {
     struct held *held = &pool->held;
-    stop_timer(held, record);
-    list_remove(&record->link);
     list_insert_before(held->ready.next, &record->link);
     record->place = PLACE_READY;
     record->turn = load_relaxed(&pool->ring.head);
@@ -105,8 +106,10 @@ static void on_cancel(void *arg)
     struct record *record = arg;
     rp_pool *pool = record->pool;
     lock_acquire(&pool->held.lock);
-    if (record->on_timer)
+    if (record->place == PLACE_TIMER) {
+        pull_out(&pool->held, record);
         doom(pool, record);
+    }
     unlock_and_notify(pool);
 }
 
@@ -117,20 +120,17 @@ void rp_held_watch(struct record *record)
     record->watching = true;
 }
 
+/* With a `start`, room for the timer must have been reserved. */
 static void hold(rp_pool *pool, struct record *record, int64_t start)
 {
-    record->on_timer = start != 0;
-    if (!is_blocked(record)) {
-        make_ready(pool, record);
-        return;
-    }
-    record->place = PLACE_PARKED;
-    list_insert_before(&pool->held.parked, &record->link);
-    if (!record->on_timer)
-        return;
-    rp_timers_add(&pool->held.timers, &record->timer, MIN(start, record_deadline(record)));
-    if (record_status(record) != RP_OK) /* its watch may have fired already */
+    if (!start) {
+        line_up(pool, record);
+    } else if (record_status(record) != RP_OK) { /* its watch may have fired already */
         doom(pool, record);
+    } else {
+        record->place = PLACE_TIMER;
+        record->timer = rp_timers_add(&pool->held.timers, record, MIN(start, record_deadline(record)));
+    }
 }
 
 /* Whether the line holds a job that will still run from its start. Newest first: that one nearly always is.
@@ -155,6 +155,8 @@ int rp_held_admit(rp_pool *pool, struct record *record, int64_t start, bool merg
     int result;
     if (merge && first && has_live_waiter(first))
         result = ring_is_closed(&pool->ring) ? RP_ECLOSED : RP_EALREADY;
+    else if (start && !rp_timers_reserve(&held->timers))
+        result = RP_ENOMEM;
     else
         result = rp_ring_admit(&pool->ring); /* under the lock, so a sweep after a close finds the job */
     if (result != RP_OK) {
@@ -168,11 +170,17 @@ int rp_held_admit(rp_pool *pool, struct record *record, int64_t start, bool merg
     return RP_OK;
 }
 
-void rp_held_back_off(rp_pool *pool, struct record *record, int64_t start)
+bool rp_held_back_off(rp_pool *pool, struct record *record, int64_t start)
 {
     lock_acquire(&pool->held.lock);
-    hold(pool, record, start);
+    bool has_timer = !start || rp_timers_reserve(&pool->held.timers);
+    if (has_timer) {
+        if (!pool->counts_running)
+            rp_ring_readmit(&pool->ring);
+        hold(pool, record, start);
+    }
     unlock_and_notify(pool);
+    return has_timer;
 }
 
 struct record *rp_held_take(rp_pool *pool, enum held_choice choice)
@@ -181,15 +189,18 @@ struct record *rp_held_take(rp_pool *pool, enum held_choice choice)
     lock_acquire(&held->lock);
     struct record *record = first_of(&held->ready);
     if (!record && choice == TAKE_ANY)
-        record = first_of(&held->parked);
+        record =
+            list_is_empty(&held->behind_keys) ? timers_first(&held->timers) : first_of(&held->behind_keys);
     if (!record || (choice == TAKE_DOOMED && !record->doomed)) {
         lock_release(&held->lock);
         return NULL;
     }
-    list_remove(&record->link);
-    stop_timer(held, record);
-    record->place = PLACE_ELSEWHERE;
+    pull_out(held, record);
     record->taken = true;
+    /* Two ahead: the link of the next one was asked for last time. */
+    struct link *later = held->ready.next->next;
+    if (later != &held->ready)
+        record_prefetch(container_of(later, struct record, link));
     if (record->doomed)
         counter_add(&held->doomed, (uint64_t)-1, false);
     unlock(pool);
@@ -201,32 +212,40 @@ struct record *rp_held_take(rp_pool *pool, enum held_choice choice)
 void rp_held_release_key(rp_pool *pool, struct record *record)
 {
     lock_acquire(&pool->held.lock);
-    struct key *next = rp_keys_leave(&pool->held.keys, &record->key);
-    if (!next) {
+    struct key *key = rp_keys_leave(&pool->held.keys, &record->key);
+    struct record *next = key ? container_of(key, struct record, key) : NULL;
+    if (!next || next->place != PLACE_KEY) {
         lock_release(&pool->held.lock);
         return;
     }
-    unpark_if_free(pool, container_of(next, struct record, key));
+    pull_out(&pool->held, next);
+    line_up(pool, next);
     unlock(pool);
+}
+
+/* Takes the timers off first and looks at their jobs afterwards, so that the cache misses overlap. */
+static void fire_some(rp_pool *pool, int64_t now)
+{
+    struct timers *timers = &pool->held.timers;
+    struct record *due[TIMERS_PER_LOCK];
+    size_t count = 0;
+    for (; count < TIMERS_PER_LOCK && timers_next_due(timers) <= now; count++) {
+        due[count] = timers_first(timers);
+        record_prefetch(due[count]);
+        rp_timers_remove(timers, timers->heap[0].handle);
+    }
+    for (size_t i = 0; i < count; i++)
+        (record_deadline(due[i]) <= now ? doom : line_up)(pool, due[i]);
 }
 
 void rp_held_tick(rp_pool *pool)
 {
-    struct held *held = &pool->held;
-    if (held_next_due(held) == NEVER)
+    if (held_next_due(&pool->held) == NEVER)
         return;
     int64_t now = rp_sys_now();
-    while (held_next_due(held) <= now) {
-        lock_acquire(&held->lock);
-        for (int i = 0; i < TIMERS_PER_LOCK && held->timers.first && held->timers.first->due <= now; i++) {
-            struct record *record = container_of(held->timers.first, struct record, timer);
-            if (record_deadline(record) <= now) {
-                doom(pool, record);
-            } else {
-                stop_timer(held, record);
-                unpark_if_free(pool, record);
-            }
-        }
+    while (held_next_due(&pool->held) <= now) {
+        lock_acquire(&pool->held.lock);
+        fire_some(pool, now);
         unlock_and_notify(pool);
     }
 }
@@ -234,7 +253,7 @@ void rp_held_tick(rp_pool *pool)
 bool rp_held_is_empty(rp_pool *pool)
 {
     lock_acquire(&pool->held.lock);
-    bool empty = list_is_empty(&pool->held.ready) && list_is_empty(&pool->held.parked);
+    bool empty = is_empty(&pool->held);
     lock_release(&pool->held.lock);
     return empty;
 }

@@ -10,15 +10,18 @@
 #include "pool/state.h"
 
 void rp_held_init(struct held *held);
+void rp_held_destroy(struct held *held);
 
 /* Lets a cancel reach the timed record while it is on its timer. Call it before admitting or readmitting. */
 void rp_held_watch(struct record *record);
 
-/* Admits a keyed or delayed record; `start` is 0 for no delay. RP_OK, RP_ECLOSED, RP_EALREADY or RP_EFULL. */
+/* Admits a keyed or delayed record; `start` is 0 for no delay. RP_OK, RP_ECLOSED, RP_EALREADY, RP_EFULL or
+ * RP_ENOMEM. */
 int rp_held_admit(rp_pool *pool, struct record *record, int64_t start, bool merge);
 
-/* Holds a record, still first on its key, until its next attempt. */
-void rp_held_back_off(rp_pool *pool, struct record *record, int64_t start);
+/* Holds a record, still first on its key, until its next attempt, admitting it again if it had given its room
+ * back. Returns false, with nothing done, if memory ran out. */
+bool rp_held_back_off(rp_pool *pool, struct record *record, int64_t start);
 
 enum held_choice {
     TAKE_DOOMED,

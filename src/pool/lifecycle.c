@@ -182,15 +182,14 @@ static bool back_off(rp_ctx *ctx, int result, char *message)
     record->last_result = result;
     record->last_message = message;
     record->waiting_since = now;
+    rp_held_watch(record);
+    if (!rp_held_back_off(pool, record, delay > 0 ? start : 0))
+        return false;
     ctx->record = &ctx->plain;
     ctx_count(ctx, &ctx->counters->active, (uint64_t)-1);
-    if (!pool->counts_running) {
-        /* The new admission comes first, so that the pool never looks idle in between. */
-        rp_ring_readmit(&pool->ring);
+    /* Only after the new admission, so that the pool never looks idle in between. */
+    if (!pool->counts_running)
         ctx_note_over(ctx);
-    }
-    rp_held_watch(record);
-    rp_held_back_off(pool, record, delay > 0 ? start : 0);
     return true;
 }
 

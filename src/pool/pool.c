@@ -85,7 +85,7 @@ static void demolish(rp_pool *pool)
     rp_crew_destroy(&pool->crew);
     rp_idlers_destroy(&pool->idlers);
     rp_registry_destroy(&pool->registry);
-    rp_keys_destroy(&pool->held.keys);
+    rp_held_destroy(&pool->held);
     rp_depot_destroy(&pool->depot);
     rp_ring_destroy(&pool->ring);
     rp_token_release(pool->token);

@@ -7,6 +7,7 @@
 #include "core/ring.h"
 #include "core/room.h"
 #include "job/depot.h"
+#include "job/timers.h"
 #include "pool/counters.h"
 
 #include <ringpool/pool.h>
@@ -25,10 +26,10 @@ enum {
 /* Jobs that wait outside the ring; see pool/held.h. */
 struct held {
     alignas(CACHE_PAIR) struct lock lock;
-    struct link ready;  /* doomed jobs, then runnable ones oldest first */
-    struct link parked; /* oldest first */
-    word front_turn;    /* a copy of the first ready job's turn, as a hint */
-    bool flagged;       /* POOL_READY is set */
+    struct link ready;       /* doomed jobs, then runnable ones oldest first */
+    struct link behind_keys; /* jobs that wait only for their key, oldest first */
+    word front_turn;         /* a copy of the first ready job's turn, as a hint */
+    bool flagged;            /* POOL_READY is set */
     struct keys keys;
     struct timers timers;
     word next_due; /* a copy of the earliest timer's time, or NEVER */

@@ -48,7 +48,7 @@ static int fill(rp_pool *pool, struct record *record, const rp_job *job, struct 
         record->timeout_ns = job->timeout_ns;
     if (record->keyed || record->timed) {
         record->place = PLACE_ELSEWHERE;
-        record->on_timer = record->taken = record->doomed = false;
+        record->taken = record->doomed = false;
     }
     if (record->timed) {
         record->pool = pool;
@@ -64,7 +64,7 @@ static int fill(rp_pool *pool, struct record *record, const rp_job *job, struct 
 }
 
 /* After RP_OK the record belongs to the pool, and may already have ended. */
-static int try_admit(rp_pool *pool, struct record *record, int64_t start, bool merge)
+static int try_admit(rp_pool *pool, struct guest *guest, struct record *record, int64_t start, bool merge)
 {
     int result = record_status(record);
     if (record->entry && entry_is_retired(record->entry))
@@ -77,12 +77,10 @@ static int try_admit(rp_pool *pool, struct record *record, int64_t start, bool m
     rp_group *group = record->group;
     if (group)
         rp_group_join(group);
-    if (record->keyed || start) {
+    if (record->keyed || start)
         result = rp_held_admit(pool, record, start, merge);
-    } else if (!push_quickly(pool, NULL, record)) {
-        size_t pushed = 0;
-        result = rp_push(pool, NULL, (void *[]){record}, 1, &pushed);
-    }
+    else
+        result = rp_push_one(pool, guest, NULL, record);
     if (result != RP_OK && group)
         rp_group_leave(group);
     return result;
@@ -101,10 +99,12 @@ static int submit_as_guest(rp_pool *pool, struct guest *guest, struct record **c
         chain_push(chain, record);
         return RP_ENOENT;
     }
+    if (*chain && (job->key || job->key_bytes))
+        record_prefetch(*chain);
     int64_t start = job->not_before.ns && !has_passed(job->not_before.ns) ? job->not_before.ns : 0;
     int result = fill(pool, record, job, entry, start);
     while (result == RP_OK) {
-        result = try_admit(pool, record, start, job->key_mode == RP_KEY_MERGE);
+        result = try_admit(pool, guest, record, start, job->key_mode == RP_KEY_MERGE);
         if (result != RP_EFULL)
             break;
         result = rp_await_room(pool, guest, deadline, record);

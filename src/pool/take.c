@@ -7,7 +7,7 @@ struct record *rp_take(rp_ctx *ctx)
     struct ring_item item;
     if ((pool_flags(pool) & POOL_READY) && held_goes_first(pool))
         record = rp_held_take(pool, TAKE_READY);
-    if (!record && take_from_ring(pool, &item))
+    if (!record && take_from_ring(pool, &(struct hunch){0}, false, &item))
         record = record_of(ctx, &item);
     if (record)
         ctx_pass_wake_on(ctx);
@@ -62,7 +62,11 @@ static int64_t timer_duty(const rp_pool *pool)
 static bool glimpse(void *arg)
 {
     const rp_pool *pool = ((const struct vigil *)arg)->ctx->pool;
-    return ring_glimpse(&pool->ring) || (pool_flags(pool) & (POOL_READY | POOL_DRAINED));
+    bool found = ring_glimpse(&pool->ring) || (pool_flags(pool) & (POOL_READY | POOL_DRAINED));
+    /* Passing the wake on will need the tail. Asking now overlaps that miss with ending the search. */
+    if (found && parking_is_occupied(&pool->idlers.parking))
+        __builtin_prefetch(&pool->ring.tail);
+    return found;
 }
 
 static bool should_wake(void *arg)
@@ -87,5 +91,5 @@ void rp_await_work(rp_ctx *ctx, condition_fn done, int64_t deadline)
     if (!obstructed && rp_idlers_search(&pool->idlers, pool->ring.pace, &ctx->habit, &errand))
         return;
     if (!rp_unblock_ring(pool))
-        rp_idlers_sleep(&pool->idlers, &ctx->habit, &errand, MIN(deadline, vigil.timer_duty));
+        idlers_sleep(&pool->idlers, &ctx->habit, &errand, MIN(deadline, vigil.timer_duty));
 }

@@ -5,11 +5,12 @@
 #include "pool/held.h"
 #include "pool/lifecycle.h"
 
-ALWAYS_INLINE bool take_from_ring(rp_pool *pool, struct ring_item *item)
+/* For `bare`, see ring_take(). */
+ALWAYS_INLINE bool take_from_ring(rp_pool *pool, struct hunch *head, bool bare, struct ring_item *item)
 {
-    if (!ring_take(&pool->ring, item))
+    if (!ring_take(&pool->ring, head, bare, item))
         return false;
-    if (likely(!pool->counts_running))
+    if (bare || !pool->counts_running)
         room_note_freed(&pool->room, item->position);
     return true;
 }

@@ -26,14 +26,15 @@ ALWAYS_INLINE void run_plain(rp_ctx *ctx, struct counters *counters, const struc
 }
 
 /* Runs the ring's jobs until there is none, or something else needs attention. */
-ALWAYS_INLINE void run_ring(rp_ctx *ctx, bool shortcut)
+ALWAYS_INLINE void run_ring(rp_ctx *ctx, bool bare)
 {
     rp_pool *pool = ctx->pool;
     struct counters *counters = ctx->counters;
+    struct hunch head = {0};
     struct ring_item item;
-    while (!(pool_flags(pool) & POOL_ATTENTION) && take_from_ring(pool, &item)) {
+    while (likely(!(pool_flags(pool) & POOL_ATTENTION)) && take_from_ring(pool, &head, bare, &item)) {
         ctx_pass_wake_on(ctx);
-        if (likely(shortcut && item.fn)) {
+        if (bare && likely(item.fn)) {
             ctx->plain.arg = item.arg;
             run_plain(ctx, counters, &item);
         } else {
@@ -46,9 +47,12 @@ ALWAYS_INLINE void run_ring(rp_ctx *ctx, bool shortcut)
 static NEVER_INLINE void serve(rp_ctx *ctx)
 {
     rp_pool *pool = ctx->pool;
-    bool shortcut = !pool->counts_running && !pool->keeps_time && !tsan_needs_hints();
+    bool bare = !pool->counts_running && !pool->keeps_time && !tsan_needs_hints();
     for (;;) {
-        run_ring(ctx, shortcut);
+        if (bare)
+            run_ring(ctx, true);
+        else
+            run_ring(ctx, false);
         if (should_leave(ctx))
             return;
         uint64_t flags = pool_flags(pool);

@@ -93,7 +93,7 @@ int rp_cells_write(struct cells *cells, const void *item)
         if (is_full(cells, tail))
             return RP_EFULL;
         if (compare_swap(&cells->tail, tail, tail + 1)) { /* P */
-            prefetch_for_write(cell_of(cells, tail + PREFETCH_CELLS));
+            prefetch_for_write((uintptr_t)cell_of(cells, tail + PREFETCH_CELLS));
             uint64_t turn = writers_turn(cells, tail);
             struct cell *cell = take_turn(cells, tail, turn);
             memcpy(cell->item, item, cells->item_size);

@@ -106,7 +106,7 @@ static NEVER_INLINE int await_and_read(rp_queue *queue, struct guest *guest, voi
     room_note_empty(&queue->room);
     for (; result == RP_ETIMEDOUT && !has_passed(deadline); errand.burst = 0) {
         if (!rp_idlers_search(&queue->readers, cells->pace, habit, &errand))
-            rp_idlers_sleep(&queue->readers, habit, &errand, deadline);
+            idlers_sleep(&queue->readers, habit, &errand, deadline);
         result = rp_cells_read(cells, item, position);
     }
     if (parking_is_occupied(&queue->readers.parking) &&

@@ -4,6 +4,8 @@
 
 #include "sys/compiler.h"
 
+#include <stdint.h>
+
 /* Zeroed and aligned to CACHE_PAIR, or NULL. Give it back with free(). */
 void *rp_sys_alloc_aligned(size_t size);
 
@@ -12,13 +14,13 @@ void *rp_sys_map(size_t size);
 void rp_sys_unmap(void *pages, size_t size);
 
 /* Asks for a line that this thread will soon write. */
-ALWAYS_INLINE void prefetch_for_write(const void *address)
+ALWAYS_INLINE void prefetch_for_write(uintptr_t address)
 {
 #ifdef __x86_64__
     /* The builtin asks only for a shared copy unless the whole build targets newer processors. */
-    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)address));
+    __asm__ volatile("prefetchw (%0)" : : "r"(address));
 #else
-    __builtin_prefetch(address, 1);
+    __builtin_prefetch((const void *)address, 1);
 #endif
 }
 
