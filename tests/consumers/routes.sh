@@ -29,7 +29,8 @@ expect_shared_liburcu() {
 
 expect_nothing_imposed() {
     expect_equal "flags of the user's file" "-I$1/include" \
-        "$(sed -n 's/.*"command": "[^ ]* *\(.*[^ ]\) *-o .*main\.c\.o.*/\1/p' build/compile_commands.json)"
+        "$(sed -n 's/.*"command": "[^ ]* *\(.*[^ ]\) *-o .*main\.c\.o.*/\1/p' build/compile_commands.json |
+            tr -d '\\"')"
     expect_equal "build type" "CMAKE_BUILD_TYPE:STRING=" "$(grep ^CMAKE_BUILD_TYPE: build/CMakeCache.txt)"
     expect_equal "targets" "app.dir ringpool.dir" \
         "$(find build -name '*.dir' -not -path '*-subbuild/*' -printf '%f\n' | sort | xargs)"
