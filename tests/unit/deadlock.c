@@ -201,8 +201,8 @@ static int wait_in_init(void *user, unsigned index, void **local)
 {
     (void)user, (void)local;
     if (index > 0) {
-        expect_pool_waits_refused();
         EXPECT_EQ(rp_pool_resize(pool, 1), RP_EDEADLK);
+        expect_pool_waits_refused();
     }
     return 0;
 }
