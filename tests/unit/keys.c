@@ -99,15 +99,23 @@ Test(keys, a_job_in_backoff_has_started_and_still_holds_its_key)
     EXPECT_SUCCEEDED(1);
 }
 
+/* The slot frees at ever later stages of their wait, and no second one does. */
 Test(keys, merges_that_wait_for_room_become_one_job)
 {
     rp_job job = {.fn = count_job, MERGE("k")};
-    OPEN_POOL(.caller_driven = true, .capacity = 1);
-    EXPECT_OK(submit_plain(NULL));
-    struct call *first = call_start_blocked(submit_job, &job);
-    struct call *second = call_start_blocked(submit_job, &job);
-    EXPECT_EQ(rp_pool_run(pool, 1, RP_NO_WAIT), 1);
-    EXPECT_EQ(call_join(first) + call_join(second), RP_OK + RP_EALREADY);
+    for (int64_t stage_ns = 10000; stage_ns < 4 * NS_PER_MS; stage_ns *= 2) {
+        struct call *merges[3];
+        int results = 0;
+        OPEN_POOL(.caller_driven = true, .capacity = 1);
+        EXPECT_OK(submit_plain(NULL));
+        for (size_t i = 0; i < COUNT_OF(merges); i++)
+            merges[i] = call_start(submit_job, &job);
+        sleep_until_ns(now_ns() + stage_ns);
+        EXPECT_EQ(rp_pool_run(pool, 1, RP_NO_WAIT), 1);
+        for (size_t i = 0; i < COUNT_OF(merges); i++)
+            results += call_join(merges[i]);
+        EXPECT_EQ(results, RP_OK + 2 * RP_EALREADY);
+    }
 }
 
 static atomic_uint requested;
