@@ -1,0 +1,162 @@
+/* The explorer's command line, and its reports. */
+#include "explorer/machine.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char usage[] =
+    "Usage: ringpool-model [OPTION...]\n"
+    "Runs the library's sources under many schedules, and stops at the first that fails.\n"
+    "\n"
+    "  --scenario PREFIX   only scenarios whose names begin so\n"
+    "  --machine NAME      only one-cpu, spinning, buffered, fenced or sandboxed\n"
+    "  --preemptions N     every schedule with up to N, or fewer in larger scenarios (default 1)\n"
+    "  --random N          random schedules for each scenario on each machine (default 1000)\n"
+    "  --seed N            the first of their seeds (default 1)\n"
+    "  --replay SCHEDULE   run one schedule, as a failure prints it, and show its steps\n";
+
+static const char *const machine_names[] = {"one-cpu", "spinning", "buffered", "fenced", "sandboxed"};
+
+static struct options {
+    const char *scenario, *machine, *replay;
+    uint64_t preemptions, random, seed;
+} options = {.scenario = "", .preemptions = 1, .random = 1000, .seed = 1};
+
+static struct scenario *scenarios, **last_scenario = &scenarios;
+static uint64_t total_systematic, total_random;
+
+void scenario_register(struct scenario *scenario)
+{
+    *last_scenario = scenario;
+    last_scenario = &scenario->next;
+}
+
+void fail(const char *format, ...)
+{
+    char reason[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    fflush(stdout);
+    fprintf(stderr, "FAILED %s: %s\nReplay: %s --scenario %s --machine %s --replay ", run.scenario->name,
+            reason, program_invocation_name, run.scenario->name, machine_names[LOWEST(run.machine)]);
+    run.strategy->print_schedule(stderr);
+    fputc('\n', stderr);
+    _exit(EXIT_FAILURE);
+}
+
+/* The signal comes from the library's own code, so stdio is not in use. */
+static void on_fault(int signal, siginfo_t *info, void *context)
+{
+    (void)context;
+    fail("thread %u got signal %d at address %p", run.thread, signal, info->si_addr);
+}
+
+static _Noreturn void refuse(const char *what, const char *text)
+{
+    fprintf(stderr, "ringpool-model: %s: '%s'\n", what, text);
+    exit(2);
+}
+
+static uint64_t number(const char *text, uint64_t most)
+{
+    char *end;
+    uint64_t value = strtoull(text, &end, 10);
+    if (*text < '0' || *text > '9' || *end || value > most)
+        refuse("not a number, or too large", text);
+    return value;
+}
+
+static void parse(int argc, char **argv)
+{
+    static const struct option known[] = {{"scenario", required_argument, NULL, 's'},
+                                          {"machine", required_argument, NULL, 'm'},
+                                          {"preemptions", required_argument, NULL, 'p'},
+                                          {"random", required_argument, NULL, 'n'},
+                                          {"seed", required_argument, NULL, 'e'},
+                                          {"replay", required_argument, NULL, 'r'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
+        if (option == 's') {
+            options.scenario = optarg;
+        } else if (option == 'm') {
+            options.machine = optarg;
+        } else if (option == 'r') {
+            options.replay = optarg;
+        } else if (option == 'p') {
+            options.preemptions = number(optarg, INT8_MAX);
+        } else if (option == 'n') {
+            options.random = number(optarg, INT64_MAX);
+        } else if (option == 'e') {
+            options.seed = number(optarg, INT64_MAX);
+        } else {
+            fputs(usage, option == 'h' ? stdout : stderr);
+            exit(option == 'h' ? 0 : 2);
+        }
+    }
+    if (optind < argc)
+        refuse("unexpected argument", argv[optind]);
+}
+
+static _Noreturn void replay(void)
+{
+    run.tracing = true;
+    if (!search_replay(options.replay))
+        search_randomly(number(options.replay, UINT64_MAX), 1);
+    puts("This schedule passed.");
+    exit(0);
+}
+
+static void explore(void)
+{
+    static const int fewer[] = {[SMALL] = 0, [MEDIUM] = 1, [LONG] = 1, [VAST] = 2};
+    enum size size = run.scenario->size;
+    heap_forget_contention();
+    uint64_t random = search_randomly(options.seed, options.random), systematic = 0;
+    int bound = 0;
+    if (size != RANDOM_ONLY) {
+        bound = MAX((int)options.preemptions - fewer[size], 0);
+        heap_forget_contention();
+        systematic = search_all(bound);
+    }
+    printf("%-60s %-9s %8" PRIu64 " random %9" PRIu64 " systematic", run.scenario->name,
+           machine_names[LOWEST(run.machine)], random, systematic);
+    printf(systematic ? " (preemptions: %d)\n" : "\n", bound);
+    fflush(stdout);
+    total_random += random;
+    total_systematic += systematic;
+}
+
+int main(int argc, char **argv)
+{
+    parse(argc, argv);
+    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO};
+    sigaction(SIGSEGV, &action, NULL);
+    sigaction(SIGBUS, &action, NULL);
+
+    for (run.scenario = scenarios; run.scenario; run.scenario = run.scenario->next) {
+        if (strncmp(run.scenario->name, options.scenario, strlen(options.scenario)) != 0)
+            continue;
+        for (uint32_t left = run.scenario->machines; left; left &= left - 1) {
+            run.machine = (enum machine)BIT(LOWEST(left));
+            if (options.machine && strcmp(options.machine, machine_names[LOWEST(left)]) != 0)
+                continue;
+            if (options.replay)
+                replay();
+            explore();
+        }
+    }
+    if (total_systematic + total_random == 0)
+        refuse("nothing to run with these options; the scenario was", options.scenario);
+    printf("%" PRIu64 " schedules passed: %" PRIu64 " systematic and %" PRIu64 " random\n",
+           total_systematic + total_random, total_systematic, total_random);
+    return 0;
+}

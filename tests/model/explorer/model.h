@@ -1,0 +1,94 @@
+/*
+ * What a scenario sees of the explorer. A scenario is a function that runs, many times over, as thread 0 of a
+ * simulated machine. Threads change places only at steps: atomic operations, system calls and the calls here.
+ * Plain variables are therefore safe to share, but must be reset by each run.
+ *
+ * A run fails if a CHECK does, if no thread can go on, if it never ends, if freed memory or a closed
+ * descriptor is used, or if memory, a descriptor or a thread is left over.
+ */
+#ifndef MODEL_MODEL_H
+#define MODEL_MODEL_H
+
+#include "sys/atomic.h"
+#include "sys/clock.h"
+
+enum {
+    MOST_THREADS = 8
+};
+
+enum machine {
+    ONE_CPU = 1,    /* stores are seen at once, and the library does not spin */
+    SPINNING = 2,   /* it spins */
+    BUFFERED = 4,   /* stores wait in a buffer per thread, as on x86; membarrier works */
+    FENCED = 8,     /* buffered, and membarrier is refused from the start */
+    SANDBOXED = 16, /* buffered, and membarrier is refused once the pool has been made */
+    ANY_MACHINE = 31
+};
+
+/* How far the systematic search goes. Every scenario also gets random schedules. */
+enum size {
+    SMALL,  /* every schedule, up to the preemptions asked for */
+    MEDIUM, /* the same with one preemption fewer */
+    LONG,   /* as MEDIUM, but an unusual choice of whom to run or wake also counts as a preemption */
+    VAST,   /* as LONG, with one fewer again */
+    RANDOM_ONLY
+};
+
+struct scenario {
+    const char *name;
+    void (*run)(void);
+    enum size size;
+    unsigned machines;
+    struct scenario *next;
+};
+
+void scenario_register(struct scenario *scenario);
+
+#define SCENARIO(family, name, size, machines)                                             \
+    static void name(void);                                                                \
+    __attribute__((constructor)) static void register_##name(void)                         \
+    {                                                                                      \
+        static struct scenario scenario = {#family "." #name, name, size, machines, NULL}; \
+        scenario_register(&scenario);                                                      \
+    }                                                                                      \
+    static void name(void)
+
+/* Prints the reason and the command that replays this schedule, and exits. */
+_Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#define CHECK(condition) ((condition) ? (void)0 : fail("%s:%d: %s", __func__, __LINE__, #condition))
+
+/* A number below `count`, at most 32. The systematic search tries them all. */
+unsigned pick(unsigned count);
+
+/* The same, but always 0 in the systematic search. */
+unsigned vary(unsigned count);
+
+/* The systematic search preempts only while this is on, which spares it set-up and clean-up. */
+void set_racing(bool on);
+
+unsigned spawn(void (*main)(void));
+void join(unsigned thread);
+unsigned this_thread(void);
+
+/* A count that threads can wait on. It never wakes a waiter early. */
+struct tally {
+    unsigned count;
+};
+
+void tally_add(struct tally *tally);
+void tally_await(struct tally *tally, unsigned count);
+
+/* Returns once every other thread has ended, is frozen or sleeps with no deadline. Only for thread 0. */
+void await_rest(void);
+
+/* Sleeps until the library's descriptor is readable. */
+void await_readable(int fd);
+
+/* The same as spawn(), but the thread may be frozen at any one step; the systematic search tries them all. */
+unsigned spawn_freezable(void (*main)(void));
+
+/* Lets it go on, if it is frozen, and never freezes it afterwards. */
+void thaw(unsigned thread);
+
+#endif

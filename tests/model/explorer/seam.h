@@ -1,0 +1,45 @@
+/* What src/sys/atomic.h includes in this build: each operation is a step of the simulated machine. */
+#ifndef MODEL_SEAM_H
+#define MODEL_SEAM_H
+
+enum change {
+    CHANGE_SET,
+    CHANGE_ADD,
+    CHANGE_OR,
+    CHANGE_AND
+};
+
+/* For traces: the function, and its own name for the word. */
+struct site {
+    const char *function, *word;
+};
+#define SITE(word) ((struct site){__func__, #word})
+
+uint64_t model_load(const word *from, struct site site);
+void model_store(word *to, uint64_t value, struct site site);
+bool model_compare_swap(word *target, uint64_t expected, uint64_t desired, struct site site);
+uint64_t model_change(word *target, enum change change, uint64_t operand, struct site site);
+void cpu_pause(void);
+
+#define load_relaxed(from) model_load(from, SITE(from))
+#define load_acquire(from) model_load(from, SITE(from))
+#define store_relaxed(to, value) model_store(to, value, SITE(to))
+#define store_release(to, value) model_store(to, value, SITE(to))
+#define compare_swap(target, expected, desired) model_compare_swap(target, expected, desired, SITE(target))
+#define exchange(target, value) model_change(target, CHANGE_SET, value, SITE(target))
+#define fetch_add(target, value) model_change(target, CHANGE_ADD, value, SITE(target))
+#define set_bits(target, bits) model_change(target, CHANGE_OR, bits, SITE(target))
+#define clear_bits(target, bits) model_change(target, CHANGE_AND, ~(uint64_t)(bits), SITE(target))
+#define compiler_barrier() ((void)0)
+
+/* The ring's build knobs, as variables that each schedule sets. */
+extern struct ring_knobs {
+    uint64_t spare_slots, first_ticket, first_count;
+} ring_knobs;
+
+#define RP_RING_SPARE_SLOTS ring_knobs.spare_slots
+#define RP_RING_FIRST_TICKET(slots) MAX(ring_knobs.first_ticket, slots)
+#define RP_RING_FIRST_COUNT ring_knobs.first_count
+#define RP_LOCK_LOOKS 1
+
+#endif

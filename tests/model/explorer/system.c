@@ -1,0 +1,208 @@
+/* What src/sys would ask of the kernel. */
+#include "explorer/machine.h"
+#include "sys/cpus.h"
+#include "sys/futex.h"
+#include "sys/pollfd.h"
+#include "sys/rcu.h"
+#include "sys/seed.h"
+#include "sys/thread.h"
+
+#include <ringpool/result.h>
+
+enum {
+    CLOCK_READ_NS = 20,
+    MOST_DESCRIPTORS = 16
+};
+
+int64_t rp_sys_now(void)
+{
+    return run.now += CLOCK_READ_NS;
+}
+
+/* The slowest pause that the library can be told of, which makes its spins a few looks long. */
+unsigned rp_sys_pauses_per_us(void)
+{
+    return 1;
+}
+
+void cpu_pause(void)
+{
+    run.now += NS_PER_US;
+}
+
+unsigned rp_sys_cpus_allowed(void)
+{
+    return run.machine == SPINNING ? MOST_THREADS : 1 + (run.machine != ONE_CPU && vary(2));
+}
+
+unsigned rp_sys_cpus_present(void)
+{
+    return MOST_THREADS;
+}
+
+unsigned rp_sys_cpu_quota(const char *root)
+{
+    (void)root;
+    return 0;
+}
+
+struct seed rp_sys_random_seed(void)
+{
+    return (struct seed){{vary(32), 1}};
+}
+
+bool rp_sys_futex_wait(word *futex, uint64_t seen, int64_t deadline)
+{
+    system_call("futex wait");
+    heap_require_live(futex, SITE(futex));
+    return (uint32_t)futex->bits != (uint32_t)seen || sleep_on(futex, deadline, true, "futex");
+}
+
+void rp_sys_futex_wake(word *futex, int count)
+{
+    system_call("futex wake");
+    wake(futex, count);
+}
+
+bool rp_sys_membarrier_enable(void)
+{
+    return run.machine != FENCED;
+}
+
+bool rp_sys_membarrier(void)
+{
+    system_call("membarrier");
+    if (run.machine & (FENCED | SANDBOXED))
+        return false;
+    for (unsigned thread = 0; thread < MOST_THREADS; thread++)
+        stores_drain(thread);
+    return true;
+}
+
+int rp_sys_thread_start(pthread_t *thread, void *(*main)(void *), void *arg, size_t stack_size, int cpu)
+{
+    (void)stack_size;
+    (void)cpu;
+    *thread = (pthread_t)thread_start(main, arg);
+    step(true);
+    return RP_OK;
+}
+
+void rp_sys_thread_join(pthread_t thread)
+{
+    join((unsigned)thread);
+}
+
+void rp_sys_thread_name(const char *name, const char *role)
+{
+    TRACE("is %s-%s", name, role);
+}
+
+void **rp_sys_thread_local(void)
+{
+    return thread_pointer();
+}
+
+uint64_t thread_identity(void)
+{
+    return run.thread + 1;
+}
+
+/* It promises nothing, so it is only one more place to be preempted. */
+void rp_sys_yield(void)
+{
+    system_call("yield");
+}
+
+void rp_sys_nap(int64_t ns)
+{
+    system_call("nap");
+    sleep_on(NULL, run.now + ns, false, "nap");
+}
+
+static unsigned rcu_readers;
+
+bool rp_sys_rcu_prepare(void)
+{
+    return true;
+}
+
+void rp_sys_rcu_enter(void)
+{
+    rcu_readers++;
+}
+
+void rp_sys_rcu_leave(void *domain)
+{
+    if (--rcu_readers == 0)
+        wake(domain, WAKE_ALL);
+}
+
+void rp_sys_rcu_synchronize(void *domain)
+{
+    system_call("grace period");
+    if (rcu_readers > 0)
+        sleep_on(domain, NEVER, false, "grace period");
+}
+
+static struct descriptor {
+    bool open;
+    int64_t readable_from;
+} descriptors[MOST_DESCRIPTORS];
+static int descriptor_count;
+
+static struct descriptor *use_descriptor(int fd, const char *call)
+{
+    system_call(call);
+    if (fd < 0 || fd >= descriptor_count || !descriptors[fd].open)
+        fail("%s of descriptor %d, which is not open", call, fd);
+    return &descriptors[fd];
+}
+
+int rp_sys_alarm_open(void)
+{
+    CHECK(descriptor_count < MOST_DESCRIPTORS);
+    descriptors[descriptor_count] = (struct descriptor){true, NEVER};
+    return descriptor_count++;
+}
+
+void rp_sys_alarm_set(int fd, int64_t time)
+{
+    struct descriptor *descriptor = use_descriptor(fd, time == NEVER ? "lowering" : "raising");
+    descriptor->readable_from = time;
+    wake(descriptor, WAKE_ALL);
+}
+
+int rp_sys_flag_open(void)
+{
+    return rp_sys_alarm_open();
+}
+
+void rp_sys_flag_raise(int fd)
+{
+    rp_sys_alarm_set(fd, 0);
+}
+
+void rp_sys_flag_lower(int fd)
+{
+    rp_sys_alarm_set(fd, NEVER);
+}
+
+void rp_sys_close(int fd)
+{
+    use_descriptor(fd, "closing")->open = false;
+}
+
+void await_readable(int fd)
+{
+    const struct descriptor *descriptor = use_descriptor(fd, "polling");
+    while (descriptor->readable_from > run.now)
+        sleep_on(descriptor, descriptor->readable_from, false, "poll");
+}
+
+void system_end_run(void)
+{
+    for (; descriptor_count > 0; descriptor_count--)
+        if (descriptors[descriptor_count - 1].open)
+            fail("a descriptor leaked");
+}

@@ -1,0 +1,122 @@
+/* Pools with no workers, whose callers sleep in rp_pool_run or poll the descriptor. */
+#include "scenarios/ledger.h"
+
+static void open_callers_pool(unsigned capacity, unsigned callers)
+{
+    open_pool((rp_config){.caller_driven = true, .capacity = capacity});
+    ledger.takers = callers;
+}
+
+static void run_until_closed(void)
+{
+    int result;
+    while ((result = rp_pool_run(ledger.pool, 1 + (int)vary(2), RP_FOREVER)) != RP_ECLOSED)
+        CHECK(result >= 0);
+}
+
+static void poll_until_closed(void)
+{
+    int fd = rp_pool_fd(ledger.pool), result;
+    do {
+        await_readable(fd);
+        result = rp_pool_run(ledger.pool, 1 + (int)vary(2), RP_NO_WAIT);
+        CHECK(result >= 0 || result == RP_ETIMEDOUT || result == RP_ECLOSED);
+    } while (result != RP_ECLOSED);
+}
+
+/* A descriptor that stays readable with nothing to run never lets things rest. */
+static void rest_and_close(void)
+{
+    await_rest();
+    check_all_ended();
+    rp_pool_close(ledger.pool);
+}
+
+SCENARIO(caller, sleeping_caller_misses_no_job, SMALL, ONE_CPU | SPINNING | BUFFERED)
+{
+    open_callers_pool(1, 1);
+    unsigned caller = spawn(run_until_closed);
+    submit_one();
+    rp_pool_close(ledger.pool);
+    join(caller);
+    finish();
+}
+
+SCENARIO(caller, descriptor_is_readable_while_a_job_waits, SMALL, ONE_CPU | BUFFERED)
+{
+    open_callers_pool(2, 1);
+    unsigned caller = spawn(poll_until_closed);
+    submit_two();
+    rest_and_close();
+    join(caller);
+    finish();
+}
+
+static void run_one(void)
+{
+    CHECK(rp_pool_run(ledger.pool, 1, RP_FOREVER) == 1);
+}
+
+SCENARIO(caller, caller_that_leaves_passes_its_wake_on, MEDIUM, ONE_CPU | SPINNING | BUFFERED)
+{
+    open_callers_pool(2, 2);
+    unsigned first = spawn(run_one), second = spawn(run_one);
+    submit_two();
+    join(first);
+    join(second);
+    finish();
+}
+
+SCENARIO(caller, descriptor_shows_a_job_that_comes_due, MEDIUM, ONE_CPU | BUFFERED)
+{
+    open_callers_pool(2, 1);
+    unsigned caller = spawn(poll_until_closed);
+    CHECK(submit_job((rp_job){.not_before = rp_in_ms(1)}, RP_FOREVER) == RP_OK);
+    if (pick(2))
+        rp_pool_close(ledger.pool);
+    else
+        rest_and_close();
+    join(caller);
+    finish();
+}
+
+SCENARIO(caller, shutdown_runs_a_racing_submit, SMALL, ANY_MACHINE)
+{
+    open_callers_pool(1, 1);
+    unsigned submitter = spawn(submit_unless_closed);
+    CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
+    unsigned ended = ledger.ended.count;
+    join(submitter);
+    CHECK(ledger.accepted == ended && ledger.discarded == 0);
+    finish();
+}
+
+static void submit_a_few(void)
+{
+    for (int i = 0; i < 3; i++) {
+        if (vary(2))
+            submit_unless_closed();
+        else
+            submit_job((rp_job){.key = "key", .not_before = vary(2) ? rp_in_ms(1) : RP_FOREVER}, RP_FOREVER);
+    }
+}
+
+SCENARIO(caller, pollers_and_sleepers_share_the_jobs, RANDOM_ONLY, ANY_MACHINE)
+{
+    open_callers_pool(1 + vary(3), 3);
+    unsigned poller = spawn(poll_until_closed);
+    unsigned other = spawn(vary(2) ? poll_until_closed : run_until_closed);
+    unsigned submitter = spawn(submit_a_few);
+    submit_a_few();
+    unsigned how = vary(4);
+    if (how == 0)
+        rest_and_close();
+    else if (how == 1)
+        rp_pool_close(ledger.pool);
+    else
+        CHECK((how == 2 ? rp_pool_shutdown : rp_pool_stop)(ledger.pool, RP_FOREVER) == RP_OK);
+    join(poller);
+    join(other);
+    join(submitter);
+    finish();
+}

@@ -1,0 +1,125 @@
+/* A submitter frozen at any step stalls nobody else, and its own job runs once when it thaws. */
+#include "scenarios/ledger.h"
+#include "sys/thread.h"
+
+enum {
+    LAPS = 3,
+    BATCH = 3,
+    /* Without membarrier or a fence, only its owner can give up a ticket. */
+    ABANDONING_MACHINES = ANY_MACHINE & ~SANDBOXED
+};
+
+/* Returns the number of slots. */
+static unsigned open_ring(unsigned capacity, unsigned spare_slots)
+{
+    ring_knobs.spare_slots = spare_slots;
+    open_pool((rp_config){.workers = 1 + vary(2), .capacity = capacity});
+    unsigned slots = 2;
+    while (slots < capacity + spare_slots)
+        slots *= 2;
+    return slots;
+}
+
+static void run_jobs(unsigned count)
+{
+    for (unsigned i = 0; i < count; i++)
+        submit_one();
+    await_rest();
+    check_all_ended();
+}
+
+/* The slots that are out of use must not come off the capacity. */
+static void fill_exactly(void)
+{
+    occupy_workers(ledger.takers);
+    for (unsigned i = 0; i < ledger.capacity; i++)
+        CHECK(try_submit(NULL) == RP_OK);
+    CHECK(try_submit(NULL) == RP_EFULL);
+}
+
+static void lap_then_thaw(unsigned victim, unsigned slots)
+{
+    run_jobs(LAPS * slots);
+    CHECK(rp_pool_wait(ledger.pool, RP_FOREVER) == RP_OK);
+    /* Enough rounds that the ring is full across each of its slots. */
+    for (unsigned filled = 0; filled < slots; filled += ledger.capacity + ledger.takers) {
+        fill_exactly();
+        open_gate();
+        await_rest();
+    }
+    thaw(victim);
+    run_jobs(slots);
+    join(victim);
+    finish();
+}
+
+SCENARIO(frozen, single_submit, LONG, ABANDONING_MACHINES)
+{
+    unsigned slots = open_ring(1 + pick(3), 1);
+    unsigned victim = spawn_freezable(submit_one);
+    await_rest();
+    lap_then_thaw(victim, slots);
+}
+
+static void submit_a_batch(void)
+{
+    CHECK(submit_batch(BATCH, RP_FOREVER) == RP_OK);
+}
+
+SCENARIO(frozen, batch_submit, VAST, ABANDONING_MACHINES)
+{
+    unsigned capacity = 1 + pick(5);
+    unsigned slots = open_ring(capacity, MIN(capacity, BATCH));
+    unsigned victim = spawn_freezable(submit_a_batch);
+    await_rest();
+    lap_then_thaw(victim, slots);
+}
+
+SCENARIO(frozen, blocked_submit, VAST, ABANDONING_MACHINES)
+{
+    unsigned slots = open_ring(1 + pick(4), 2);
+    fill_exactly();
+    unsigned victim = spawn_freezable(submit_one);
+    unsigned other = spawn(submit_two);
+    if (pick(2))
+        await_rest(); /* until their naps are over */
+    else
+        rp_sys_nap(NS_PER_US);
+    open_gate();
+    join(other);
+    lap_then_thaw(victim, slots);
+}
+
+/* With the right number of jobs between them, the two meet in one slot, one or two laps apart. */
+SCENARIO(frozen, two_submitters_on_one_slot, VAST, BUFFERED | FENCED)
+{
+    unsigned slots = open_ring(1 + vary(2), 2);
+    unsigned victims[2];
+    victims[0] = spawn_freezable(submit_one);
+    await_rest();
+    run_jobs(pick(2 * slots + 1));
+    victims[1] = spawn_freezable(submit_one);
+    await_rest();
+    run_jobs(1 + vary(2 * slots));
+    unsigned first = pick(2);
+    thaw(victims[first]);
+    await_rest();
+    run_jobs(slots);
+    thaw(victims[!first]);
+    join(victims[0]);
+    join(victims[1]);
+    finish();
+}
+
+SCENARIO(frozen, submitter_does_not_hold_up_a_shutdown, LONG, ABANDONING_MACHINES)
+{
+    open_ring(1 + pick(2), 1);
+    unsigned victim = spawn_freezable(submit_unless_closed);
+    await_rest();
+    CHECK((pick(2) ? rp_pool_stop : rp_pool_shutdown)(ledger.pool, RP_FOREVER) == RP_OK);
+    unsigned ended = ledger.ended.count;
+    thaw(victim);
+    join(victim);
+    CHECK(ledger.accepted == ended);
+    finish();
+}

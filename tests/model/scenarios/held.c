@@ -1,0 +1,247 @@
+/* Jobs with options: keys, delays, retries, tokens, groups and names. */
+#include "scenarios/ledger.h"
+#include "sys/thread.h"
+
+static rp_token *token;
+static rp_group *group;
+
+static void submit_keyed(void)
+{
+    CHECK(submit_job((rp_job){.key = "key"}, RP_FOREVER) == RP_OK);
+}
+
+SCENARIO(held, one_key_runs_one_job_at_a_time, SMALL, ONE_CPU | BUFFERED)
+{
+    open_pool((rp_config){.workers = 2, .capacity = 2});
+    submit_keyed();
+    submit_keyed();
+    finish();
+}
+
+SCENARIO(held, keyed_and_plain_jobs_share_the_bound, MEDIUM, ONE_CPU | SPINNING | BUFFERED)
+{
+    open_pool((rp_config){.workers = 1, .capacity = 1});
+    unsigned other = spawn(submit_two);
+    submit_keyed();
+    submit_keyed();
+    join(other);
+    finish();
+}
+
+SCENARIO(held, merged_work_is_still_to_come, SMALL, ONE_CPU)
+{
+    open_pool((rp_config){.workers = 1, .capacity = 2});
+    submit_keyed();
+    unsigned started = ledger.started.count;
+    int result = submit_job((rp_job){.key = "key", .key_mode = RP_KEY_MERGE}, RP_FOREVER);
+    CHECK(result == RP_OK || (result == RP_EALREADY && started == 0));
+    finish();
+}
+
+SCENARIO(held, sooner_timer_wakes_the_service_thread, MEDIUM, ONE_CPU | BUFFERED)
+{
+    open_pool((rp_config){.workers = 1, .capacity = 2});
+    rp_deadline late = rp_in_ms(1000);
+    CHECK(submit_job((rp_job){.not_before = late}, RP_FOREVER) == RP_OK);
+    tally_await(&ledger.ended, 1);
+    CHECK(submit_job((rp_job){.not_before = rp_in_ms(1)}, RP_FOREVER) == RP_OK);
+    finish();
+}
+
+static int fail_once(rp_ctx *ctx, void *arg)
+{
+    (void)arg;
+    return rp_ctx_attempt(ctx) == 1 ? rp_ctx_fail(ctx, JOB_ERROR, "the first attempt") : 0;
+}
+
+static bool always(void *user, const rp_outcome *attempt)
+{
+    (void)user;
+    (void)attempt;
+    return true;
+}
+
+static const rp_retry at_once = {.max_attempts = 2, .should_retry = always};
+static const rp_retry after_a_while = {.max_attempts = 2, .delay_ns = NS_PER_MS, .should_retry = always};
+
+SCENARIO(held, retry_keeps_its_key_and_is_drained, MEDIUM, ONE_CPU | BUFFERED)
+{
+    open_pool((rp_config){.workers = 1 + vary(2), .capacity = 2});
+    rp_job job = {.fn = fail_once, .key = "key", .retry = pick(2) ? &after_a_while : &at_once};
+    CHECK(submit_job(job, RP_FOREVER) == RP_OK);
+    submit_keyed();
+    CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
+    CHECK(ledger.started.count == 3);
+    finish();
+}
+
+SCENARIO(held, stop_races_a_job_going_into_backoff, MEDIUM, ONE_CPU | BUFFERED)
+{
+    open_pool((rp_config){.workers = 1, .capacity = 1});
+    CHECK(submit_job((rp_job){.fn = fail_once, .retry = &after_a_while}, RP_FOREVER) == RP_OK);
+    tally_await(&ledger.started, 1);
+    CHECK(rp_pool_stop(ledger.pool, RP_FOREVER) == RP_OK);
+    check_all_ended();
+    finish();
+}
+
+/* No timer is set for it, so only a cancel or a stop can end such a job. */
+static const rp_deadline end_of_time = {NEVER};
+
+static void submit_for_the_end_of_time(void)
+{
+    int result = submit_job((rp_job){.not_before = end_of_time, .token = token}, RP_FOREVER);
+    CHECK(result == RP_OK || result == RP_ECANCELED || result == RP_ECLOSED);
+}
+
+static void open_pool_and_token(unsigned capacity)
+{
+    CHECK(rp_token_create(&token, NULL, RP_FOREVER) == RP_OK);
+    open_pool((rp_config){.workers = 1, .capacity = capacity});
+}
+
+SCENARIO(held, cancel_or_stop_races_the_submit_of_a_delayed_job, MEDIUM, ONE_CPU | BUFFERED)
+{
+    open_pool_and_token(1);
+    unsigned submitter = spawn(submit_for_the_end_of_time);
+    if (pick(2))
+        CHECK(rp_pool_stop(ledger.pool, RP_FOREVER) == RP_OK);
+    else
+        rp_token_cancel(token);
+    join(submitter);
+    rp_token_release(token);
+    finish();
+}
+
+SCENARIO(held, cancelled_delay_frees_its_room, MEDIUM, ONE_CPU | BUFFERED)
+{
+    open_pool_and_token(1);
+    submit_for_the_end_of_time();
+    unsigned submitter = spawn(submit_one);
+    if (pick(2))
+        await_rest();
+    rp_token_cancel(token);
+    rp_token_release(token);
+    join(submitter);
+    finish();
+}
+
+SCENARIO(held, cancel_ends_a_wait_for_admission, SMALL, ONE_CPU | BUFFERED)
+{
+    open_pool_and_token(1);
+    set_racing(false);
+    occupy_workers(1);
+    submit_one();
+    set_racing(true);
+    unsigned submitter = spawn(submit_for_the_end_of_time);
+    rp_token_cancel(token);
+    join(submitter);
+    set_racing(false);
+    CHECK(ledger.accepted == 2);
+    rp_token_release(token);
+    open_gate();
+    finish();
+}
+
+static int poll_until_cancelled(rp_ctx *ctx, void *arg)
+{
+    (void)arg;
+    await_readable(rp_ctx_fd(ctx));
+    CHECK(rp_ctx_status(ctx) == RP_ECANCELED);
+    return RP_ECANCELED;
+}
+
+SCENARIO(held, cancel_reaches_a_running_job, SMALL, ONE_CPU | BUFFERED)
+{
+    open_pool_and_token(1);
+    rp_job job = {.fn = pick(2) ? poll_until_cancelled : sleep_until_cancelled, .token = token};
+    CHECK(submit_job(job, RP_FOREVER) == RP_OK);
+    rp_token_cancel(token);
+    rp_token_release(token);
+    finish();
+}
+
+SCENARIO(held, group_can_be_released_as_soon_as_its_wait_ends, SMALL, ONE_CPU | BUFFERED)
+{
+    open_pool((rp_config){.workers = 1 + vary(2), .capacity = 2});
+    CHECK(rp_group_create(&group, NULL, 0) == RP_OK);
+    for (int i = 0; i < 2; i++)
+        CHECK(submit_job((rp_job){.group = group}, RP_FOREVER) == RP_OK);
+    CHECK(rp_group_wait(group, RP_FOREVER) == RP_OK && rp_group_result(group) == 0);
+    check_all_ended();
+    rp_group_release(group);
+    finish();
+}
+
+SCENARIO(held, failure_cancels_the_rest_of_its_group, MEDIUM, ONE_CPU | BUFFERED)
+{
+    open_pool((rp_config){.workers = 2, .capacity = 2});
+    CHECK(rp_group_create(&group, NULL, RP_CANCEL_ON_FAILURE) == RP_OK);
+    CHECK(submit_job((rp_job){.fn = sleep_until_cancelled, .group = group}, RP_FOREVER) == RP_OK);
+    CHECK(submit_job((rp_job){.fn = fail_once, .group = group}, RP_FOREVER) == RP_OK);
+    CHECK(rp_group_wait(group, RP_FOREVER) == RP_OK && rp_group_result(group) == JOB_ERROR);
+    rp_group_release(group);
+    finish();
+}
+
+static void submit_by_name(void)
+{
+    int result = submit_job((rp_job){.name = "name"}, RP_FOREVER);
+    CHECK(result == RP_OK || result == RP_ENOENT);
+}
+
+SCENARIO(held, unregister_races_a_submit_by_name, SMALL, ONE_CPU | BUFFERED)
+{
+    open_pool((rp_config){.workers = 1, .capacity = 1});
+    register_name("name");
+    unsigned submitter = spawn(submit_by_name);
+    CHECK(rp_unregister(ledger.pool, "name", RP_FOREVER) == RP_OK);
+    unsigned ended = ledger.ended.count;
+    join(submitter);
+    CHECK(ledger.accepted == ended);
+    finish();
+}
+
+static void submit_assorted(void)
+{
+    static const char *const keys[] = {NULL, NULL, "one", "two"};
+    static const rp_retry *const retries[] = {NULL, NULL, &at_once, &after_a_while};
+    for (int i = 0; i < 4; i++) {
+        rp_job job = {.key = keys[vary(4)]};
+        job.key_mode = job.key && vary(3) == 0 ? RP_KEY_MERGE : RP_KEY_SERIAL;
+        job.retry = retries[vary(4)];
+        job.fn = vary(2) ? fail_once : NULL;
+        job.token = vary(2) ? token : NULL;
+        job.group = vary(2) ? group : NULL;
+        job.not_before = vary(3) ? RP_FOREVER : rp_in_ms(1 + vary(3));
+        job.expires = vary(4) ? RP_FOREVER : rp_in_ms(1 + vary(3));
+        submit_job(job, vary(4) ? RP_FOREVER : RP_NO_WAIT);
+    }
+}
+
+SCENARIO(held, every_kind_of_job_races_cancels_and_stops, RANDOM_ONLY, ANY_MACHINE)
+{
+    ring_knobs.spare_slots = 3;
+    CHECK(rp_token_create(&token, NULL, RP_FOREVER) == RP_OK);
+    CHECK(rp_group_create(&group, vary(2) ? token : NULL, vary(2) ? RP_CANCEL_ON_FAILURE : 0) == RP_OK);
+    open_pool(
+        (rp_config){.workers = 1 + vary(2), .capacity = 1 + vary(4), .capacity_counts_running = vary(2)});
+    ledger.takers++;
+    unsigned first = spawn(submit_assorted), second = spawn(submit_assorted);
+    rp_sys_nap(vary(4) * NS_PER_MS);
+    unsigned how = vary(5);
+    if (how == 0)
+        rp_token_cancel(token);
+    else if (how == 1)
+        CHECK(rp_pool_stop(ledger.pool, RP_FOREVER) == RP_OK);
+    else if (how == 2)
+        CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
+    else if (how == 3)
+        rp_pool_discard(ledger.pool, 2);
+    join(first);
+    join(second);
+    CHECK(rp_group_wait(group, RP_FOREVER) == RP_OK);
+    rp_group_release(group);
+    rp_token_release(token);
+    finish();
+}

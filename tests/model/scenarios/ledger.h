@@ -1,0 +1,70 @@
+/*
+ * The pool under test, and a record of every job offered to it. On every schedule, the ledger checks that an
+ * accepted job ends once and a refused one never, that order and keys are respected, that the bound holds,
+ * and that "full" is true.
+ */
+#ifndef MODEL_LEDGER_H
+#define MODEL_LEDGER_H
+
+#include "explorer/model.h"
+
+#include <ringpool/ringpool.h>
+
+enum {
+    JOB_ERROR = 7
+};
+
+extern struct ledger {
+    rp_pool *pool;
+    /* For the bound. A scenario raises them before it resizes, or takes jobs itself. */
+    unsigned capacity;
+    unsigned takers; /* how many jobs may have given up their room without having begun to run or end */
+
+    unsigned accepted, discarded;
+    struct tally started; /* attempts of jobs that have a body or options */
+    struct tally ended;
+    struct tally gate; /* see wait_at_gate() */
+} ledger;
+
+/* Creates ledger.pool, and starts the race. The capacity must be given, except for a hand-off pool. */
+void open_pool(rp_config config);
+
+/* These return what the library did. `body` is NULL, or what the job does; a batch's jobs do nothing. */
+int submit(rp_job_fn body);
+int try_submit(rp_job_fn body);
+int submit_batch(unsigned count, rp_deadline deadline);
+int submit_job(rp_job job, rp_deadline deadline);
+
+/* Registers a name whose jobs do nothing. */
+void register_name(const char *name);
+
+/* Threads' bodies */
+void submit_one(void);
+void submit_two(void);
+void submit_unless_closed(void);
+
+/* Jobs' bodies */
+int sleep_until_cancelled(rp_ctx *ctx, void *arg);
+int wait_for_the_other_takers(rp_ctx *ctx, void *arg);
+
+/* A job that holds its worker until open_gate(). */
+int wait_at_gate(rp_ctx *ctx, void *arg);
+void open_gate(void);
+
+/* Returns once this many more jobs wait at the gate. */
+void occupy_workers(unsigned count);
+
+/* Checks that every job accepted so far has ended. */
+void check_all_ended(void);
+
+/* Destroys the pool now, whatever is under way. */
+void destroy_pool(void);
+
+/* Checks the books, once the pool is gone and the submitters have been joined. */
+void audit(void);
+
+/* Lets things come to rest with no further call that could wake a worker, checks that no job is stranded and
+ * that the counters are right, and then does both of the above. */
+void finish(void);
+
+#endif
