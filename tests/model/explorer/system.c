@@ -11,8 +11,15 @@
 
 enum {
     CLOCK_READ_NS = 20,
+    TIME_SLICE_NS = 4000000,
+    YIELD_LOOP_STEPS = 16, /* more than one turn of such a loop takes */
     MOST_DESCRIPTORS = 16
 };
+
+static struct yield {
+    unsigned thread;
+    uint64_t step;
+} last_yield;
 
 int64_t rp_sys_now(void)
 {
@@ -108,10 +115,15 @@ uint64_t thread_identity(void)
     return run.thread + 1;
 }
 
-/* It promises nothing, so it is only one more place to be preempted. */
+/* It promises nothing, so it is only one more place to be preempted. One that follows another closely may
+ * lose a time slice, and in the systematic search always does: that cuts short the loops of yields. */
 void rp_sys_yield(void)
 {
+    bool repeats = last_yield.thread == run.thread && run.steps - last_yield.step < YIELD_LOOP_STEPS;
     system_call("yield");
+    if (repeats && vary(8) == 0)
+        run.now += TIME_SLICE_NS;
+    last_yield = (struct yield){run.thread, run.steps};
 }
 
 void rp_sys_nap(int64_t ns)
@@ -202,6 +214,7 @@ void await_readable(int fd)
 
 void system_end_run(void)
 {
+    last_yield = (struct yield){0};
     for (; descriptor_count > 0; descriptor_count--)
         if (descriptors[descriptor_count - 1].open)
             fail("a descriptor leaked");
