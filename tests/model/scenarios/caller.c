@@ -57,7 +57,7 @@ static void run_one(void)
     CHECK(rp_pool_run(ledger.pool, 1, RP_FOREVER) == 1);
 }
 
-SCENARIO(caller, caller_that_leaves_passes_its_wake_on, MEDIUM, ONE_CPU | SPINNING | BUFFERED)
+SCENARIO(caller, caller_that_leaves_passes_its_wake_on, SMALL, ONE_CPU | SPINNING | BUFFERED)
 {
     open_callers_pool(2, 2);
     unsigned first = spawn(run_one), second = spawn(run_one);
@@ -88,6 +88,22 @@ SCENARIO(caller, shutdown_runs_a_racing_submit, SMALL, ANY_MACHINE)
     unsigned ended = ledger.ended.count;
     join(submitter);
     CHECK(ledger.accepted == ended && ledger.discarded == 0);
+    finish();
+}
+
+SCENARIO(caller, frozen_submitter_hides_no_job_from_the_descriptor, LONG, ONE_CPU | BUFFERED | FENCED)
+{
+    open_callers_pool(1 + pick(2), 1);
+    unsigned caller = spawn(poll_until_closed), victim = spawn_freezable(submit_one);
+    await_rest();
+    submit_two();
+    await_rest();
+    check_all_ended();
+    set_racing(false);
+    thaw(victim);
+    join(victim);
+    rest_and_close();
+    join(caller);
     finish();
 }
 

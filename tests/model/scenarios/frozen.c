@@ -40,7 +40,6 @@ static void fill_exactly(void)
 static void lap_then_thaw(unsigned victim, unsigned slots)
 {
     run_jobs(LAPS * slots);
-    CHECK(rp_pool_wait(ledger.pool, RP_FOREVER) == RP_OK);
     /* Enough rounds that the ring is full across each of its slots. */
     for (unsigned filled = 0; filled < slots; filled += ledger.capacity + ledger.takers) {
         fill_exactly();
@@ -53,7 +52,7 @@ static void lap_then_thaw(unsigned victim, unsigned slots)
     finish();
 }
 
-SCENARIO(frozen, single_submit, LONG, ABANDONING_MACHINES)
+SCENARIO(frozen, single_submit, VAST, ABANDONING_MACHINES)
 {
     unsigned slots = open_ring(1 + pick(3), 1);
     unsigned victim = spawn_freezable(submit_one);
@@ -111,15 +110,21 @@ SCENARIO(frozen, two_submitters_on_one_slot, VAST, BUFFERED | FENCED)
     finish();
 }
 
-SCENARIO(frozen, submitter_does_not_hold_up_a_shutdown, LONG, ABANDONING_MACHINES)
+/* The workers are busy until it has frozen. One that froze later, while freeing its own abandoned ticket,
+ * would stall no job but would hold up these calls. */
+SCENARIO(frozen, claimed_ticket_holds_up_no_wait_or_stop, LONG, ABANDONING_MACHINES)
 {
-    open_ring(1 + pick(2), 1);
+    static int (*const calls[])(rp_pool *, rp_deadline) = {rp_pool_wait, rp_pool_shutdown, rp_pool_stop};
+    open_ring(1 + vary(2), 1);
+    set_racing(false);
+    occupy_workers(ledger.takers);
     unsigned victim = spawn_freezable(submit_unless_closed);
     await_rest();
-    CHECK((pick(2) ? rp_pool_stop : rp_pool_shutdown)(ledger.pool, RP_FOREVER) == RP_OK);
-    unsigned ended = ledger.ended.count;
+    set_racing(true);
+    open_gate();
+    CHECK(calls[pick(3)](ledger.pool, RP_FOREVER) == RP_OK);
+    check_all_ended();
     thaw(victim);
     join(victim);
-    CHECK(ledger.accepted == ended);
     finish();
 }

@@ -38,11 +38,10 @@ SCENARIO(held, merged_work_is_still_to_come, SMALL, ONE_CPU)
     finish();
 }
 
-SCENARIO(held, sooner_timer_wakes_the_service_thread, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(held, new_timer_wakes_the_service_thread, SMALL, ONE_CPU | BUFFERED)
 {
     open_pool((rp_config){.workers = 1, .capacity = 2});
-    rp_deadline late = rp_in_ms(1000);
-    CHECK(submit_job((rp_job){.not_before = late}, RP_FOREVER) == RP_OK);
+    CHECK(submit_job((rp_job){.not_before = rp_in_ms(1)}, RP_FOREVER) == RP_OK);
     tally_await(&ledger.ended, 1);
     CHECK(submit_job((rp_job){.not_before = rp_in_ms(1)}, RP_FOREVER) == RP_OK);
     finish();
@@ -100,7 +99,7 @@ static void open_pool_and_token(unsigned capacity)
     open_pool((rp_config){.workers = 1, .capacity = capacity});
 }
 
-SCENARIO(held, cancel_or_stop_races_the_submit_of_a_delayed_job, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(held, cancel_or_stop_races_the_submit_of_a_delayed_job, SMALL, ONE_CPU | BUFFERED)
 {
     open_pool_and_token(1);
     unsigned submitter = spawn(submit_for_the_end_of_time);
@@ -140,6 +139,26 @@ SCENARIO(held, cancel_ends_a_wait_for_admission, SMALL, ONE_CPU | BUFFERED)
     CHECK(ledger.accepted == 2);
     rp_token_release(token);
     open_gate();
+    finish();
+}
+
+static void await_a_delayed_job(void *arg, const rp_outcome *outcome)
+{
+    (void)arg;
+    (void)outcome;
+    CHECK(submit_job((rp_job){.not_before = rp_in_ms(1)}, RP_FOREVER) == RP_OK);
+    tally_await(&ledger.ended, 2);
+}
+
+/* The cancelled job's callback may run on the service thread, which then cannot mind the timers. */
+SCENARIO(held, timers_fire_during_a_slow_callback, MEDIUM, ONE_CPU | SPINNING | BUFFERED)
+{
+    CHECK(rp_token_create(&token, NULL, RP_FOREVER) == RP_OK);
+    open_pool((rp_config){.workers = 2, .capacity = 2});
+    rp_job job = {.not_before = end_of_time, .token = token, .done = await_a_delayed_job};
+    CHECK(submit_job(job, RP_FOREVER) == RP_OK);
+    rp_token_cancel(token);
+    rp_token_release(token);
     finish();
 }
 

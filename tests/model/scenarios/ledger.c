@@ -112,6 +112,8 @@ static void done(void *arg, const rp_outcome *outcome)
     CHECK(job->endings == 1 && job->dones == 0 && outcome->attempts == job->runs);
     job->dones++;
     note_room_freed(job);
+    if (job->options.done)
+        job->options.done(NULL, outcome);
 }
 
 void open_pool(rp_config config)

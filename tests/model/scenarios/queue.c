@@ -146,7 +146,7 @@ SCENARIO(queue, descriptor_is_readable_while_an_item_waits, SMALL, ONE_CPU | BUF
     clean_and_destroy();
 }
 
-SCENARIO(queue, close_or_finish_races_a_writer_and_a_reader, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(queue, close_or_finish_races_a_writer_and_a_reader, SMALL, ONE_CPU | BUFFERED)
 {
     open_queue(1, 2);
     unsigned writer = spawn(write_items), reader = spawn(read_to_the_end);

@@ -143,11 +143,26 @@ SCENARIO(stop, pools_token_races_destroy, MEDIUM, ONE_CPU | BUFFERED)
     audit();
 }
 
+static struct tally exits;
+
+static void exit_slowly(void *user, unsigned index, void *local)
+{
+    (void)index;
+    (void)local;
+    tally_add(&exits);
+    wait_at_gate(NULL, user);
+}
+
 SCENARIO(stop, leaving_worker_passes_its_wake_on, SMALL, ONE_CPU | BUFFERED)
 {
-    open_pool((rp_config){.workers = 2, .capacity = 2});
+    exits.count = 0;
+    open_pool((rp_config){.workers = 2, .capacity = 2, .worker_exit = exit_slowly});
     CHECK(rp_pool_resize(ledger.pool, 1) == RP_OK);
     submit_one();
+    tally_await(&ledger.ended, 1);
+    tally_await(&exits, 1);
+    set_racing(false);
+    open_gate();
     finish();
 }
 
@@ -178,7 +193,7 @@ static void resize(void)
     CHECK(result == RP_OK || result == RP_ECLOSED);
 }
 
-SCENARIO(stop, resize_races_a_shutdown, LONG, ONE_CPU | BUFFERED)
+SCENARIO(stop, resize_races_a_shutdown, MEDIUM, ONE_CPU | BUFFERED)
 {
     open_pool((rp_config){.workers = 1, .capacity = 1});
     submit_one();

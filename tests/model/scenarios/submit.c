@@ -78,7 +78,7 @@ SCENARIO(submit, exactly_capacity_is_accepted_under_a_race, SMALL, ONE_CPU | BUF
     finish();
 }
 
-SCENARIO(submit, abandoned_ticket_does_not_make_it_full, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(submit, abandoned_ticket_does_not_make_it_full, SMALL, BUFFERED)
 {
     open_pool((rp_config){.workers = 1, .capacity = 2});
     unsigned other = spawn(try_one);

@@ -1,0 +1,120 @@
+#!/usr/bin/env python3
+"""Applies each deliberate fault to a copy of the tree, and shows that the schedule explorer catches it."""
+import argparse
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Optional
+
+from faults import FAULTS, Fault
+
+ROOT = Path(__file__).resolve().parents[2]
+NEEDED = ["CMakeLists.txt", "cmake", "include", "src", "tests/CMakeLists.txt", "tests/model"]
+SECONDS = 900  # for any one command; running out of time is an error, not a catch
+
+
+class Error(Exception):
+    """Something that says nothing about whether a fault would be caught."""
+
+
+def mutated(tree: Path, fault: Fault) -> str:
+    text = (tree / "src" / fault.file).read_text()
+    if text.count(fault.old) != 1:
+        raise Error(f"src/{fault.file} has {text.count(fault.old)} of {fault.old!r}, not one")
+    return text.replace(fault.old, fault.new)
+
+
+def call(*command: str) -> "subprocess.CompletedProcess[str]":
+    try:
+        return subprocess.run(command, capture_output=True, text=True, timeout=SECONDS)
+    except subprocess.TimeoutExpired as timeout:
+        raise Error(str(timeout)) from timeout
+
+
+def cmake(*arguments: str) -> None:
+    result = call("cmake", *arguments)
+    if result.returncode != 0:
+        raise Error(f"it does not build:\n{result.stdout}{result.stderr}")
+
+
+def copy_and_configure(tree: Path) -> None:
+    (tree / "tests").mkdir()
+    for name in NEEDED:
+        if (ROOT / name).is_dir():
+            shutil.copytree(ROOT / name, tree / name)
+        else:
+            shutil.copy(ROOT / name, tree / name)
+    cmake("-S", str(tree), "-B", str(tree / "build"), "-GNinja", "-DCMAKE_C_FLAGS_RELEASE=-O1",
+          "-DRINGPOOL_BUILD_EXAMPLES=OFF", "-DRINGPOOL_BUILD_BENCHMARKS=OFF", "-DRINGPOOL_INSTALL=OFF")
+
+
+def explore(tree: Path, *arguments: str) -> Optional[str]:
+    """Returns the explorer's failure, once its replay has given the same one; or None if all passed."""
+    cmake("--build", str(tree / "build"), "--target", "ringpool-model")
+    result = call(str(tree / "build/tests/model/ringpool-model"), *arguments)
+    if result.returncode == 0:
+        return None
+    report = re.search(r"^FAILED (.*)\nReplay: (.*)( --scenario .*)$", result.stderr, re.MULTILINE)
+    if not report:
+        raise Error(f"the explorer ended with {result.returncode} and no verdict:\n{result.stderr}")
+    if report[0] not in call(report[2], *shlex.split(report[3])).stderr:
+        raise Error(f"this does not replay:\n{report[0]}")
+    return report[1]
+
+
+def try_fault(tree: Path, fault: Fault) -> str:
+    (tree / "src" / fault.file).write_text(mutated(tree, fault))
+    try:
+        failure = explore(tree, "--scenario", fault.scenario, "--preemptions", "2") or explore(tree)
+    finally:
+        shutil.copyfile(ROOT / "src" / fault.file, tree / "src" / fault.file)
+    if not failure:
+        raise Error("it survived")
+    return failure
+
+
+def try_all(tree: Path, faults: list[Fault], only_check: bool) -> int:
+    """Returns how many went as they should."""
+    good = 0
+    for fault in faults:
+        try:
+            if only_check:
+                mutated(tree, fault)
+            else:
+                print(f"caught {fault.name}\n    by {try_fault(tree, fault)}", flush=True)
+            good += 1
+        except Error as error:
+            print(f"ERROR {fault.name}: {error}", flush=True)
+    return good
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="only check that the faults still apply")
+    parser.add_argument("names", nargs="*", metavar="FAULT", help="names from faults.py (default: all)")
+    options = parser.parse_args()
+    for name in set(options.names) - {fault.name for fault in FAULTS}:
+        parser.error(f"there is no fault named {name!r}")
+    faults = [fault for fault in FAULTS if not options.names or fault.name in options.names]
+
+    if options.check:
+        good = try_all(ROOT, faults, only_check=True)
+    else:
+        with tempfile.TemporaryDirectory(prefix="ringpool-mutants-") as folder:
+            copy_and_configure(Path(folder))
+            if failure := explore(Path(folder)):
+                raise Error(f"the tree fails with no fault applied: {failure}")
+            good = try_all(Path(folder), faults, only_check=False)
+    print(f"{good} of {len(faults)} faults {'apply' if options.check else 'caught'}")
+    return 0 if good == len(faults) else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except Error as error:
+        sys.exit(f"ERROR: {error}")
