@@ -51,7 +51,8 @@ FAULTS = [
     Fault("no-request-for-the-next-slot", "submit.blocked_submitter_gets_a_lone", "core/room.c",
           "set_bits(&waiter->room->wanted, WANTS_NEXT);", ""),
     Fault("request-for-room-is-no-fence", "submit.blocked_submitter_gets_a_lone", "core/room.c",
-          "set_bits(&waiter->room->wanted, WANTS_NEXT);", "store_release(&waiter->room->wanted, WANTS_NEXT);"),
+          "set_bits(&waiter->room->wanted, WANTS_NEXT);",
+          "store_release(&waiter->room->wanted, WANTS_NEXT);"),
 
     # Stopping
     Fault("close-leaves-submitters-blocked", "stop.closing_releases", "pool/state.c",

@@ -67,11 +67,13 @@ def explore(tree: Path, *arguments: str) -> Optional[str]:
 
 
 def try_fault(tree: Path, fault: Fault) -> str:
-    (tree / "src" / fault.file).write_text(mutated(tree, fault))
+    path = tree / "src" / fault.file
+    original = path.read_text()
+    path.write_text(mutated(tree, fault))
     try:
         failure = explore(tree, "--scenario", fault.scenario, "--preemptions", "2") or explore(tree)
     finally:
-        shutil.copyfile(ROOT / "src" / fault.file, tree / "src" / fault.file)
+        path.write_text(original)
     if not failure:
         raise Error("it survived")
     return failure

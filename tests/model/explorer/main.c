@@ -106,11 +106,11 @@ static void parse(int argc, char **argv)
         refuse("unexpected argument", argv[optind]);
 }
 
-static _Noreturn void replay(void)
+static _Noreturn void replay(const char *schedule)
 {
     run.tracing = true;
-    if (!search_replay(options.replay))
-        search_randomly(number(options.replay, UINT64_MAX), 1);
+    if (!search_replay(schedule))
+        search_randomly(number(schedule, UINT64_MAX), 1);
     puts("This schedule passed.");
     exit(0);
 }
@@ -150,7 +150,7 @@ int main(int argc, char **argv)
             if (options.machine && strcmp(options.machine, machine_names[LOWEST(left)]) != 0)
                 continue;
             if (options.replay)
-                replay();
+                replay(options.replay);
             explore();
         }
     }

@@ -29,7 +29,7 @@ extern struct ledger {
 /* Creates ledger.pool, and starts the race. The capacity must be given, except for a hand-off pool. */
 void open_pool(rp_config config);
 
-/* These return what the library did. `body` is NULL, or what the job does; a batch's jobs do nothing. */
+/* These return what the library did. `body` and `job.fn` are NULL, or what the job does. */
 int submit(rp_job_fn body);
 int try_submit(rp_job_fn body);
 int submit_batch(unsigned count, rp_deadline deadline);
