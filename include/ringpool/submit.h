@@ -41,7 +41,8 @@ int rp_submit_batch(rp_pool *pool, rp_job_fn fn, void *const *args, size_t count
                     size_t *accepted);
 
 /* One job per key runs at a time, in submission order, and the key stays held across retries and `done`. A
- * job that waits for its key occupies no worker and delays no other key. */
+ * job that waits for its key occupies no worker and delays no other key. If it is discarded there, its
+ * callbacks do not wait for the key. */
 typedef enum {
     RP_KEY_SERIAL,
     /* Gives RP_EALREADY, even on a full pool, if a live job with the key has not started; that job's arg and

@@ -39,7 +39,7 @@ void rp_group_release(rp_group *group)
 void rp_group_join(rp_group *group)
 {
     if (fetch_add(&group->unfinished, 1) == 0)
-        fetch_add(&group->references, 1);
+        group_retain(group);
 }
 
 void rp_group_leave(rp_group *group)

@@ -14,13 +14,20 @@ struct rp_group {
     /* Keeps the counts, which every job writes, off the line that every job reads. */
     char apart[CACHE_LINE];
     word unfinished;
-    word references; /* the creator's, and one while `unfinished` is above 0 */
+    word references; /* the creator's, blocked submitters', and one while `unfinished` is above 0 */
     struct parking waiters;
 };
 
 static inline rp_token *group_token(const rp_group *group)
 {
     return group ? group->token : NULL;
+}
+
+static inline rp_group *group_retain(rp_group *group)
+{
+    if (group)
+        fetch_add(&group->references, 1);
+    return group;
 }
 
 /* Counts a job in and out. Leaving may free the group. */

@@ -35,7 +35,7 @@ struct record {
     int64_t expires;
     unsigned attempts;
     bool has_timeout;
-    bool keyed;
+    bool keyed, merges;
     bool timed; /* delayed, or may be retried */
 
     struct key key; /* if keyed */

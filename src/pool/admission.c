@@ -1,6 +1,7 @@
 #include "pool/admission.h"
 
 #include "pool/ctx.h"
+#include "pool/held.h"
 
 /* Frees the room that abandoned tickets still hold, such as the caller's own. Returns whether there was any.
  */
@@ -45,20 +46,30 @@ int rp_push_one(rp_pool *pool, struct guest *guest, rp_job_fn fn, void *arg)
 struct applicant {
     rp_pool *pool;
     const struct record *record;
+    bool counted; /* in takers_blocked */
 };
 
 static bool has_other_answer(const struct applicant *applicant)
 {
+    rp_pool *pool = applicant->pool;
     const struct record *record = applicant->record;
-    return (pool_flags(applicant->pool) & POOL_CLOSED) ||
-           (record && (record_status(record) != RP_OK || (record->entry && entry_is_retired(record->entry))));
+    if (pool_flags(pool) & POOL_CLOSED)
+        return true;
+    if (applicant->counted && load_acquire(&pool->takers_blocked) >= load_acquire(&pool->takers)) /* P */
+        return true;
+    return record && (record_status(record) != RP_OK || (record->entry && entry_is_retired(record->entry)) ||
+                      (record->merges && rp_held_would_merge(pool, record)));
 }
 
 static struct room_view look(void *arg)
 {
     const struct applicant *applicant = arg;
-    const struct ring *ring = &applicant->pool->ring;
+    rp_pool *pool = applicant->pool;
+    const struct ring *ring = &pool->ring;
     struct ring_level level = rp_ring_level(ring);
+    /* The room may be held by a frozen submitter, who has woken nobody. */
+    if (level.free == 0 && parking_is_occupied(&pool->idlers.parking) && !ring_is_empty(ring))
+        rp_idlers_wake(&pool->idlers);
     uint64_t capacity = load_relaxed(&ring->capacity);
     return (struct room_view){has_other_answer(applicant) ? capacity : level.free, capacity, level.position};
 }
@@ -103,15 +114,12 @@ int rp_await_room(rp_pool *pool, struct guest *guest, int64_t deadline, const st
 {
     if (reclaim_voids(pool))
         return RP_OK;
-    /* The room may be held by a frozen submitter, who has woken nobody. */
-    if (parking_is_occupied(&pool->idlers.parking) && !ring_is_empty(&pool->ring))
-        rp_idlers_wake(&pool->idlers);
-
-    struct applicant applicant = {pool, record};
+    struct applicant applicant = {.pool = pool, .record = record};
     bool late = has_passed(deadline);
     const rp_ctx *within = deadline == NEVER ? rp_ctx_in(pool) : NULL;
     uint64_t self = within && within->is_taker;
     if (!late && (!within || count_as_blocked(pool, self))) {
+        applicant.counted = self;
         wait_once(&applicant, guest, deadline);
         if (self)
             fetch_sub(&pool->takers_blocked, self);

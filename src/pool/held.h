@@ -15,9 +15,21 @@ void rp_held_destroy(struct held *held);
 /* Lets a cancel reach the timed record while it is on its timer. Call it before admitting or readmitting. */
 void rp_held_watch(struct record *record);
 
+/* For any record, and may be repeated. */
+static inline void held_unwatch(struct record *record)
+{
+    if (record->timed && record->watching) {
+        record_unwatch(record, &record->watch);
+        record->watching = false;
+    }
+}
+
 /* Admits a keyed or delayed record; `start` is 0 for no delay. RP_OK, RP_ECLOSED, RP_EALREADY, RP_EFULL or
  * RP_ENOMEM. */
-int rp_held_admit(rp_pool *pool, struct record *record, int64_t start, bool merge);
+int rp_held_admit(rp_pool *pool, struct record *record, int64_t start);
+
+/* Whether admitting would give RP_EALREADY. If not, the next job with this key wakes blocked submitters. */
+bool rp_held_would_merge(rp_pool *pool, const struct record *record);
 
 /* Holds a record, still first on its key, until its next attempt, admitting it again if it had given its room
  * back. Returns false, with nothing done, if memory ran out. */

@@ -39,17 +39,9 @@ static void note_wait_over(rp_ctx *ctx)
     ctx->ran_ns = 0;
 }
 
-static void stop_watching(struct record *record)
-{
-    if (record->timed && record->watching) {
-        record_unwatch(record, &record->watch);
-        record->watching = false;
-    }
-}
-
 void rp_record_let_go(rp_pool *pool, struct record *record)
 {
-    stop_watching(record);
+    held_unwatch(record);
     if (record->token)
         rp_token_release(record->token);
     if (record->entry)

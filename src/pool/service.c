@@ -31,7 +31,7 @@ static void end_jobs(struct round *round)
 {
     rp_pool *pool = round->pool;
     set_bits(&pool->flags, POOL_SERVICE_AWAY);
-    if (held_next_due(&pool->held) != NEVER)
+    if (pool_timer_duty(pool) != NEVER)
         rp_idlers_wake_all(&pool->idlers);
     rp_ctx ctx;
     rp_ctx_open(&ctx, pool, NO_WORKER, &pool->callers_counters);

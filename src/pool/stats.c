@@ -67,11 +67,14 @@ void rp_pool_snapshot(rp_pool *pool, struct snapshot *snapshot)
     stats->workers = (unsigned)load_relaxed(&pool->crew.configured);
     stats->capacity = load_relaxed(&pool->ring.capacity);
 
-    uint64_t unfinished = stats->submitted - stats->completed;
-    stats->active = MIN(stats->active, unfinished);
-    /* A job that has been taken but is not yet active has left the bound, and must not seem to break it. */
+    /* Counters move a little after a job leaves the bound, and that must not seem to break it. */
     uint64_t counted = rp_ring_level(&pool->ring).counted;
-    stats->queued = MIN(unfinished - stats->active, MAX(counted, stats->capacity));
+    uint64_t bound = MAX(counted, stats->capacity);
+    uint64_t unfinished = stats->submitted - stats->completed;
+    if (pool->counts_running)
+        unfinished = MIN(unfinished, bound);
+    stats->active = MIN(stats->active, unfinished);
+    stats->queued = MIN(unfinished - stats->active, bound);
 }
 
 void rp_pool_stats(rp_pool *pool, rp_stats *stats)

@@ -43,6 +43,7 @@ static int fill(rp_pool *pool, struct record *record, const rp_job *job, struct 
     record->attempts = 0;
     record->has_timeout = job->timeout_ns != 0;
     record->keyed = job->key || job->key_bytes;
+    record->merges = job->key_mode == RP_KEY_MERGE;
     record->timed = retries || start;
     if (record->has_timeout)
         record->timeout_ns = job->timeout_ns;
@@ -64,7 +65,7 @@ static int fill(rp_pool *pool, struct record *record, const rp_job *job, struct 
 }
 
 /* After RP_OK the record belongs to the pool, and may already have ended. */
-static int try_admit(rp_pool *pool, struct guest *guest, struct record *record, int64_t start, bool merge)
+static int try_admit(rp_pool *pool, struct guest *guest, struct record *record, int64_t start)
 {
     int result = record_status(record);
     if (record->entry && entry_is_retired(record->entry))
@@ -78,11 +79,26 @@ static int try_admit(rp_pool *pool, struct guest *guest, struct record *record, 
     if (group)
         rp_group_join(group);
     if (record->keyed || start)
-        result = rp_held_admit(pool, record, start, merge);
+        result = rp_held_admit(pool, record, start);
     else
         result = rp_push_one(pool, guest, NULL, record);
     if (result != RP_OK && group)
         rp_group_leave(group);
+    return result;
+}
+
+static int admit(rp_pool *pool, struct guest *guest, struct record *record, int64_t start, int64_t deadline)
+{
+    int result = try_admit(pool, guest, record, start);
+    if (result != RP_EFULL)
+        return result;
+    /* The group's owner may cancel it, find it finished and release it while this call is blocked. */
+    rp_group *group = group_retain(record->group);
+    while (result == RP_EFULL && (result = rp_await_room(pool, guest, deadline, record)) == RP_OK)
+        result = try_admit(pool, guest, record, start);
+    if (result != RP_OK)
+        held_unwatch(record);
+    rp_group_release(group);
     return result;
 }
 
@@ -103,12 +119,8 @@ static int submit_as_guest(rp_pool *pool, struct guest *guest, struct record **c
         record_prefetch(*chain);
     int64_t start = job->not_before.ns && !has_passed(job->not_before.ns) ? job->not_before.ns : 0;
     int result = fill(pool, record, job, entry, start);
-    while (result == RP_OK) {
-        result = try_admit(pool, guest, record, start, job->key_mode == RP_KEY_MERGE);
-        if (result != RP_EFULL)
-            break;
-        result = rp_await_room(pool, guest, deadline, record);
-    }
+    if (result == RP_OK)
+        result = admit(pool, guest, record, start, deadline);
     if (result != RP_OK) {
         rp_record_let_go(pool, record);
         chain_push(chain, record);

@@ -53,12 +53,6 @@ struct vigil {
     int64_t timer_duty;
 };
 
-/* When an idle thread must look at the timers. */
-static int64_t timer_duty(const rp_pool *pool)
-{
-    return pool_flags(pool) & POOL_SERVICE_AWAY ? held_next_due(&pool->held) : NEVER;
-}
-
 static bool glimpse(void *arg)
 {
     const rp_pool *pool = ((const struct vigil *)arg)->ctx->pool;
@@ -73,7 +67,7 @@ static bool should_wake(void *arg)
 {
     const struct vigil *vigil = arg;
     rp_pool *pool = vigil->ctx->pool;
-    return pool_has_work(pool) || vigil->done(vigil->ctx) || timer_duty(pool) < vigil->timer_duty ||
+    return pool_has_work(pool) || vigil->done(vigil->ctx) || pool_timer_duty(pool) < vigil->timer_duty ||
            ((pool_flags(pool) & POOL_DISCARDING) && !rp_held_is_empty(pool));
 }
 
@@ -83,7 +77,7 @@ void rp_await_work(rp_ctx *ctx, condition_fn done, int64_t deadline)
     bool obstructed = ring_glimpse(&pool->ring);
     if (obstructed && rp_unblock_ring(pool))
         return;
-    struct vigil vigil = {ctx, done, timer_duty(pool)};
+    struct vigil vigil = {ctx, done, pool_timer_duty(pool)};
     struct errand errand = {glimpse, should_wake, &vigil, load_relaxed(&pool->ring.capacity), ctx->unsettled};
     ctx_settle(ctx);
     room_note_empty(&pool->room);

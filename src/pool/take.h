@@ -15,6 +15,15 @@ ALWAYS_INLINE bool take_from_ring(rp_pool *pool, struct hunch *head, bool bare, 
     return true;
 }
 
+/* When workers must next look at the timers or the pool's token, because the service thread cannot. */
+static inline int64_t pool_timer_duty(const rp_pool *pool)
+{
+    if ((pool_flags(pool) & (POOL_SERVICE_AWAY | POOL_DISCARDING)) != POOL_SERVICE_AWAY)
+        return NEVER;
+    int64_t timer_due = held_next_due(&pool->held);
+    return MIN(timer_due, pool->token->deadline);
+}
+
 /* The oldest runnable job that is plainly there, or NULL. */
 struct record *rp_take(rp_ctx *ctx);
 

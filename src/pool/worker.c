@@ -53,13 +53,16 @@ static NEVER_INLINE void serve(rp_ctx *ctx)
             run_ring(ctx, true);
         else
             run_ring(ctx, false);
-        if (should_leave(ctx))
-            return;
         uint64_t flags = pool_flags(pool);
-        if (flags & POOL_SERVICE_AWAY)
+        if (flags & POOL_SERVICE_AWAY) {
+            rp_pool_heed_token(pool);
             rp_held_tick(pool);
+        }
+        /* Before leaving too: this worker's last job may have gone into backoff after every other sweep. */
         if (flags & POOL_DISCARDING)
             rp_sweep(ctx);
+        if (should_leave(ctx))
+            return;
         struct record *record = flags & POOL_ATTENTION ? rp_take(ctx) : NULL;
         if (record)
             rp_job_run(ctx, record);

@@ -212,3 +212,19 @@ Test(metrics, promtool_accepts_several_pools_with_awkward_names)
     for (size_t i = 0; i < COUNT_OF(names); i++)
         rp_pool_destroy(pools[i]);
 }
+
+static void submit_or_watch_size(unsigned index)
+{
+    for (int i = 0; i < 5000; i++) {
+        if (index == 0)
+            EXPECT_OK(submit_plain(NULL));
+        else
+            EXPECT_IN(rp_pool_size(pool), 0, 4);
+    }
+}
+
+Test(metrics, the_size_stays_within_a_bound_that_counts_running_jobs)
+{
+    OPEN_POOL(.workers = 2, .capacity = 4, .capacity_counts_running = true);
+    race(2, submit_or_watch_size);
+}
