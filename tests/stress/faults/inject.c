@@ -1,0 +1,175 @@
+#include "inject.h"
+
+#include "harness.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/timerfd.h>
+
+static struct fault fault;
+static atomic_uint_fast64_t requests[RESOURCES];
+static atomic_int_fast64_t blocks, mapped_bytes, threads;
+static int descriptors_before;
+
+static int count_descriptors(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    REQUIRE(folder);
+    int count = 0;
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+void fault_begin(struct fault planned)
+{
+    fault = planned;
+    for (int resource = 0; resource < RESOURCES; resource++)
+        requests[resource] = 0;
+    descriptors_before = count_descriptors();
+}
+
+void fault_end(void)
+{
+    EXPECT(blocks, 0);
+    EXPECT(mapped_bytes, 0);
+    EXPECT(threads, 0);
+    EXPECT(count_descriptors(), descriptors_before);
+}
+
+uint64_t requests_for(enum resource resource)
+{
+    return requests[resource];
+}
+
+bool fault_has_struck(void)
+{
+    return fault.nth > 0 && requests[fault.resource] >= fault.nth;
+}
+
+bool fault_persists(void)
+{
+    return fault.persistent && fault_has_struck();
+}
+
+static bool refuses(enum resource resource)
+{
+    uint64_t nth = ++requests[resource];
+    if (resource != fault.resource || !fault.nth || (fault.persistent ? nth < fault.nth : nth != fault.nth))
+        return false;
+    errno = resource == DESCRIPTORS ? EMFILE : ENOMEM;
+    return true;
+}
+
+static void *counted(void *block)
+{
+    blocks += block != NULL;
+    return block;
+}
+
+/* Declares both names that the linker gives a function, and begins the wrapper's definition. */
+#define WRAP(type, name, ...)                      \
+    __typeof__(name) __real_##name, __wrap_##name; \
+    type __wrap_##name(__VA_ARGS__)
+
+WRAP(void *, malloc, size_t size)
+{
+    return refuses(MEMORY) ? NULL : counted(__real_malloc(size));
+}
+
+WRAP(void *, calloc, size_t count, size_t size)
+{
+    return refuses(MEMORY) ? NULL : counted(__real_calloc(count, size));
+}
+
+WRAP(void *, aligned_alloc, size_t alignment, size_t size)
+{
+    return refuses(MEMORY) ? NULL : counted(__real_aligned_alloc(alignment, size));
+}
+
+WRAP(char *, strdup, const char *text)
+{
+    return refuses(MEMORY) ? NULL : counted(__real_strdup(text));
+}
+
+WRAP(void *, realloc, void *block, size_t size)
+{
+    if (refuses(MEMORY))
+        return NULL;
+    blocks += block == NULL;
+    return __real_realloc(block, size);
+}
+
+/* Optimised builds turn getline() into __getdelim(). */
+WRAP(ssize_t, __getdelim, char **line, size_t *size, int delimiter, FILE *file)
+{
+    bool first = *line == NULL;
+    if (first && refuses(MEMORY))
+        return -1;
+    ssize_t length = __real___getdelim(line, size, delimiter, file);
+    blocks += first && *line;
+    return length;
+}
+
+WRAP(ssize_t, getline, char **line, size_t *size, FILE *file)
+{
+    return __wrap___getdelim(line, size, '\n', file);
+}
+
+WRAP(void, free, void *block)
+{
+    blocks -= block != NULL;
+    __real_free(block);
+}
+
+WRAP(void *, mmap, void *address, size_t size, int protection, int flags, int fd, off_t offset)
+{
+    if (refuses(MEMORY))
+        return MAP_FAILED;
+    mapped_bytes += (int64_t)size;
+    return __real_mmap(address, size, protection, flags, fd, offset);
+}
+
+WRAP(int, munmap, void *address, size_t size)
+{
+    mapped_bytes -= (int64_t)size;
+    return __real_munmap(address, size);
+}
+
+WRAP(int, pthread_create, pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+     void *arg)
+{
+    if (refuses(THREADS))
+        return EAGAIN;
+    threads++;
+    return __real_pthread_create(thread, attributes, run, arg);
+}
+
+WRAP(int, pthread_join, pthread_t thread, void **result)
+{
+    threads--;
+    return __real_pthread_join(thread, result);
+}
+
+WRAP(int, eventfd, unsigned count, int flags)
+{
+    return refuses(DESCRIPTORS) ? -1 : __real_eventfd(count, flags);
+}
+
+WRAP(int, timerfd_create, clockid_t clock, int flags)
+{
+    return refuses(DESCRIPTORS) ? -1 : __real_timerfd_create(clock, flags);
+}
+
+WRAP(FILE *, fopen, const char *path, const char *mode)
+{
+    return refuses(DESCRIPTORS) ? NULL : __real_fopen(path, mode);
+}

@@ -1,0 +1,32 @@
+/* Stands between the library and what it acquires, to refuse requests and to notice leaks. */
+#ifndef TESTS_STRESS_FAULTS_INJECT_H
+#define TESTS_STRESS_FAULTS_INJECT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum resource {
+    MEMORY, /* heap blocks and mappings */
+    THREADS,
+    DESCRIPTORS,
+    RESOURCES
+};
+
+struct fault {
+    enum resource resource;
+    uint64_t nth;    /* the request to refuse, from 1; 0 for none */
+    bool persistent; /* and all after it */
+};
+
+/* Call these two only while the library has no thread. The second dies if anything was not given back. */
+void fault_begin(struct fault planned);
+void fault_end(void);
+
+/* Since fault_begin(). */
+uint64_t requests_for(enum resource resource);
+bool fault_has_struck(void);
+
+/* Whether a request may still be refused, though one has been already. */
+bool fault_persists(void);
+
+#endif

@@ -1,0 +1,19 @@
+/* Each of these makes its own objects, plays random operations on them, and checks each against a model. */
+#ifndef TESTS_STRESS_SEQUENCES_H
+#define TESTS_STRESS_SEQUENCES_H
+
+#include "harness.h"
+
+/* Every kind of job, token, group and name, on a caller-driven pool. */
+void play_jobs(unsigned operations);
+
+/* Workers, resizing and stopping, with jobs that end when they are told to. */
+void play_workers(unsigned operations);
+
+/* The value queue. */
+void play_queue(unsigned operations);
+
+/* Sets how far the library's clock is ahead of the real one. */
+void set_clock_ahead(int64_t ns);
+
+#endif
