@@ -38,6 +38,28 @@ SCENARIO(held, merged_work_is_still_to_come, SMALL, ONE_CPU)
     finish();
 }
 
+static void submit_merging(void)
+{
+    int result = submit_job((rp_job){.key = "key", .key_mode = RP_KEY_MERGE}, RP_FOREVER);
+    CHECK(result == RP_OK || result == RP_EALREADY);
+}
+
+SCENARIO(held, blocked_merge_joins_the_job_that_got_the_slot, MEDIUM, ONE_CPU | BUFFERED)
+{
+    open_pool((rp_config){.caller_driven = true, .capacity = 1});
+    ledger.takers = 1;
+    submit_one();
+    unsigned first = spawn(submit_merging), second = spawn(submit_merging);
+    rp_sys_nap(pick(2) ? NS_PER_S : NS_PER_US);
+    CHECK(rp_pool_run(ledger.pool, 1, RP_NO_WAIT) == 1);
+    join(first);
+    join(second);
+    set_racing(false);
+    CHECK(ledger.accepted == 2);
+    destroy_pool();
+    audit();
+}
+
 SCENARIO(held, new_timer_wakes_the_service_thread, SMALL, ONE_CPU | BUFFERED)
 {
     open_pool((rp_config){.workers = 1, .capacity = 2});
