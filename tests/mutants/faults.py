@@ -53,6 +53,8 @@ FAULTS = [
     Fault("request-for-room-is-no-fence", "submit.blocked_submitter_gets_a_lone", "core/room.c",
           "set_bits(&waiter->room->wanted, WANTS_NEXT);",
           "store_release(&waiter->room->wanted, WANTS_NEXT);"),
+    Fault("full-ring-wakes-no-worker", "frozen.blocked", "pool/admission.c",
+          "rp_idlers_wake(&pool->idlers);", ";"),
 
     # Stopping
     Fault("close-leaves-submitters-blocked", "stop.closing_releases", "pool/state.c",
@@ -74,6 +76,8 @@ FAULTS = [
     Fault("group-freed-under-its-last-job", "held.group_can", "job/group.c",
           "rp_wake_all(&group->waiters);\n    rp_group_release(group);",
           "rp_group_release(group);\n    rp_wake_all(&group->waiters);"),
+    Fault("blocked-merge-not-woken", "held.blocked_merge", "pool/held.c",
+          "if (awaited)", "if (false)"),
 
     # The queue of values
     Fault("cell-passed-on-before-the-copy", "queue.", "queue/cells.c",

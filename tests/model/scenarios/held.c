@@ -106,6 +106,24 @@ SCENARIO(held, stop_races_a_job_going_into_backoff, MEDIUM, ONE_CPU | BUFFERED)
     finish();
 }
 
+static int meet_and_fail(rp_ctx *ctx, void *arg)
+{
+    wait_for_the_other_takers(ctx, arg);
+    return fail_once(ctx, arg);
+}
+
+SCENARIO(held, leaving_worker_strands_no_retry_in_a_cancelled_pool, RANDOM_ONLY, ONE_CPU | BUFFERED)
+{
+    static const rp_retry never_due = {.max_attempts = 2, .delay_ns = NEVER, .should_retry = always};
+    open_pool((rp_config){.workers = 2, .capacity = 2});
+    for (int i = 0; i < 2; i++)
+        CHECK(submit_job((rp_job){.fn = meet_and_fail, .retry = &never_due}, RP_FOREVER) == RP_OK);
+    tally_await(&ledger.started, 2);
+    CHECK(rp_pool_resize(ledger.pool, 1) == RP_OK);
+    rp_pool_cancel(ledger.pool);
+    finish();
+}
+
 /* No timer is set for it, so only a cancel or a stop can end such a job. */
 static const rp_deadline end_of_time = {NEVER};
 
@@ -243,6 +261,24 @@ SCENARIO(held, unregister_races_a_submit_by_name, SMALL, ONE_CPU | BUFFERED)
     finish();
 }
 
+/* Makes a call of its own on the pool, and may then fail. Its submits need deadlines: all the room may be
+ * held by this job, or by jobs that wait for its key. */
+static int meddle_from_inside(rp_ctx *ctx, void *arg)
+{
+    unsigned call = vary(8);
+    if (call == 0)
+        rp_pool_resize(ledger.pool, 1 + vary(3));
+    else if (call == 1)
+        rp_pool_discard(ledger.pool, 1);
+    else if (call == 2 && vary(4) == 0)
+        rp_pool_cancel(ledger.pool);
+    else if (call == 3)
+        submit_job((rp_job){.key = "one", .group = rp_ctx_group(ctx)}, rp_in_ms(5));
+    else if (call > 5)
+        submit_batch(1, rp_in_ms(5));
+    return vary(2) ? fail_once(ctx, arg) : 0;
+}
+
 static void submit_assorted(void)
 {
     static const char *const keys[] = {NULL, NULL, "one", "two"};
@@ -251,7 +287,7 @@ static void submit_assorted(void)
         rp_job job = {.key = keys[vary(4)]};
         job.key_mode = job.key && vary(3) == 0 ? RP_KEY_MERGE : RP_KEY_SERIAL;
         job.retry = retries[vary(4)];
-        job.fn = vary(2) ? fail_once : NULL;
+        job.fn = vary(2) ? fail_once : vary(2) ? meddle_from_inside : NULL;
         job.token = vary(2) ? token : NULL;
         job.group = vary(2) ? group : NULL;
         job.not_before = vary(3) ? RP_FOREVER : rp_in_ms(1 + vary(3));
@@ -262,15 +298,17 @@ static void submit_assorted(void)
 
 SCENARIO(held, every_kind_of_job_races_cancels_and_stops, RANDOM_ONLY, ANY_MACHINE)
 {
-    ring_knobs.spare_slots = 3;
+    ring_knobs.spare_slots = 5;
     CHECK(rp_token_create(&token, NULL, RP_FOREVER) == RP_OK);
     CHECK(rp_group_create(&group, vary(2) ? token : NULL, vary(2) ? RP_CANCEL_ON_FAILURE : 0) == RP_OK);
     open_pool(
         (rp_config){.workers = 1 + vary(2), .capacity = 1 + vary(4), .capacity_counts_running = vary(2)});
-    ledger.takers++;
+    ledger.takers = MOST_THREADS;
     unsigned first = spawn(submit_assorted), second = spawn(submit_assorted);
     rp_sys_nap(vary(4) * NS_PER_MS);
-    unsigned how = vary(5);
+    if (vary(2))
+        rp_pool_resize(ledger.pool, 1 + vary(3));
+    unsigned how = vary(6);
     if (how == 0)
         rp_token_cancel(token);
     else if (how == 1)
@@ -279,6 +317,8 @@ SCENARIO(held, every_kind_of_job_races_cancels_and_stops, RANDOM_ONLY, ANY_MACHI
         CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
     else if (how == 3)
         rp_pool_discard(ledger.pool, 2);
+    else if (how == 4)
+        rp_pool_cancel(ledger.pool);
     join(first);
     join(second);
     CHECK(rp_group_wait(group, RP_FOREVER) == RP_OK);

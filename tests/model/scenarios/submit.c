@@ -139,6 +139,15 @@ SCENARIO(submit, jobs_that_submit_never_all_block, MEDIUM, ONE_CPU | BUFFERED)
     finish();
 }
 
+SCENARIO(submit, blocked_job_notices_the_last_other_worker_leave, MEDIUM, ONE_CPU | BUFFERED)
+{
+    open_pool((rp_config){.workers = 2, .capacity = 1});
+    CHECK(submit(submit_children) == RP_OK);
+    tally_await(&ledger.started, 1);
+    CHECK(rp_pool_resize(ledger.pool, 1) == RP_OK);
+    finish();
+}
+
 static void submit_every_way(void)
 {
     for (int i = 0; i < 5; i++) {
