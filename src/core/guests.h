@@ -31,6 +31,8 @@ struct guest {
     struct habit room_habit, idle_habit;
 };
 
+_Static_assert(sizeof(struct guest) == CACHE_PAIR, "a seat is found with a shift");
+
 struct guests {
     struct guest seats[SEATS + 1];
 };

@@ -7,21 +7,29 @@
 #define RP_CORE_HUNCH_H
 
 #include "sys/atomic.h"
+#include "sys/memory.h"
 
 /* Zero is no hunch. */
 struct hunch {
     uint64_t cursor;
-    bool trusted; /* nobody else moved the cursor between this thread's last two swaps */
+    uint64_t lost_at; /* the ticket at which a swap last lost a race */
+    bool trusted;     /* nobody else moved the cursor between this thread's last two swaps */
 };
 
 ALWAYS_INLINE uint64_t hunch_load(const struct hunch *hunch, const word *cursor)
 {
-    return likely(hunch->trusted) ? hunch->cursor : load_acquire(cursor);
+    if (likely(hunch->trusted))
+        return hunch->cursor;
+    /* Another core probably has the line. Asking to own it makes the load and the swap one transfer, not two.
+     */
+    prefetch_for_write((uintptr_t)cursor);
+    return load_acquire(cursor);
 }
 
 ALWAYS_INLINE bool hunch_swap(struct hunch *hunch, word *cursor, uint64_t expected, uint64_t desired)
 {
-    *hunch = (struct hunch){desired, hunch->cursor == expected};
+    hunch->trusted = hunch->cursor == expected;
+    hunch->cursor = desired;
     return compare_swap(cursor, expected, desired);
 }
 

@@ -62,6 +62,9 @@ bool rp_idlers_search(struct idlers *idlers, struct pace pace, struct habit *hab
 {
     if (habit->slept_long && errand->burst <= 1)
         return false;
+    /* The producer may be waiting for this very CPU. */
+    if (pace_spins(pace) && habit->shares_cpu && rp_habit_yield(habit) && errand->glimpse(errand->arg))
+        return true;
     if (rp_habit_may_spin(habit, pace) && compare_swap(&idlers->searching, 0, 1)) {
         bool found = spin(pace, errand);
         exchange(&idlers->searching, 0); /* P */

@@ -57,8 +57,9 @@ enum {
 
 enum {
 
-    RING_MOST_CLAIMED = 32, /* tickets in one claim; a frozen batch keeps them all out of use */
-    RING_PREFETCH_SLOTS = 8 /* far enough ahead to hide a miss to another core */
+    RING_CROWDED_TICKETS = 4, /* two lost races this close mean that jobs are shorter than a cache miss */
+    RING_MOST_CLAIMED = 32,   /* tickets in one claim; a frozen batch keeps them all out of use */
+    RING_PREFETCH_SLOTS = 8   /* far enough ahead to hide a miss to another core */
 };
 
 struct slot {
@@ -254,6 +255,11 @@ ALWAYS_INLINE bool ring_take(struct ring *ring, struct hunch *hunch, bool bare, 
         item->fn = (rp_job_fn)(uintptr_t)load_relaxed(&slot->fn);
         item->arg = (void *)(uintptr_t)load_relaxed(&slot->arg);
         item->stamp = !bare && ring->stamps ? (int64_t)load_relaxed(&ring->stamps[ticket & ring->mask]) : 0;
+        if (!guessed && hunch->cursor) {
+            /* Takers alternate, which hides the stream from the processor's own prefetcher. */
+            __builtin_prefetch(ring_slot(ring, ticket + 2));
+            __builtin_prefetch(ring_slot(ring, ticket + 4));
+        }
         uint64_t next = cursor_advance(head, bare ? CURSOR_COUNT_ONE + 1 : ring->take_step);
         if (likely(hunch_swap(hunch, &ring->head, head, next))) { /* R2 */
             item->position = cursor_count(next);
@@ -261,8 +267,13 @@ ALWAYS_INLINE bool ring_take(struct ring *ring, struct hunch *hunch, bool bare, 
                 tsan_acquire(slot);
             return true;
         }
-        if (!guessed)
-            rp_spin_back_off(ring->pace); /* another taker got on, so the ring is lock-free */
+        /* Another taker got on, so the ring is lock-free. A lone collision is cheaper to retry than to sit
+         * out. */
+        if (guessed)
+            continue;
+        if (ticket - hunch->lost_at < RING_CROWDED_TICKETS)
+            rp_spin_back_off(ring->pace);
+        hunch->lost_at = ticket;
     }
 }
 

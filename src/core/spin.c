@@ -7,6 +7,7 @@
 enum {
     BACK_OFF_NS = 1000,      /* about a hundred uncontended operations */
     LONG_SLEEP_NS = 200000,  /* a spin would have been a small part of such a wait, and wasted */
+    LONE_YIELD_NS = 1000,    /* a yield that switches to nobody is quicker than this */
     SLOW_YIELD_NS = 1000000, /* longer than this, and a thread that hogs the CPU got it */
     MOST_BAN_SHIFT = 7       /* bans run from 1 to 128 times SLOW_YIELD_NS */
 };
@@ -52,6 +53,7 @@ bool rp_habit_yield(struct habit *habit)
         return false;
     rp_sys_yield();
     int64_t end = rp_sys_now();
+    habit->shares_cpu = end - start > LONE_YIELD_NS;
     if (end - start > SLOW_YIELD_NS) {
         habit->yield_from = end + ((int64_t)SLOW_YIELD_NS << habit->ban_shift);
         habit->ban_shift = (uint8_t)MIN(habit->ban_shift + 1, MOST_BAN_SHIFT);

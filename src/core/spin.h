@@ -15,6 +15,7 @@ struct habit {
     uint8_t spins_to_skip;
     uint8_t penalty;    /* what the next failed spin adds to spins_to_skip */
     uint8_t ban_shift;  /* doubles the next ban on yielding */
+    bool shares_cpu;    /* another thread ran during the last yield */
     bool slept_long;    /* the last wait was long, so the next probably is too */
     int64_t yield_from; /* yielding is banned until this time */
 };
