@@ -16,7 +16,7 @@ enum {
 struct job {
     struct gate started, released;
     struct tally reported;
-    int worker, status;
+    int worker;
 };
 
 static struct {
@@ -52,7 +52,7 @@ static int run(rp_ctx *ctx, void *arg)
     REQUIRE(rp_ctx_local(ctx) == &model.present[job->worker]);
     gate_open(&job->started);
     gate_wait(&job->released);
-    return job->status = rp_ctx_status(ctx);
+    return rp_ctx_status(ctx);
 }
 
 static void report(void *user, const rp_outcome *outcome)

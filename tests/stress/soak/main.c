@@ -15,6 +15,7 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 enum {
@@ -262,6 +263,7 @@ int main(int argc, char **argv)
     struct options options = harness_start(argc, argv, "jobs", 10000000);
     REQUIRE(sigaction(STALL_SIGNAL, &(struct sigaction){.sa_handler = stall}, NULL) == 0);
     REQUIRE(sigaction(CLOSE_SIGNAL, &(struct sigaction){.sa_handler = close_pool}, NULL) == 0);
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); /* one touch of a stack could otherwise add megabytes */
     begin_case("while starting");
     int64_t start = now_ns();
     struct subject lasting, passing;
