@@ -6,7 +6,8 @@
  *
  * Refusals, in order of precedence: RP_EINVAL, RP_ECLOSED, RP_ENOENT, cancellation (RP_ECANCELED or
  * RP_ETIMEDOUT), RP_EALREADY, and no room (RP_EFULL for RP_NO_WAIT, else RP_ETIMEDOUT). From a job or its
- * callbacks, a submit with no deadline that would leave every worker blocked on room gives RP_EDEADLK.
+ * callbacks, a submit with no deadline that would leave every worker blocked on room, or all the room held by
+ * blocked jobs, gives RP_EDEADLK.
  *
  *     rp_job job = {.fn = charge, .arg = order, .done = release_order, .key = order->account};
  *     if (rp_submit_job(pool, &job, rp_in_ms(50)) != RP_OK)

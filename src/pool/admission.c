@@ -110,6 +110,23 @@ static bool count_as_blocked(rp_pool *pool, uint64_t self)
     }
 }
 
+/* Waits from inside the pool with no deadline. Returns false at once if that could never end. */
+static bool wait_from_within(struct applicant *applicant, struct guest *guest, const rp_ctx *within)
+{
+    rp_pool *pool = applicant->pool;
+    uint64_t holder = within->holds_room, taker = within->is_taker;
+    /* Idle workers are no help if blocked jobs hold all the room. */
+    uint64_t holders = fetch_add(&pool->holders_blocked, holder) + holder;
+    bool waits = (!holder || holders < load_relaxed(&pool->ring.capacity)) && count_as_blocked(pool, taker);
+    if (waits) {
+        applicant->counted = taker;
+        wait_once(applicant, guest, NEVER);
+        fetch_sub(&pool->takers_blocked, taker);
+    }
+    fetch_sub(&pool->holders_blocked, holder);
+    return waits;
+}
+
 int rp_await_room(rp_pool *pool, struct guest *guest, int64_t deadline, const struct record *record)
 {
     if (reclaim_voids(pool))
@@ -117,18 +134,16 @@ int rp_await_room(rp_pool *pool, struct guest *guest, int64_t deadline, const st
     struct applicant applicant = {.pool = pool, .record = record};
     bool late = has_passed(deadline);
     const rp_ctx *within = deadline == NEVER ? rp_ctx_in(pool) : NULL;
-    uint64_t self = within && within->is_taker;
-    if (!late && (!within || count_as_blocked(pool, self))) {
-        applicant.counted = self;
+    if (!late && !within) {
         wait_once(&applicant, guest, deadline);
-        if (self)
-            fetch_sub(&pool->takers_blocked, self);
         return RP_OK;
     }
+    if (within && wait_from_within(&applicant, guest, within))
+        return RP_OK;
     /* Someone else may have freed the abandoned tickets, or taken a job, since the caller tried. */
     if (look(&applicant).free > 0)
         return RP_OK;
-    if (!late)
+    if (within)
         return RP_EDEADLK;
     counter_add(&guest->rejected, 1, guest->shared);
     return is_no_wait(deadline) ? RP_EFULL : RP_ETIMEDOUT;

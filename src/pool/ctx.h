@@ -31,6 +31,7 @@ struct rp_ctx {
     uint64_t unsettled;    /* admissions that are over but not yet in rp_pool.settled */
     bool owes_wake;        /* see core/idle.h */
     bool is_taker;         /* counted in rp_pool.takers, here or by an outer context */
+    bool holds_room;       /* its job still counts against the bound */
     bool in_hook;          /* inside worker_init or worker_exit */
     bool sweeping;         /* discarding every waiting job */
     int worker;

@@ -76,6 +76,7 @@ static void end_job(rp_ctx *ctx, int result, char *message, bool was_active)
     rp_pool *pool = ctx->pool;
     struct record *record = ctx->record;
     rp_outcome outcome = outcome_of(record, result, message);
+    ctx->holds_room = false;
     if (pool->counts_running && !(record->timed && record->doomed))
         pool_give_back(pool);
     if (result != 0 && record->group)
@@ -142,6 +143,7 @@ void rp_job_run(rp_ctx *ctx, struct record *record)
     record->attempts++;
     ctx->record = record;
     ctx->attempts_run++;
+    ctx->holds_room = pool->counts_running;
     ctx_count(ctx, is_retry ? &ctx->counters->retries : &ctx->counters->started, 1);
     ctx_count(ctx, &ctx->counters->active, 1);
     if (pool->keeps_time) {
@@ -178,6 +180,7 @@ static bool back_off(rp_ctx *ctx, int result, char *message)
     if (!rp_held_back_off(pool, record, delay > 0 ? start : 0))
         return false;
     ctx->record = &ctx->plain;
+    ctx->holds_room = false;
     ctx_count(ctx, &ctx->counters->active, (uint64_t)-1);
     /* Only after the new admission, so that the pool never looks idle in between. */
     if (!pool->counts_running)

@@ -80,6 +80,8 @@ struct rp_pool {
     word takers;             /* workers that are not leaving, and threads in rp_pool_run */
     word takers_blocked;     /* those of them that wait for room with no deadline */
 
+    word holders_blocked; /* the same, of jobs that keep their room while they run */
+
     struct held held;
     struct depot depot;
     struct counters callers_counters;

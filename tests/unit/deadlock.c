@@ -248,3 +248,25 @@ Test(deadlock, a_blocked_job_is_refused_once_the_last_other_runner_leaves)
     EXPECT_EQ(call_join(leaving), 1);
     EXPECT_EQ(call_join(staying), 1);
 }
+
+static int submit_while_holding_all_the_room(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    EXPECT_EQ(submit_plain(NULL), RP_EDEADLK);
+    return 0;
+}
+
+static void submit_with_the_room_given_back(void *arg, const rp_outcome *outcome)
+{
+    (void)arg, (void)outcome;
+    EXPECT_OK(submit_plain(NULL));
+    EXPECT_OK(submit_plain(NULL));
+}
+
+Test(deadlock, a_job_that_holds_all_the_room_cannot_wait_for_more)
+{
+    OPEN_POOL(.workers = 2, .capacity = 1, .capacity_counts_running = true);
+    EXPECT_OK(SUBMIT(.fn = submit_while_holding_all_the_room, .done = submit_with_the_room_given_back));
+    drain();
+    EXPECT_EQ(tally_count(&ran), 2);
+}
