@@ -147,18 +147,11 @@ static bool has_live_waiter(struct key *first)
     return false;
 }
 
-static uint64_t key_bit(const struct record *record)
-{
-    return record->keyed ? UINT64_C(1) << record->key.hash % 64 : 0;
-}
-
 bool rp_held_would_merge(rp_pool *pool, const struct record *record)
 {
     lock_acquire(&pool->held.lock);
     struct key *first = rp_keys_find(&pool->held.keys, &record->key);
     bool merges = first && has_live_waiter(first);
-    if (!merges)
-        pool->held.awaited_keys |= key_bit(record);
     lock_release(&pool->held.lock);
     return merges;
 }
@@ -181,12 +174,8 @@ int rp_held_admit(rp_pool *pool, struct record *record, int64_t start)
     }
     if (record->keyed)
         rp_keys_join(&held->keys, &record->key, first);
-    bool awaited = held->awaited_keys & key_bit(record);
-    held->awaited_keys &= ~key_bit(record);
     hold(pool, record, start);
     unlock_and_notify(pool);
-    if (awaited)
-        room_wake_all(&pool->room);
     return RP_OK;
 }
 

@@ -28,7 +28,8 @@ static inline void held_unwatch(struct record *record)
  * RP_ENOMEM. */
 int rp_held_admit(rp_pool *pool, struct record *record, int64_t start);
 
-/* Whether admitting would give RP_EALREADY. If not, the next job with this key wakes blocked submitters. */
+/* Whether admitting would give RP_EALREADY. A blocked merge needs no wake for this: the job that it could
+ * join must first get a freed slot, and that wakes it. */
 bool rp_held_would_merge(rp_pool *pool, const struct record *record);
 
 /* Holds a record, still first on its key, until its next attempt, admitting it again if it had given its room

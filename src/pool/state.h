@@ -31,7 +31,6 @@ struct held {
     word front_turn;         /* a copy of the first ready job's turn, as a hint */
     bool flagged;            /* POOL_READY is set */
     struct keys keys;
-    uint64_t awaited_keys; /* a bit, chosen by hash, for each key that a blocked merge submit has */
     struct timers timers;
     word next_due; /* a copy of the earliest timer's time, or NEVER */
     word doomed;   /* how many ready jobs are doomed */

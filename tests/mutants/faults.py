@@ -76,8 +76,8 @@ FAULTS = [
     Fault("group-freed-under-its-last-job", "held.group_can", "job/group.c",
           "rp_wake_all(&group->waiters);\n    rp_group_release(group);",
           "rp_group_release(group);\n    rp_wake_all(&group->waiters);"),
-    Fault("blocked-merge-not-woken", "held.blocked_merge", "pool/held.c",
-          "if (awaited)", "if (false)"),
+    Fault("blocked-merge-ignores-its-key", "held.blocked_merge", "pool/held.c",
+          "return merges;", "return merges && false;"),
 
     # The queue of values
     Fault("cell-passed-on-before-the-copy", "queue.", "queue/cells.c",
