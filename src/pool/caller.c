@@ -31,22 +31,20 @@ struct run {
     rp_ctx ctx;
     uint64_t max;
     int64_t deadline;
-    bool ended_some;
     int result;
 };
 
 /* Runs or discards something, or gets past a blocked ticket. Returns false if nothing is runnable. */
-static bool step(struct run *run)
+static bool step(rp_ctx *ctx)
 {
-    rp_pool *pool = run->ctx.pool;
+    rp_pool *pool = ctx->pool;
     rp_held_tick(pool);
-    if ((pool_flags(pool) & POOL_DISCARDING) && rp_discard(&run->ctx, SIZE_MAX) > 0)
-        run->ended_some = true;
-    struct record *record = rp_take(&run->ctx);
+    if (pool_flags(pool) & POOL_DISCARDING)
+        rp_discard(ctx, SIZE_MAX);
+    struct record *record = rp_take(ctx);
     if (!record)
         return rp_unblock_ring(pool) || (pool_flags(pool) & POOL_READY);
-    run->ended_some = true;
-    rp_job_run(&run->ctx, record);
+    rp_job_run(ctx, record);
     return true;
 }
 
@@ -59,9 +57,9 @@ static int run_some(struct run *run)
 {
     rp_ctx *ctx = &run->ctx;
     while (ctx->attempts_run < run->max) {
-        if (step(run))
+        if (step(ctx))
             continue;
-        if (run->ended_some)
+        if (ctx->attempts_run > 0 || ctx->dropped_some)
             break;
         if (is_spent(ctx->pool))
             return RP_ECLOSED;
@@ -87,7 +85,7 @@ static int run_all(struct run *run)
     while (!is_drained(ctx)) {
         if (has_passed(run->deadline))
             return RP_ETIMEDOUT;
-        if (!step(run))
+        if (!step(ctx))
             rp_await_work(ctx, is_drained, run->deadline);
     }
     return RP_OK;

@@ -34,6 +34,7 @@ struct rp_ctx {
     bool holds_room;       /* its job still counts against the bound */
     bool in_hook;          /* inside worker_init or worker_exit */
     bool sweeping;         /* discarding every waiting job */
+    bool dropped_some;
     int worker;
     void *local;
     rp_ctx *outer;

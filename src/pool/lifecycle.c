@@ -118,6 +118,7 @@ static int status_of(rp_pool *pool, const struct record *record)
 void rp_job_drop(rp_ctx *ctx, struct record *record)
 {
     ctx->record = record;
+    ctx->dropped_some = true;
     if (ctx->pool->keeps_time)
         note_wait_over(ctx);
     if (record->attempts > 0) {

@@ -37,14 +37,13 @@ size_t rp_discard(rp_ctx *ctx, size_t max)
     return discarded;
 }
 
-size_t rp_sweep(rp_ctx *ctx)
+void rp_sweep(rp_ctx *ctx)
 {
     if (ctx->sweeping) /* or a callback that cancels the pool would recurse once per waiting job */
-        return 0;
+        return;
     ctx->sweeping = true;
-    size_t discarded = rp_discard(ctx, SIZE_MAX);
+    rp_discard(ctx, SIZE_MAX);
     ctx->sweeping = false;
-    return discarded;
 }
 
 struct vigil {

@@ -34,7 +34,7 @@ bool rp_unblock_ring(rp_pool *pool);
 size_t rp_discard(rp_ctx *ctx, size_t max);
 
 /* Discards them all, unless this thread is already doing so further out. */
-size_t rp_sweep(rp_ctx *ctx);
+void rp_sweep(rp_ctx *ctx);
 
 /* Call when there was nothing to take. Returns when there may be, when `done` may hold, or at the deadline.
  * `done` gets the context; whatever makes it true must wake all idlers. */

@@ -289,3 +289,15 @@ Test(driven, a_job_may_run_others_and_keeps_its_own_context)
     EXPECT_STR(probes[0].outcome.message, "outer");
     EXPECT_STR(probes[1].outcome.message, "attempt 1");
 }
+
+Test(driven, run_returns_0_when_it_ends_only_a_cancelled_delay_of_a_cancelled_pool)
+{
+    rp_token *pools = new_token(NULL, RP_FOREVER), *jobs = new_token(NULL, RP_FOREVER);
+    OPEN_POOL(.caller_driven = true, .token = pools);
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 0), .token = jobs, .not_before = FAR));
+    rp_token_cancel(jobs);
+    rp_token_cancel(pools);
+    EXPECT_EQ(rp_pool_run(pool, 1, RP_NO_WAIT), 0);
+    EXPECT_DISCARDED(0, RP_ECANCELED);
+    EXPECT_EQ(rp_pool_run(pool, 1, RP_NO_WAIT), RP_ECLOSED);
+}
