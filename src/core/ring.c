@@ -285,11 +285,15 @@ unsigned rp_ring_clear_head(struct ring *ring)
 
 struct ring_level rp_ring_level(const struct ring *ring)
 {
-    for (;;) {
-        uint64_t tail = load_acquire(&ring->tail);
-        uint64_t head = load_acquire(&ring->head);
-        if (load_acquire(&ring->tail) == tail)
-            return (struct ring_level){counts_between(head, tail), room_between(ring, head, tail),
-                                       cursor_count(head)};
-    }
+    uint64_t head = load_acquire(&ring->head);
+    uint64_t tail = load_acquire(&ring->tail);
+    return (struct ring_level){counts_between(head, tail), room_between(ring, head, tail),
+                               cursor_count(head)};
+}
+
+uint64_t rp_ring_counted_at_least(const struct ring *ring)
+{
+    uint64_t tail = load_acquire(&ring->tail);
+    uint64_t counted = counts_between(load_acquire(&ring->head), tail);
+    return counted > cursor_count(UINT64_MAX) / 2 ? 0 : counted; /* the head has overtaken that tail */
 }

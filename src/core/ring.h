@@ -312,6 +312,11 @@ struct ring_level {
     uint64_t position; /* the head's count */
 };
 
+/* Exact unless the head moves meanwhile, when it errs towards full. Retrying instead could starve under load,
+ * and a waiter is woken by that very move. */
 struct ring_level rp_ring_level(const struct ring *ring);
+
+/* The same count, erring towards empty. */
+uint64_t rp_ring_counted_at_least(const struct ring *ring);
 
 #endif

@@ -68,7 +68,7 @@ void rp_pool_snapshot(rp_pool *pool, struct snapshot *snapshot)
     stats->capacity = load_relaxed(&pool->ring.capacity);
 
     /* Counters move a little after a job leaves the bound, and that must not seem to break it. */
-    uint64_t counted = rp_ring_level(&pool->ring).counted;
+    uint64_t counted = rp_ring_counted_at_least(&pool->ring);
     uint64_t bound = MAX(counted, stats->capacity);
     uint64_t unfinished = stats->submitted - stats->completed;
     if (pool->counts_running)

@@ -262,7 +262,7 @@ SCENARIO(held, unregister_races_a_submit_by_name, SMALL, ONE_CPU | BUFFERED)
 }
 
 /* Makes a call of its own on the pool, and may then fail. Its submits need deadlines: all the room may be
- * held by this job, or by jobs that wait for its key. */
+ * held by jobs that wait for its key. */
 static int meddle_from_inside(rp_ctx *ctx, void *arg)
 {
     unsigned call = vary(8);

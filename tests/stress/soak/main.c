@@ -190,7 +190,6 @@ static void play_round(struct subject *subject, enum ending ending)
     struct books before = read_books();
     traffic.pool = subject->pool;
     traffic.plain_run = plain_runs[below(COUNT_OF(plain_runs))];
-    traffic.counts_running = subject->config.capacity_counts_running || subject->config.handoff;
     traffic.calm = one_in(4);
     traffic.over = false;
     struct call *runners[MOST_WORKERS];

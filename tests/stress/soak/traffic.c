@@ -161,9 +161,7 @@ static bool offer(struct job what, rp_job options, rp_deadline deadline)
 
 static void spawn_child(uint64_t parent)
 {
-    /* Where running jobs count, parents alone can fill the pool while a worker is still free. */
-    rp_deadline deadline = traffic.counts_running ? soon() : RP_FOREVER;
-    if (offer((struct job){.id = ~parent, .kind = CHILD}, (rp_job){0}, deadline)) {
+    if (offer((struct job){.id = ~parent, .kind = CHILD}, (rp_job){0}, RP_FOREVER)) {
         add_shared(&children_sum, scramble(~parent));
         add_shared(&children, 1);
     }

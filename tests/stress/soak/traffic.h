@@ -49,7 +49,6 @@ extern struct traffic {
     uint64_t seed;
     unsigned plain_run; /* the most plain jobs between two of another kind */
     bool calm;          /* no signals or other disturbances, which could make up for a lost wake-up */
-    bool counts_running;
     atomic_bool over;
 } traffic;
 
