@@ -93,7 +93,8 @@ int rp_pool_resize(rp_pool *pool, unsigned workers);
 int rp_pool_run(rp_pool *pool, int max, rp_deadline deadline);
 
 /* A descriptor that is readable while rp_pool_run would not block. RP_EINVAL unless the pool is
- * caller-driven; RP_ENOMEM if it cannot be made. */
+ * caller-driven; RP_ENOMEM if it cannot be made. It can also be readable with nothing to run, so run with
+ * RP_NO_WAIT, which clears it. */
 int rp_pool_fd(rp_pool *pool);
 
 #ifdef __cplusplus

@@ -34,7 +34,7 @@ typedef enum {
 int rp_queue_create(rp_queue **queue, size_t item_size, size_t capacity);
 
 /* Closes and frees the queue, dropping what is left in it. Calls already blocked on it are released and
- * waited for, but no new call may race with it. NULL is fine. */
+ * waited for, as is a clean in progress, but no new call may race with it. NULL is fine. */
 void rp_queue_destroy(rp_queue *queue);
 
 /* Copies the item in. With no room: RP_EFULL for RP_NO_WAIT, else RP_ETIMEDOUT at the deadline. RP_EFINISHED
@@ -52,7 +52,8 @@ void rp_queue_ack(rp_queue *queue);
 /* The end signal: writes get RP_EFINISHED, and so do reads once the queue is empty. */
 void rp_queue_finish(rp_queue *queue);
 
-/* RP_OK once the queue is finished and every item has been acknowledged; RP_ETIMEDOUT or RP_ECLOSED. */
+/* RP_OK once the queue is finished and every item has been acknowledged; RP_ETIMEDOUT or RP_ECLOSED.
+ * Readers may still be about to call again, so join them before destroying the queue. */
 int rp_queue_wait(rp_queue *queue, rp_deadline deadline);
 
 /* Makes reads, writes and waits give RP_ECLOSED, blocked ones too. */
@@ -65,10 +66,11 @@ size_t rp_queue_clean(rp_queue *queue, void (*fn)(void *user, void *item), void 
 /* The state now. It only moves forward. */
 rp_queue_state rp_queue_get_state(const rp_queue *queue);
 
-/* Unread items. */
+/* Unread items. While other calls run it can be too high, but never above the capacity. */
 size_t rp_queue_size(const rp_queue *queue);
 
-/* A descriptor that is readable while a read would not block; or RP_ENOMEM. */
+/* A descriptor that is readable while a read would not block; or RP_ENOMEM. It can also be readable with
+ * nothing to read, so read with RP_NO_WAIT, which clears it. */
 int rp_queue_fd(rp_queue *queue);
 
 #ifdef __cplusplus

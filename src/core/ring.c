@@ -114,7 +114,7 @@ int rp_ring_claim(struct ring *ring, size_t most, uint64_t *first)
     /* Every other repeat follows another thread's progress. */
     for (uint64_t skips = 0; skips <= ring->mask * 2 + 1;) {
         uint64_t tail = load_acquire(&ring->tail);
-        if (tail & CURSOR_CLOSED)
+        if (ring_says_closed(ring, tail))
             return RP_ECLOSED;
         uint64_t room = room_after(ring, tail, most);
         uint64_t ticket = ring_ticket(ring, tail);
@@ -201,7 +201,7 @@ int rp_ring_admit(struct ring *ring)
 {
     for (;;) {
         uint64_t tail = load_acquire(&ring->tail);
-        if (tail & CURSOR_CLOSED)
+        if (ring_says_closed(ring, tail))
             return RP_ECLOSED;
         if (room_after(ring, tail, 1) > 0) {
             if (compare_swap(&ring->tail, tail, tail + CURSOR_COUNT_ONE))

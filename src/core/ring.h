@@ -231,6 +231,7 @@ static inline uint64_t ring_give_back(struct ring *ring)
 /* Async-signal-safe. */
 static inline void ring_close(struct ring *ring)
 {
+    tsan_release(&ring->tail);
     set_bits(&ring->tail, CURSOR_CLOSED);
 }
 
@@ -301,9 +302,17 @@ static inline bool ring_is_empty(const struct ring *ring)
     return tickets_between(head, load_acquire(&ring->tail)) == 0;
 }
 
+static inline bool ring_says_closed(const struct ring *ring, uint64_t tail)
+{
+    if (likely(!(tail & CURSOR_CLOSED)))
+        return false;
+    tsan_acquire(&ring->tail);
+    return true;
+}
+
 static inline bool ring_is_closed(const struct ring *ring)
 {
-    return (load_acquire(&ring->tail) & CURSOR_CLOSED) != 0;
+    return ring_says_closed(ring, load_acquire(&ring->tail));
 }
 
 struct ring_level {

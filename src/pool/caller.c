@@ -61,8 +61,10 @@ static int run_some(struct run *run)
             continue;
         if (ctx->attempts_run > 0 || ctx->dropped_some)
             break;
-        if (is_spent(ctx->pool))
+        if (is_spent(ctx->pool)) {
+            tsan_acquire(&ctx->pool->ring.tail);
             return RP_ECLOSED;
+        }
         if (has_passed(run->deadline))
             return RP_ETIMEDOUT;
         rp_await_work(ctx, run_is_over, run->deadline);

@@ -207,9 +207,9 @@ struct record *rp_held_take(rp_pool *pool, enum held_choice choice)
     pull_out(held, record);
     record->taken = true;
     /* Two ahead: the link of the next one was asked for last time. */
-    struct link *later = held->ready.next->next;
-    if (later != &held->ready)
-        record_prefetch(container_of(later, struct record, link));
+    const struct record *next = first_of(&held->ready);
+    if (next && next->link.next != &held->ready)
+        record_prefetch(container_of(next->link.next, struct record, link));
     if (record->doomed)
         counter_add(&held->doomed, (uint64_t)-1, false);
     unlock(pool);

@@ -74,6 +74,12 @@ static void pass_turn(struct cell *cell, uint64_t turn)
     store_release(&cell->turn, turn + 1);
 }
 
+int rp_cells_finish_closing(struct cells *cells)
+{
+    set_bits(&cells->head, CELLS_CLOSED);
+    return RP_ECLOSED;
+}
+
 /* `head_seen` orders nothing, as the turns do that, and any older value is safe. */
 static bool is_full(struct cells *cells, uint64_t tail)
 {
@@ -89,7 +95,7 @@ int rp_cells_write(struct cells *cells, const void *item)
     for (;;) {
         uint64_t tail = load_acquire(&cells->tail);
         if (unlikely(tail & ~CELLS_TICKET))
-            return tail & CELLS_CLOSED ? RP_ECLOSED : RP_EFINISHED;
+            return tail & CELLS_CLOSED ? rp_cells_finish_closing(cells) : RP_EFINISHED;
         if (is_full(cells, tail))
             return RP_EFULL;
         if (compare_swap(&cells->tail, tail, tail + 1)) { /* P */
@@ -114,7 +120,7 @@ int rp_cells_read(struct cells *cells, void *item, uint64_t *position)
         if (!has_turn(cell_of(cells, head), turn)) {
             uint64_t tail = load_acquire(&cells->tail);
             if ((tail & CELLS_TICKET) == head && (tail & CELLS_CLOSED))
-                return RP_ECLOSED;
+                return rp_cells_finish_closing(cells);
             if ((tail & CELLS_TICKET) == head)
                 return tail & CELLS_FINISHED ? RP_EFINISHED : RP_ETIMEDOUT;
         }
@@ -154,7 +160,8 @@ bool rp_cells_glimpse(const struct cells *cells)
 
 uint64_t rp_cells_size(const struct cells *cells)
 {
+    uint64_t head =
+        load_acquire(&cells->head) & CELLS_TICKET; /* pairs with the claim: no newer than the tail */
     uint64_t tail = load_acquire(&cells->tail) & CELLS_TICKET;
-    uint64_t head = load_acquire(&cells->head) & CELLS_TICKET; /* P */
-    return tail > head ? tail - head : 0;
+    return MIN(tail - head, cells->capacity);
 }

@@ -36,6 +36,10 @@ struct cells {
 int rp_cells_init(struct cells *cells, size_t item_size, size_t capacity);
 void rp_cells_destroy(struct cells *cells);
 
+/* Closing marks the tail and then the head, and counts once it has marked both. So whoever finds the tail
+ * closed calls this before saying so, or a later read could still succeed. Returns RP_ECLOSED. */
+int rp_cells_finish_closing(struct cells *cells);
+
 /* RP_OK, RP_EFULL, RP_EFINISHED or RP_ECLOSED. */
 int rp_cells_write(struct cells *cells, const void *item);
 
@@ -48,7 +52,7 @@ bool rp_cells_clean_one(struct cells *cells, void (*fn)(void *user, void *item),
 /* Whether the oldest item has been copied in. Does not read the tail. */
 bool rp_cells_glimpse(const struct cells *cells);
 
-/* Unread items: at most as many as there were when the call began. */
+/* Unread items, erring towards full. */
 uint64_t rp_cells_size(const struct cells *cells);
 
 #endif

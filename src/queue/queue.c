@@ -75,6 +75,8 @@ int rp_queue_write(rp_queue *queue, const void *item, rp_deadline deadline)
     }
     if (result == RP_OK)
         idlers_notify(&queue->readers);
+    else
+        tsan_acquire(&cells->tail);
     guest_leave(guest);
     return result == RP_EFULL && !is_no_wait(deadline.ns) ? RP_ETIMEDOUT : result;
 }
@@ -166,7 +168,8 @@ int rp_queue_wait(rp_queue *queue, rp_deadline deadline)
     struct guest *guest = guest_enter(&queue->guests);
     int result = RP_ETIMEDOUT;
     if (rp_park_until(&queue->waiters, wait_is_over, queue, time_of(deadline))) {
-        result = load_relaxed(&queue->cells.tail) & CELLS_CLOSED ? RP_ECLOSED : RP_OK;
+        result =
+            load_relaxed(&queue->cells.tail) & CELLS_CLOSED ? rp_cells_finish_closing(&queue->cells) : RP_OK;
         tsan_acquire(&queue->acknowledged);
         tsan_acquire(&queue->cells.tail);
     }
@@ -183,7 +186,7 @@ static void end(rp_queue *queue, uint64_t how)
     /* The tail first: once the head says closed, no more items can arrive. */
     set_bits(&queue->cells.tail, how); /* P */
     if (how == CELLS_CLOSED)
-        set_bits(&queue->cells.head, how);
+        rp_cells_finish_closing(&queue->cells);
     rp_idlers_wake_all(&queue->readers);
     room_wake_all(&queue->room);
     rp_wake_all(&queue->waiters);
@@ -204,17 +207,23 @@ size_t rp_queue_clean(rp_queue *queue, void (*fn)(void *user, void *item), void 
 {
     if (rp_queue_get_state(queue) != RP_QUEUE_CLOSED || !queue)
         return 0;
-    rp_queue_close(queue); /* another thread's close may be only half done */
+    struct guest *guest = guest_enter(&queue->guests);
     size_t count = 0;
     while (rp_cells_clean_one(&queue->cells, fn, user))
         count++;
+    guest_leave(guest);
     return count;
 }
 
 rp_queue_state rp_queue_get_state(const rp_queue *queue)
 {
-    uint64_t tail = queue ? load_acquire(&queue->cells.tail) : CELLS_CLOSED; /* pairs with end() */
-    if (tail & CELLS_CLOSED)
+    if (!queue)
+        return RP_QUEUE_CLOSED;
+    /* Both loads pair with end(). A close that is half done does not count yet. */
+    uint64_t tail = load_acquire(&queue->cells.tail);
+    bool closed = (tail & CELLS_CLOSED) && (load_acquire(&queue->cells.head) & CELLS_CLOSED);
+    tsan_acquire(&queue->cells.tail);
+    if (closed)
         return RP_QUEUE_CLOSED;
     return tail & CELLS_FINISHED ? RP_QUEUE_FINISHED : RP_QUEUE_OPEN;
 }

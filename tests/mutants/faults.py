@@ -83,6 +83,8 @@ FAULTS = [
     Fault("cell-passed-on-before-the-copy", "queue.", "queue/cells.c",
           "memcpy(cell->item, item, cells->item_size);\n            pass_turn(cell, turn);",
           "pass_turn(cell, turn);\n(void)has_turn(cell, turn);\nmemcpy(cell->item, item, cells->item_size);"),
+    Fault("half-done-close-reported", "queue.closed_to_one", "queue/cells.c",
+          "? rp_cells_finish_closing(cells) :", "? RP_ECLOSED :"),
     Fault("reader-keeps-its-wake", "queue.reader_that_leaves", "queue/queue.c",
           "rp_idlers_wake(&queue->readers);", ";"),
 ]

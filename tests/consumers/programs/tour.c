@@ -208,6 +208,63 @@ static void tokens(rp_pool *pool)
     rp_queue_destroy(request.started);
 }
 
+struct ending {
+    rp_pool *pool;
+    rp_queue *queue;
+    int reason; /* written just before the close */
+};
+
+static int close_with_reason(rp_ctx *ctx, void *arg)
+{
+    (void)ctx;
+    struct ending *ending = arg;
+    ending->reason = 7;
+    ending->queue ? rp_queue_close(ending->queue) : rp_pool_close(ending->pool);
+    return 0;
+}
+
+static int do_nothing(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    return 0;
+}
+
+static bool write_sees_close(struct ending *ending)
+{
+    return rp_queue_write(ending->queue, "", RP_NO_WAIT) == RP_ECLOSED;
+}
+
+static bool state_sees_close(struct ending *ending)
+{
+    return rp_queue_get_state(ending->queue) == RP_QUEUE_CLOSED;
+}
+
+static bool submit_sees_close(struct ending *ending)
+{
+    return rp_try_submit(ending->pool, do_nothing, NULL) == RP_ECLOSED;
+}
+
+static bool run_sees_close(struct ending *ending)
+{
+    return rp_pool_run(ending->pool, 1, RP_NO_WAIT) == RP_ECLOSED;
+}
+
+static void closing(rp_pool *pool, bool of_queue, bool (*sees_close)(struct ending *ending))
+{
+    struct ending ending = {0};
+    if (of_queue)
+        CHECK(rp_queue_create(&ending.queue, 1, 1) == RP_OK);
+    else
+        CHECK(rp_pool_create(&ending.pool, &(rp_config){.caller_driven = true}) == RP_OK);
+    CHECK(rp_submit(pool, close_with_reason, &ending) == RP_OK);
+    for (rp_deadline limit = IN_TIME; !sees_close(&ending);)
+        CHECK(rp_in_ns(0).ns < limit.ns);
+    CHECK(ending.reason == 7);
+    CHECK(rp_pool_wait(pool, IN_TIME) == RP_OK);
+    rp_queue_destroy(ending.queue);
+    rp_pool_destroy(ending.pool);
+}
+
 static int on_worker_init(void *visits, unsigned index, void **local)
 {
     *local = (int *)visits + index;
@@ -240,6 +297,10 @@ void tour(void)
     names(pool);
     queues(pool);
     tokens(pool);
+    closing(pool, true, write_sees_close);
+    closing(pool, true, state_sees_close);
+    closing(pool, false, submit_sees_close);
+    closing(pool, false, run_sees_close);
 
     CHECK(rp_pool_shutdown(pool, IN_TIME) == RP_OK);
     for (int i = 0; i < WORKERS; i++)

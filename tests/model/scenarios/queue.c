@@ -158,6 +158,79 @@ SCENARIO(queue, close_or_finish_races_a_writer_and_a_reader, SMALL, ONE_CPU | BU
     clean_and_destroy();
 }
 
+static void close_queue(void)
+{
+    rp_queue_close(queue);
+}
+
+static bool seems_closed_to(unsigned call)
+{
+    if (call == 0)
+        return rp_queue_get_state(queue) == RP_QUEUE_CLOSED;
+    if (call == 1)
+        return rp_queue_wait(queue, RP_NO_WAIT) == RP_ECLOSED;
+    if (call == 2)
+        return read_item(RP_NO_WAIT) == RP_ECLOSED;
+    unsigned self = this_thread();
+    books.offered[self] = books.written[self] + 1;
+    int result = rp_queue_write(queue, &(struct item){self, books.offered[self]}, RP_NO_WAIT);
+    books.written[self] += result == RP_OK;
+    return result == RP_ECLOSED;
+}
+
+SCENARIO(queue, closed_to_one_call_is_closed_to_every_later_one, SMALL, ONE_CPU | BUFFERED)
+{
+    open_queue(4, pick(2));
+    write_items();
+    unsigned closer = spawn(close_queue);
+    if (seems_closed_to(pick(4)))
+        CHECK(seems_closed_to(pick(4)));
+    join(closer);
+    clean_and_destroy();
+}
+
+static struct tally cleaning;
+
+static void announce_item(void *user, void *item)
+{
+    note_item(user, item);
+    tally_add(&cleaning);
+}
+
+static void clean_items(void)
+{
+    CHECK(rp_queue_clean(queue, announce_item, NULL) == books.writes);
+}
+
+SCENARIO(queue, destroy_waits_for_a_clean_still_inside, SMALL, ONE_CPU | BUFFERED)
+{
+    cleaning = (struct tally){0};
+    open_queue(2, 2);
+    write_items();
+    rp_queue_close(queue);
+    unsigned cleaner = spawn(clean_items);
+    tally_await(&cleaning, 1);
+    rp_queue_destroy(queue);
+    join(cleaner);
+}
+
+static void write_and_read_one(void)
+{
+    write_items();
+    read_one();
+}
+
+SCENARIO(queue, size_is_never_too_low, SMALL, ONE_CPU | BUFFERED)
+{
+    open_queue(2, 1);
+    write_items();
+    unsigned other = spawn(write_and_read_one);
+    size_t size = rp_queue_size(queue);
+    CHECK(size == 1 || size == 2);
+    join(other);
+    clean_and_destroy();
+}
+
 SCENARIO(queue, destroy_waits_for_a_write_still_inside, SMALL, ONE_CPU | BUFFERED)
 {
     open_queue(1, 1);
