@@ -1,5 +1,4 @@
-/* ringpool with one feature in use, chosen by --variant. Callbacks are empty: the library's cost is wanted.
- */
+/* ringpool with one feature in use, chosen by --variant. Callbacks are empty, to time only the library. */
 #include "ringpool_common.h"
 
 #include <stdint.h>

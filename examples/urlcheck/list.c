@@ -89,8 +89,7 @@ static const char *keep_word(char *line)
     return NULL;
 }
 
-/* Returns what is wrong with the URL, or NULL. libcurl alone would take "http:/x" and "http:///x" as host x.
- */
+/* Returns what is wrong with the URL, or NULL. libcurl would take "http:/x" and "http:///x" as host x. */
 static const char *url_problem(const char *url)
 {
     if (strncasecmp(url, "http://", 7) != 0 && strncasecmp(url, "https://", 8) != 0)

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What scripts/test and scripts/lint share. Source it from the top of the checkout.
+# What the test, lint and verify scripts share. Source it from the top of the checkout.
 
 # shellcheck source=scripts/lib/packages.sh
 source scripts/lib/packages.sh

@@ -20,8 +20,7 @@ ALWAYS_INLINE uint64_t hunch_load(const struct hunch *hunch, const word *cursor)
 {
     if (likely(hunch->trusted))
         return hunch->cursor;
-    /* Another core probably has the line. Asking to own it makes the load and the swap one transfer, not two.
-     */
+    /* Another core probably has the line. Owning it makes the load and the swap one transfer, not two. */
     prefetch_for_write((uintptr_t)cursor);
     return load_acquire(cursor);
 }

@@ -283,6 +283,15 @@ unsigned rp_ring_clear_head(struct ring *ring)
     return rp_ring_pass_voids(ring);
 }
 
+bool rp_ring_is_all_dead(const struct ring *ring)
+{
+    uint64_t tail = load_relaxed(&ring->tail); /* any start would do; this slot is the likeliest in cache */
+    for (uint64_t i = 0; i <= ring->mask; i++)
+        if (!(load_relaxed(&ring_slot(ring, tail + i)->gate) & GATE_DEAD))
+            return false;
+    return true;
+}
+
 struct ring_level rp_ring_level(const struct ring *ring)
 {
     uint64_t head = load_acquire(&ring->head);

@@ -10,10 +10,11 @@
  *   R1  release of a slot's sequence, acquired by takers: the job is visible before its sequence is.
  *   R2  a swap of the head, acquired by submitters, directly or through head_seen: the slot has been copied
  *       and its gate settled before it is reused.
- *   R3  the submitter stores the sequence and then reads the gate; the abandoner swaps the gate and then
- * reads the sequence. One must see the other. The abandoner's membarrier supplies the submitter's fence;
- * where there is none, the submitter publishes with a read-modify-write. R4  a swap of a gate, acquired by
- * all who read it: the sequence is as new as the gate.
+ *   R3  the submitter stores the sequence and then reads the gate; the abandoner swaps the gate and
+ *       then reads the sequence. One must see the other. The abandoner's membarrier supplies the
+ *       submitter's fence; where there is none, the submitter publishes with a read-modify-write. A taker
+ *       that has seen the sequence relies on the abandoner seeing it too, as on x86-64 and aarch64.
+ *   R4  a swap of a gate, acquired by all who read it: the sequence is as new as the gate.
  */
 #ifndef RP_CORE_RING_H
 #define RP_CORE_RING_H
@@ -30,8 +31,7 @@
  *
  *   bits 0-36   the next ticket, modulo 2^37
  *   bit  37     in the tail, closed; the carry out of the ticket also lands here and is cleared
- *   bits 38-63  a count modulo 2^26: in the tail, of admissions; in the head, of those that gave their room
- * back
+ *   bits 38-63  a count modulo 2^26: in the tail, of admissions; in the head, of rooms given back
  *
  * The difference of the counts is what the capacity bounds. A job held outside the ring counts without a
  * ticket, and a skipped ticket does not count, so one compare-and-swap admits a job of any kind exactly.
@@ -56,7 +56,6 @@ enum {
 };
 
 enum {
-
     RING_CROWDED_TICKETS = 4, /* two lost races this close mean that jobs are shorter than a cache miss */
     RING_MOST_CLAIMED = 32,   /* tickets in one claim; a frozen batch keeps them all out of use */
     RING_PREFETCH_SLOTS = 8   /* far enough ahead to hide a miss to another core */
@@ -190,8 +189,7 @@ ALWAYS_INLINE struct slot *ring_fill(struct ring *ring, uint64_t ticket, rp_job_
     return slot;
 }
 
-/* For a ring that is not `unusual`. Returns false if the ticket is in doubt: rp_ring_settle_doubt() is next.
- */
+/* For a ring that is not `unusual`. Returns false if the ticket needs rp_ring_settle_doubt(). */
 ALWAYS_INLINE bool ring_publish_quickly(struct ring *ring, uint64_t ticket, rp_job_fn fn, void *arg)
 {
     struct slot *slot = ring_fill(ring, ticket, fn, arg);
@@ -315,6 +313,9 @@ static inline bool ring_is_closed(const struct ring *ring)
     return ring_says_closed(ring, load_acquire(&ring->tail));
 }
 
+/* Whether frozen submitters own every slot, so that no claim can succeed whatever the level says. */
+bool rp_ring_is_all_dead(const struct ring *ring);
+
 struct ring_level {
     uint64_t counted;  /* jobs under the bound; retries can take it above the capacity */
     uint64_t free;     /* submits that would be accepted */
@@ -325,7 +326,7 @@ struct ring_level {
  * and a waiter is woken by that very move. */
 struct ring_level rp_ring_level(const struct ring *ring);
 
-/* The same count, erring towards empty. */
+/* The same count, erring towards empty. Both are guesses if 2^25 jobs pass during the call. */
 uint64_t rp_ring_counted_at_least(const struct ring *ring);
 
 #endif

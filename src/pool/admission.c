@@ -3,8 +3,11 @@
 #include "pool/ctx.h"
 #include "pool/held.h"
 
-/* Frees the room that abandoned tickets still hold, such as the caller's own. Returns whether there was any.
- */
+enum {
+    ALL_DEAD_NAP_NS = 1000000 /* a submitter that thaws and frees its slot wakes nobody */
+};
+
+/* Frees the room that abandoned tickets hold, such as the caller's own. Returns whether there was any. */
 static bool reclaim_voids(rp_pool *pool)
 {
     unsigned freed = rp_ring_pass_voids(&pool->ring);
@@ -127,12 +130,24 @@ static bool wait_from_within(struct applicant *applicant, struct guest *guest, c
     return waits;
 }
 
+static int reject(struct guest *guest, int64_t deadline)
+{
+    counter_add(&guest->rejected, 1, guest->shared);
+    return is_no_wait(deadline) ? RP_EFULL : RP_ETIMEDOUT;
+}
+
 int rp_await_room(rp_pool *pool, struct guest *guest, int64_t deadline, const struct record *record)
 {
     if (reclaim_voids(pool))
         return RP_OK;
     struct applicant applicant = {.pool = pool, .record = record};
     bool late = has_passed(deadline);
+    if (unlikely(rp_ring_is_all_dead(&pool->ring))) {
+        if (late)
+            return reject(guest, deadline);
+        rp_sys_nap(ALL_DEAD_NAP_NS);
+        return RP_OK;
+    }
     const rp_ctx *within = deadline == NEVER ? rp_ctx_in(pool) : NULL;
     if (!late && !within) {
         wait_once(&applicant, guest, deadline);
@@ -143,8 +158,5 @@ int rp_await_room(rp_pool *pool, struct guest *guest, int64_t deadline, const st
     /* Someone else may have freed the abandoned tickets, or taken a job, since the caller tried. */
     if (look(&applicant).free > 0)
         return RP_OK;
-    if (within)
-        return RP_EDEADLK;
-    counter_add(&guest->rejected, 1, guest->shared);
-    return is_no_wait(deadline) ? RP_EFULL : RP_ETIMEDOUT;
+    return within ? RP_EDEADLK : reject(guest, deadline);
 }

@@ -44,8 +44,7 @@ struct rp_ctx {
     struct record *spent; /* a chain for the depot */
     unsigned spent_count;
 
-    /* The attempt. These are at rest (false, RP_OK, NULL, -1, NEVER) unless `touched` or the job has options.
-     */
+    /* The attempt. At rest (false, RP_OK, NULL, -1, NEVER) unless `touched` or the job has options. */
     bool touched;
     int status;
     char *message;

@@ -133,8 +133,7 @@ static void hold(rp_pool *pool, struct record *record, int64_t start)
     }
 }
 
-/* Whether the line holds a job that will still run from its start. Newest first: that one nearly always is.
- */
+/* Whether the line holds a job that will still run from its start. The newest nearly always will. */
 static bool has_live_waiter(struct key *first)
 {
     struct key *key = first;

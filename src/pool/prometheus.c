@@ -1,5 +1,4 @@
-/* The Prometheus text format. Numbers are written from integers, so the program's locale cannot alter them.
- */
+/* The Prometheus text format. Numbers are written from integers, so the locale cannot alter them. */
 #include "pool/stats.h"
 
 #include <inttypes.h>

@@ -19,12 +19,20 @@ static int from_outside(rp_pool *pool, rp_deadline deadline, bool (*wait)(rp_poo
     return result;
 }
 
-static bool wait_idle(rp_pool *pool, int64_t deadline)
+/* A frozen submitter's ticket counts until a worker abandons it, and that submitter has woken nobody. */
+static bool is_idle_else_nudge(void *arg)
 {
-    /* A frozen submitter's ticket counts until a worker abandons it. */
+    rp_pool *pool = arg;
+    if (rp_pool_is_idle(pool))
+        return true;
     if (pool_has_work(pool))
         idlers_notify(&pool->idlers);
-    return rp_park_until(&pool->watchers, rp_pool_is_idle, pool, deadline);
+    return false;
+}
+
+static bool wait_idle(rp_pool *pool, int64_t deadline)
+{
+    return rp_park_until(&pool->watchers, is_idle_else_nudge, pool, deadline);
 }
 
 static bool has_ended(void *arg)

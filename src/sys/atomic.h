@@ -20,7 +20,10 @@ typedef struct {
     uint64_t bits;
 } word;
 
-_Static_assert(sizeof(void *) == sizeof(word), "ringpool needs a 64-bit target");
+/* R3 in core/ring.h needs a store to reach all other processors at once, which POWER does not promise. */
+#if !defined(__LP64__) || !(defined(__x86_64__) || defined(__aarch64__))
+#error "ringpool needs 64-bit x86 or Arm"
+#endif
 
 #if defined(RP_ATOMIC_HEADER)
 #include RP_ATOMIC_HEADER

@@ -1,4 +1,5 @@
-/* The operations of sys/atomic.h on compiler builtins, which sanitizers and analysers understand. */
+/* The operations of sys/atomic.h on compiler builtins, which sanitizers and analysers understand.
+ * Only on x86 is each of these read-modify-writes the full fence that it should be. */
 #ifndef RP_SYS_ATOMIC_BUILTIN_H
 #define RP_SYS_ATOMIC_BUILTIN_H
 

@@ -91,7 +91,12 @@ ALWAYS_INLINE void compiler_barrier(void)
 /* One step of a spin. */
 ALWAYS_INLINE void cpu_pause(void)
 {
+#if defined(__aarch64__)
+    __asm__ volatile("isb" ::
+                         : "memory"); /* ck_pr_stall() is empty here, and spins are timed by their pauses */
+#else
     ck_pr_stall();
+#endif
 }
 
 #endif

@@ -1,5 +1,4 @@
-/* A contender that runs each job on its submitter, and mistreats the first in the way that --variant names.
- */
+/* A contender that runs each job on its submitter, and mistreats the first as --variant says. */
 #include "contender.h"
 
 #include <signal.h>

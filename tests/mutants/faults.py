@@ -34,6 +34,8 @@ FAULTS = [
           "counts_between(head, tail) <= load_relaxed(&ring->capacity)"),
     Fault("abandoned-job-taken", "submit.two_submitters", "core/ring.h",
           "return gate <= ticket << GATE_SHIFT;", "return gate >> GATE_SHIFT <= ticket;"),
+    Fault("dead-ring-spins-past-the-deadline", "frozen.deadlines_hold", "pool/admission.c",
+          "rp_ring_is_all_dead(&pool->ring)", "false"),
 
     # Parking
     Fault("wake-noted-before-it-is-made", "frozen.single", "core/parking.c",

@@ -1,5 +1,4 @@
-/* Turns a hang into a failure. Everything here works on any thread, in a forked child and without Criterion.
- */
+/* Turns a hang into a failure. It works on any thread, in a forked child and without Criterion. */
 #ifndef TESTS_SUPPORT_WATCHDOG_H
 #define TESTS_SUPPORT_WATCHDOG_H
 

@@ -116,8 +116,7 @@ enum source {
     SOURCES
 };
 
-/* Submits each listener to a new pool, so that `token` reaches them by this route. False if any is refused.
- */
+/* Submits each listener to a new pool, which `token` reaches by this route. False if any is refused. */
 static bool submit_listeners(enum source source, rp_deadline expires, int64_t timeout_ns)
 {
     OPEN_POOL(.workers = COUNT_OF(listeners), .token = source == POOLS_TOKEN ? token : NULL);

@@ -24,8 +24,7 @@
 void fixture_init(void);
 void fixture_fini(void);
 
-/* Assertions that end the test. Unlike cr_assert, they are safe in jobs, other threads and forked children.
- */
+/* Assertions that end the test. Unlike cr_assert, they are safe in any thread or forked child. */
 #define EXPECT(...) ((__VA_ARGS__) ? (void)0 : fail_at(__FILE__, __LINE__, "false: %s", #__VA_ARGS__))
 #define EXPECT_IN(actual, low, high) \
     expect_in((int64_t)(actual), (int64_t)(low), (int64_t)(high), #actual, __FILE__, __LINE__)
@@ -62,8 +61,7 @@ void expect_contains(const char *text, const char *part, const char *file, int l
         EXPECT_GE(now_ns(), deadline.ns); \
     } while (0)
 
-/* Calls scenario(window_ns) with ever wider windows until it returns true: its set-up fitted in the window.
- */
+/* Calls scenario(window_ns) with ever wider windows until it returns true: its set-up fitted in one. */
 #define WIDENING(scenario)                                       \
     for (int64_t window_ = 4 * NS_PER_MS; !(scenario)(window_);) \
     window_ *= 2

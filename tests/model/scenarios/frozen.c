@@ -128,3 +128,50 @@ SCENARIO(frozen, claimed_ticket_holds_up_no_wait_or_stop, LONG, ABANDONING_MACHI
     join(victim);
     finish();
 }
+
+/* The pool is never full, so the submitter never frees an abandoned ticket. */
+SCENARIO(frozen, ticket_claimed_beside_sleeping_workers_holds_up_no_wait, MEDIUM, ONE_CPU | BUFFERED)
+{
+    open_ring(3, 1);
+    await_rest();
+    unsigned victim = spawn_freezable(submit_one);
+    CHECK(rp_pool_wait(ledger.pool, RP_FOREVER) == RP_OK);
+    thaw(victim);
+    join(victim);
+    finish();
+}
+
+static int do_nothing(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    return 0;
+}
+
+static void submit_off_the_books(void)
+{
+    CHECK(rp_submit(ledger.pool, do_nothing, NULL) == RP_OK);
+}
+
+/* The ledger would object to a refusal below the capacity, which is allowed here. */
+SCENARIO(frozen, deadlines_hold_when_every_slot_is_dead, VAST, ONE_CPU)
+{
+    open_ring(1, 1);
+    unsigned victims[2];
+    for (unsigned i = 0; i < 2; i++) {
+        victims[i] = spawn_freezable(submit_off_the_books);
+        await_rest();
+        rp_pool_wait(ledger.pool, rp_in_ms(1)); /* wakes a worker, to abandon the ticket */
+        await_rest();
+    }
+    int result = rp_try_submit(ledger.pool, do_nothing, NULL);
+    CHECK(result == RP_OK || result == RP_EFULL);
+    result = rp_submit_batch(ledger.pool, do_nothing, (void *[]){NULL}, 1, rp_in_ms(3), NULL);
+    CHECK(result == RP_OK || result == RP_ETIMEDOUT);
+    unsigned patient = spawn(submit_off_the_books);
+    for (unsigned i = 0; i < 2; i++) {
+        thaw(victims[i]);
+        join(victims[i]);
+    }
+    join(patient);
+    destroy_pool();
+}
