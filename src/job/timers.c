@@ -64,11 +64,11 @@ uint32_t rp_timers_add(struct timers *timers, void *owner, int64_t due)
     return handle;
 }
 
-void rp_timers_remove(struct timers *timers, uint32_t handle)
+static void remove_at(struct timers *timers, uint32_t hole)
 {
     struct timer *heap = timers->heap;
     uint32_t count = --timers->count;
-    uint32_t hole = timers->positions[handle];
+    uint32_t handle = heap[hole].handle;
     /* The hole sinks to a leaf, where the last timer nearly always belongs. */
     for (uint32_t first; (first = hole * CHILDREN + 1) < count;) {
         uint32_t earliest = first;
@@ -82,4 +82,16 @@ void rp_timers_remove(struct timers *timers, uint32_t handle)
     if (hole < count)
         sift_up(timers, hole, heap[count]);
     heap[count].handle = handle;
+}
+
+void rp_timers_remove(struct timers *timers, uint32_t handle)
+{
+    remove_at(timers, timers->positions[handle]);
+}
+
+uint32_t rp_timers_pop(struct timers *timers)
+{
+    uint32_t handle = timers->heap[0].handle;
+    remove_at(timers, 0);
+    return handle;
 }

@@ -31,6 +31,10 @@ bool rp_timers_reserve(struct timers *timers);
 uint32_t rp_timers_add(struct timers *timers, void *owner, int64_t due);
 
 void rp_timers_remove(struct timers *timers, uint32_t handle);
+
+/* Removes the earliest timer. Its handle finds its owner until the next one is added. */
+uint32_t rp_timers_pop(struct timers *timers);
+
 void rp_timers_destroy(struct timers *timers);
 
 static inline int64_t timers_next_due(const struct timers *timers)

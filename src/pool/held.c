@@ -207,11 +207,12 @@ struct record *rp_held_take(rp_pool *pool, enum held_choice choice)
     record->taken = true;
     /* Two ahead: the link of the next one was asked for last time. */
     const struct record *next = first_of(&held->ready);
-    if (next && next->link.next != &held->ready)
-        record_prefetch(container_of(next->link.next, struct record, link));
+    struct link *later = next ? next->link.next : &held->ready;
     if (record->doomed)
         counter_add(&held->doomed, (uint64_t)-1, false);
     unlock(pool);
+    if (later != &held->ready) /* it may be gone by now, which does a prefetch no harm */
+        record_prefetch(container_of(later, struct record, link));
     if (!record->doomed && !pool->counts_running)
         pool_give_back(pool);
     return record;
@@ -236,12 +237,14 @@ static void fire_some(rp_pool *pool, int64_t now)
 {
     struct timers *timers = &pool->held.timers;
     struct record *due[TIMERS_PER_LOCK];
+    uint32_t handles[TIMERS_PER_LOCK];
     size_t count = 0;
-    for (; count < TIMERS_PER_LOCK && timers_next_due(timers) <= now; count++) {
-        due[count] = timers_first(timers);
-        record_prefetch(due[count]);
-        rp_timers_remove(timers, timers->heap[0].handle);
-    }
+    for (; count < TIMERS_PER_LOCK && timers_next_due(timers) <= now; count++)
+        handles[count] = rp_timers_pop(timers);
+    for (size_t i = 0; i < count; i++)
+        due[i] = timers->owners[handles[i]];
+    for (size_t i = 0; i < count; i++)
+        record_prefetch(due[i]);
     for (size_t i = 0; i < count; i++)
         (record_deadline(due[i]) <= now ? doom : line_up)(pool, due[i]);
 }
