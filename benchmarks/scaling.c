@@ -8,7 +8,6 @@
 #include <string.h>
 
 enum {
-    LEAD_NS_PER_JOB = 1000,  /* several times what a submit takes, so no job is due until all are waiting */
     DUE_WINDOW_NS = 1000000, /* short, so that workers do not spin between jobs and add their own CPU time */
     TOKEN_LIFE_MS = 3600000, /* far beyond the run */
     NAME_BYTES = 32,
@@ -26,7 +25,7 @@ static void delayed_jobs(const struct run *run)
     rp_pool *pool;
     rp_config config = {.workers = (unsigned)run->workers, .capacity = (size_t)run->jobs};
     check(rp_pool_create(&pool, &config));
-    int64_t first_due = now_ns() + run->jobs * LEAD_NS_PER_JOB;
+    int64_t first_due = now_ns() + run->jobs * run->lead_ns;
     for (int64_t number = 1; number <= run->jobs; number++) {
         rp_deadline due = {first_due + (int64_t)(mix((uint64_t)number) % DUE_WINDOW_NS)};
         rp_job job = {.fn = run_job, .arg = job_arg(0, number), .not_before = due};

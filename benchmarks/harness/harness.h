@@ -20,6 +20,7 @@ struct run {
     int64_t submitters, workers, capacity;
     int64_t steps, blocks, jobs;
     int64_t duration_ns, interval_ns, patience_ns;
+    int64_t lead_ns; /* scaling: the time allowed for each submit before any delayed job is due */
 };
 
 /* support.c */

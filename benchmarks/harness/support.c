@@ -87,7 +87,8 @@ struct run parse_run(int argc, char **argv)
                       .jobs = 100000,
                       .duration_ns = NS_PER_SECOND,
                       .interval_ns = NS_PER_SECOND / 1000,
-                      .patience_ns = 10 * NS_PER_SECOND};
+                      .patience_ns = 10 * NS_PER_SECOND,
+                      .lead_ns = 2000};
     const struct {
         const char *name;
         const char **text;
@@ -98,7 +99,7 @@ struct run parse_run(int argc, char **argv)
         {"capacity", NULL, &run.capacity, 1},       {"steps", NULL, &run.steps, 0},
         {"blocks", NULL, &run.blocks, 0},           {"jobs", NULL, &run.jobs, 1},
         {"duration-ns", NULL, &run.duration_ns, 1}, {"interval-ns", NULL, &run.interval_ns, 1},
-        {"patience-ns", NULL, &run.patience_ns, 1},
+        {"patience-ns", NULL, &run.patience_ns, 1}, {"lead-ns", NULL, &run.lead_ns, 1},
     };
     enum {
         FIELDS = sizeof fields / sizeof fields[0]
