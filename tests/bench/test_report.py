@@ -1,11 +1,14 @@
 """Reports and comparisons, from result files whose figures are known."""
 import json
+import shutil
 import unittest
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from tool import ToolTest
 
+ROOT = Path(__file__).resolve().parents[2]
 END = "<!-- /ringpool-bench -->"
 RATE = "jobs_per_second"
 
@@ -31,6 +34,15 @@ class Report(ToolTest):
         document.write_text(f"<!-- ringpool-bench: {name} -->\n{END}\n")
         self.tool("report r.json --document doc.md")
         return document.read_text(encoding="utf-8")
+
+    def test_the_published_page_and_charts_come_from_the_published_results(self) -> None:
+        shutil.copy(ROOT / "benchmarks/results.json", self.folder)
+        shutil.copy(ROOT / "BENCHMARKS.md", self.folder)
+        self.tool("report results.json --document BENCHMARKS.md")
+        for published in (ROOT / "BENCHMARKS.md", *ROOT.glob("docs/charts/*")):
+            with self.subTest(published.name):
+                rebuilt = self.folder / published.relative_to(ROOT)
+                self.assertEqual(rebuilt.read_text("utf-8"), published.read_text("utf-8"))
 
     def test_tables_give_median_spread_and_ideal(self) -> None:
         text = self.region("throughput", measured("ringpool", RATE, [1.7e6, 1.5e6, 1.4e6], work="1us"),
