@@ -63,7 +63,7 @@ static void parse_options(int argc, char **argv)
         else if (option == 'p')
             port = number("port", 0, UINT16_MAX);
         else if (option == 'w')
-            workers = number("workers", 0, 4096);
+            workers = number("workers", 0, RP_MAX_WORKERS);
         else if (option == 'c')
             capacity = number("capacity", 1, 1 << 20);
         else if (option == 'm')

@@ -71,7 +71,7 @@ static struct options parse_options(int argc, char **argv)
     for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
         switch (option) {
         case 'w':
-            options.workers = parse_count("--workers", 1, 4096);
+            options.workers = parse_count("--workers", 1, RP_MAX_WORKERS);
             break;
         case 't':
             options.timeout_s = parse_timeout();

@@ -70,6 +70,12 @@ static inline void record_prefetch(const struct record *record)
         prefetch_for_write((uintptr_t)record + offset);
 }
 
+/* For any record: `doomed` is stale in one that is neither keyed nor timed. */
+static inline bool record_is_doomed(const struct record *record)
+{
+    return record->timed && record->doomed;
+}
+
 /* When it stops being wanted, if nobody cancels it. */
 static inline int64_t record_deadline(const struct record *record)
 {

@@ -1,6 +1,7 @@
 #include "job/retry.h"
 
 #include "job/hash.h"
+#include "sys/compiler.h"
 
 const char *rp_retry_check(const rp_retry *retry)
 {
@@ -20,7 +21,7 @@ const char *rp_retry_check(const rp_retry *retry)
 int64_t rp_retry_delay(const rp_retry *retry, unsigned attempts, const struct seed *seed, uint64_t salt)
 {
     int64_t cap = retry->max_delay_ns ? retry->max_delay_ns : INT64_MAX;
-    unsigned doublings = attempts - 1 < 63 ? attempts - 1 : 63;
+    unsigned doublings = MIN(attempts - 1, 63);
     int64_t delay = retry->delay_ns > cap >> doublings ? cap : retry->delay_ns << doublings;
     if (!retry->jitter)
         return delay;

@@ -1,7 +1,5 @@
 #include "job/token.h"
 
-#include "sys/clock.h"
-
 #include <stdlib.h>
 
 static void decide(rp_token *token, int status)

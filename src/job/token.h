@@ -9,6 +9,7 @@
 
 #include "core/list.h"
 #include "core/lock.h"
+#include "sys/clock.h"
 
 #include <ringpool/result.h>
 #include <ringpool/token.h>
@@ -43,7 +44,7 @@ static inline rp_token *token_retain(rp_token *token)
 
 static inline int64_t token_deadline(const rp_token *token)
 {
-    return token ? token->deadline : INT64_MAX;
+    return token ? token->deadline : NEVER;
 }
 
 /* Check the status afterwards: a watch does not fire for an earlier cancel. */

@@ -138,8 +138,9 @@ int rp_ctx_fd(rp_ctx *ctx)
     if (ctx->fd < 0)
         return RP_ENOMEM;
     ctx->touched = true;
-    if (earliest_deadline(ctx) != NEVER)
-        rp_sys_alarm_set(ctx->fd, earliest_deadline(ctx));
+    int64_t deadline = earliest_deadline(ctx);
+    if (deadline != NEVER)
+        rp_sys_alarm_set(ctx->fd, deadline);
     watch_attempt(ctx, &ctx->fd_watch, ring_alarm, ctx);
     if (is_cancelled(ctx))
         ring_alarm(ctx);

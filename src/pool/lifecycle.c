@@ -77,7 +77,7 @@ static void end_job(rp_ctx *ctx, int result, char *message, bool was_active)
     struct record *record = ctx->record;
     rp_outcome outcome = outcome_of(record, result, message);
     ctx->holds_room = false;
-    if (pool->counts_running && !(record->timed && record->doomed))
+    if (pool->counts_running && !record_is_doomed(record))
         pool_give_back(pool);
     if (result != 0 && record->group)
         rp_group_note_failure(record->group, result);

@@ -31,7 +31,7 @@ size_t rp_discard(rp_ctx *ctx, size_t max)
             continue;
         if (!record && !(record = rp_held_take(ctx->pool, TAKE_ANY)))
             break;
-        discarded += !(record->timed && record->doomed); /* a doomed job had stopped waiting already */
+        discarded += !record_is_doomed(record); /* a doomed job had stopped waiting already */
         rp_job_drop(ctx, record);
     }
     return discarded;

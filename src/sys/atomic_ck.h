@@ -92,8 +92,8 @@ ALWAYS_INLINE void compiler_barrier(void)
 ALWAYS_INLINE void cpu_pause(void)
 {
 #if defined(__aarch64__)
-    __asm__ volatile("isb" ::
-                         : "memory"); /* ck_pr_stall() is empty here, and spins are timed by their pauses */
+    /* ck_pr_stall() is empty here, and spins are timed by their pauses. */
+    __asm__ volatile("isb" : : : "memory");
 #else
     ck_pr_stall();
 #endif
