@@ -40,7 +40,8 @@ int rp_group_result(const rp_group *group);
 /* Cancels its jobs, present and future, and not its parent. Runs no callback. */
 void rp_group_cancel(rp_group *group);
 
-/* Drops the caller's reference, at any time: unfinished jobs keep their own. NULL is fine. */
+/* Drops the caller's reference, at any time: unfinished jobs keep their own. A submit borrows it, so none may
+ * be starting on another thread, except from one of the group's jobs. NULL is fine. */
 void rp_group_release(rp_group *group);
 
 #ifdef __cplusplus

@@ -104,7 +104,8 @@ Test(handover, workers_mind_the_pools_deadline_while_the_service_thread_is_in_a_
 
 Test(handover, a_blocked_submit_keeps_its_group_alive)
 {
-    OPEN_POOL(.workers = 1, .capacity = 1);
+    /* The token starts the service thread now. A submit that slept to start it would pass for blocked. */
+    OPEN_POOL(.workers = 1, .capacity = 1, .token = new_token(NULL, RP_FOREVER));
     hold_workers(1);
     EXPECT_OK(submit_plain(NULL));
     rp_group *group;
