@@ -25,8 +25,10 @@ struct guest {
     word submitted, rejected, merged;
     bool shared;
     /* Only for a seat that is not shared: */
-    void *stash;    /* a pool's spare records */
-    uint64_t reads; /* from a queue, since the thread last waited */
+    union {
+        void *stash[2]; /* a pool's spare records, by size */
+        uint64_t reads; /* from a queue, since the thread last waited */
+    };
     struct hunch tail;
     struct habit room_habit, idle_habit;
 };

@@ -10,10 +10,9 @@
 #include "sys/memory.h"
 
 enum place {
-    PLACE_ELSEWHERE, /* being submitted, in the ring, running or ending */
-    PLACE_TIMER,     /* waiting for its time, and perhaps then for its key */
-    PLACE_KEY,
-    PLACE_READY
+    PLACE_ELSEWHERE, /* being submitted, in the ring, ready, running or ending */
+    PLACE_TIMER,     /* put on a timer; only the timers know whether it is still there */
+    PLACE_KEY
 };
 
 /* Watches on the two tokens that can cancel a job: its own and its group's. */
@@ -21,9 +20,16 @@ struct record_watch {
     struct watch token, group;
 };
 
+/* Most jobs need only a short record. A backlog of those takes a third of the memory, and of the TLB. */
+enum record_size {
+    RECORD_SHORT,
+    RECORD_LONG,
+    RECORD_SIZES
+};
+
 struct record {
     /* The first line is all that most jobs touch. */
-    alignas(CACHE_LINE) union {
+    alignas(CACHE_PAIR) union {
         rp_job_fn fn;
         struct record *next_free;
     };
@@ -34,39 +40,60 @@ struct record {
     struct entry *entry;
     int64_t expires;
     unsigned attempts;
-    bool has_timeout;
-    bool keyed, merges;
-    bool timed; /* delayed, or may be retried */
-
-    struct key key; /* if keyed */
+    bool has_timeout : 1, keyed : 1, merges : 1, retries : 1;
+    bool timed : 1; /* it is delayed, or retries */
+    bool is_long : 1;
+    bool watching;
 
     /* If keyed or timed, and guarded by the lock of pool/held.h: */
-    struct link link;
-    uint64_t turn; /* the ring's tail when it became ready */
+    struct link link; /* at PLACE_KEY */
     enum place place;
-    uint32_t timer; /* its handle, at PLACE_TIMER */
-    bool taken;     /* by a worker, at least once */
-    bool doomed;    /* cancelled or expired on its timer; its room is already free */
+    uint32_t timer_run; /* at PLACE_TIMER */
+    bool taken;         /* if keyed: by a worker, at least once */
+    bool doomed;        /* cancelled or expired on its timer; its room is already free */
 
     int64_t timeout_ns;        /* if has_timeout */
     int64_t waiting_since;     /* if the pool keeps time */
     struct record *next_chain; /* in the depot */
+    rp_pool *pool;             /* if timed */
+};
 
-    /* If timed: */
-    rp_pool *pool;
+_Static_assert(sizeof(struct record) == CACHE_PAIR, "a short record is two lines");
 
-    struct record_watch watch;
-    bool watching;
+/* For a job that has a key, retries, or is delayed and has a token or a group. */
+struct long_record {
+    struct record record;
+    struct key key;            /* if keyed */
+    struct record_watch watch; /* if watching */
+
+    /* If it retries: */
     int last_result;
     char *last_message;
     int64_t last_start; /* no attempt begins after this */
     rp_retry retry;
 };
 
-/* Asks for the lines that holding a job touches. They were last written by another thread, or long ago. */
-static inline void record_prefetch(const struct record *record)
+/* Only if `is_long`. */
+static inline struct long_record *long_of(const struct record *record)
 {
-    for (size_t offset = 0; offset <= offsetof(struct record, doomed); offset += CACHE_LINE)
+    return (struct long_record *)(uintptr_t)record;
+}
+
+static inline struct key *key_of(const struct record *record)
+{
+    return &long_of(record)->key;
+}
+
+static inline struct record *record_with(struct key *key)
+{
+    return &container_of(key, struct long_record, key)->record;
+}
+
+/* Asks for the lines that running a job touches. They were last written by another thread, or long ago. */
+static inline void record_prefetch(const struct record *record, bool keyed)
+{
+    size_t end = keyed ? offsetof(struct long_record, key) + sizeof(struct key) : CACHE_LINE;
+    for (size_t offset = 0; offset < end; offset += CACHE_LINE)
         prefetch_for_write((uintptr_t)record + offset);
 }
 

@@ -1,51 +1,44 @@
 /*
- * Timers in a 4-ary heap. Not locked.
+ * Timers, earliest first. Equal times keep the order in which they were added. Not locked.
  *
- * A timer's owner holds a handle, and positions are kept by handle in an array of their own. Sifting
- * therefore touches only dense arrays, never the owners, which with a million timers would each be a cache
- * miss.
+ * They wait in short sorted runs, which a tournament tree merges as in an external sort (Knuth, TAOCP 5.4.1).
+ * Adding fills one run at a time, and popping climbs a tree that is small enough for the cache. One heap of a
+ * million timers would miss the cache at each of its lower levels. Owners are never touched.
  */
 #ifndef RP_JOB_TIMERS_H
 #define RP_JOB_TIMERS_H
 
 #include "sys/clock.h"
 
-struct timer {
-    int64_t due;
-    uint32_t order; /* equal times fire in the order added; it wraps */
-    uint32_t handle;
-};
-
 /* Zero is empty. */
 struct timers {
-    struct timer *heap;  /* beyond `count`, the entries hold the unused handles */
-    void **owners;       /* by handle */
-    uint32_t *positions; /* by handle */
-    uint32_t count, room, added;
+    struct timer *slots; /* of all runs, side by side */
+    struct timer_run *runs;
+    struct timer_rank *tree; /* node 1 is the root, and node `room + i` is for the first timer of run i */
+    uint32_t run_count, room;
+    uint32_t open; /* 1 + the first in a list of the runs that have a free slot at their end, or 0 */
+    uint64_t added;
+};
+
+enum {
+    TIMERS_PER_POP = 64 /* at most; enough to overlap the cache misses, and few enough to hold a lock for */
 };
 
 /* Makes room for one more. Returns false if memory ran out. */
 bool rp_timers_reserve(struct timers *timers);
 
-/* Needs that room. Returns the handle. */
-uint32_t rp_timers_add(struct timers *timers, void *owner, int64_t due);
+/* Needs that room. `due` is not negative, and `owner` is not there already. Returns its run. */
+uint32_t rp_timers_add(struct timers *timers, uintptr_t owner, int64_t due);
 
-void rp_timers_remove(struct timers *timers, uint32_t handle);
+/* Returns false if the owner has left that run already. */
+bool rp_timers_remove(struct timers *timers, uint32_t run, uintptr_t owner);
 
-/* Removes the earliest timer. Its handle finds its owner until the next one is added. */
-uint32_t rp_timers_pop(struct timers *timers);
+/* Removes up to `max` timers that are due by `now`, stores their owners in order, and returns how many. */
+size_t rp_timers_pop(struct timers *timers, int64_t now, uintptr_t *owners, size_t max);
+
+/* NEVER if there is no timer. */
+int64_t rp_timers_next_due(const struct timers *timers);
 
 void rp_timers_destroy(struct timers *timers);
-
-static inline int64_t timers_next_due(const struct timers *timers)
-{
-    return timers->count ? timers->heap[0].due : NEVER;
-}
-
-/* The earliest timer's owner, or NULL. */
-static inline void *timers_first(const struct timers *timers)
-{
-    return timers->count ? timers->owners[timers->heap[0].handle] : NULL;
-}
 
 #endif

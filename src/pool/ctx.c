@@ -28,7 +28,8 @@ void rp_ctx_open(rp_ctx *ctx, rp_pool *pool, int worker, struct counters *counte
 void rp_ctx_close(rp_ctx *ctx)
 {
     *rp_sys_thread_local() = ctx->outer;
-    rp_depot_give(&ctx->pool->depot, ctx->spent);
+    for (enum record_size size = 0; size < RECORD_SIZES; size++)
+        rp_depot_give(&ctx->pool->depot, size, ctx->spent[size]);
     ctx_pass_wake_on(ctx);
     ctx_settle(ctx);
     if (ring_is_empty(&ctx->pool->ring))

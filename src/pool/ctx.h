@@ -41,8 +41,8 @@ struct rp_ctx {
     uint64_t attempts_run; /* not counting those on a worker's shortcut */
     int64_t halt_at;       /* the deadline of a shutdown that runs jobs itself */
     struct habit habit;
-    struct record *spent; /* a chain for the depot */
-    unsigned spent_count;
+    struct record *spent[RECORD_SIZES]; /* chains for the depot */
+    unsigned spent_count[RECORD_SIZES];
 
     /* The attempt. At rest (false, RP_OK, NULL, -1, NEVER) unless `touched` or the job has options. */
     bool touched;

@@ -2,7 +2,9 @@
  * Jobs that wait outside the ring: for a key, a delay or a backoff. They count against the same bound as the
  * ring's jobs, and once ready they take turns with those in order of arrival.
  *
- * One lock guards it all. A token's lock may be held when it is taken, never the other way round.
+ * `lock` guards all but the timers, which have `timers_lock` so that workers can take jobs while more are
+ * popped. Whoever changes the timers takes `lock` as well before letting go. So with both held, every job in
+ * `count` is on a timer, behind its key or ready. Locks nest in this order: a token's, `timers_lock`, `lock`.
  */
 #ifndef RP_POOL_HELD_H
 #define RP_POOL_HELD_H
@@ -18,8 +20,8 @@ void rp_held_watch(struct record *record);
 /* For any record, and may be repeated. */
 static inline void held_unwatch(struct record *record)
 {
-    if (record->timed && record->watching) {
-        record_unwatch(record, &record->watch);
+    if (record->watching) {
+        record_unwatch(record, &long_of(record)->watch);
         record->watching = false;
     }
 }

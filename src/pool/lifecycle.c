@@ -50,12 +50,13 @@ void rp_record_let_go(rp_pool *pool, struct record *record)
 
 static void recycle(rp_ctx *ctx, struct record *record)
 {
-    chain_push(&ctx->spent, record);
-    if (++ctx->spent_count < DEPOT_CHAIN)
+    enum record_size size = record->is_long ? RECORD_LONG : RECORD_SHORT;
+    chain_push(&ctx->spent[size], record);
+    if (++ctx->spent_count[size] < DEPOT_CHAIN)
         return;
-    rp_depot_give(&ctx->pool->depot, ctx->spent);
-    ctx->spent = NULL;
-    ctx->spent_count = 0;
+    rp_depot_give(&ctx->pool->depot, size, ctx->spent[size]);
+    ctx->spent[size] = NULL;
+    ctx->spent_count[size] = 0;
 }
 
 static void count_ending(const rp_ctx *ctx, rp_end end, bool was_active)
@@ -122,7 +123,7 @@ void rp_job_drop(rp_ctx *ctx, struct record *record)
     if (ctx->pool->keeps_time)
         note_wait_over(ctx);
     if (record->attempts > 0) {
-        end_job(ctx, record->last_result, record->last_message, false);
+        end_job(ctx, long_of(record)->last_result, long_of(record)->last_message, false);
         return;
     }
     int status = status_of(ctx->pool, record);
@@ -133,14 +134,14 @@ void rp_job_run(rp_ctx *ctx, struct record *record)
 {
     rp_pool *pool = ctx->pool;
     bool is_retry = record->attempts > 0;
-    if (status_of(pool, record) != RP_OK || (is_retry && has_passed(record->last_start))) {
+    if (status_of(pool, record) != RP_OK || (is_retry && has_passed(long_of(record)->last_start))) {
         rp_job_drop(ctx, record);
         return;
     }
     if (is_retry)
-        free(record->last_message);
-    else if (record->timed && record->retry.max_elapsed_ns)
-        record->last_start = time_after(rp_sys_now(), record->retry.max_elapsed_ns);
+        free(long_of(record)->last_message);
+    else if (record->retries && long_of(record)->retry.max_elapsed_ns)
+        long_of(record)->last_start = time_after(rp_sys_now(), long_of(record)->retry.max_elapsed_ns);
     record->attempts++;
     ctx->record = record;
     ctx->attempts_run++;
@@ -163,19 +164,19 @@ static bool back_off(rp_ctx *ctx, int result, char *message)
 {
     rp_pool *pool = ctx->pool;
     struct record *record = ctx->record;
-    if (record->attempts >= record->retry.max_attempts || status_of(pool, record) != RP_OK)
+    const rp_retry *retry = &long_of(record)->retry;
+    if (record->attempts >= retry->max_attempts || status_of(pool, record) != RP_OK)
         return false;
     int64_t now = rp_sys_now();
-    int64_t delay =
-        rp_retry_delay(&record->retry, record->attempts, &pool->seed, (uint64_t)now ^ (uintptr_t)record);
+    int64_t delay = rp_retry_delay(retry, record->attempts, &pool->seed, (uint64_t)now ^ (uintptr_t)record);
     int64_t start = time_after(now, delay);
     rp_outcome attempt = outcome_of(record, result, message);
-    if (start > record->last_start || !record->retry.should_retry(pool->config.user, &attempt))
+    if (start > long_of(record)->last_start || !retry->should_retry(pool->config.user, &attempt))
         return false;
     observe(ctx, RP_EVENT_RETRY, result);
 
-    record->last_result = result;
-    record->last_message = message;
+    long_of(record)->last_result = result;
+    long_of(record)->last_message = message;
     record->waiting_since = now;
     rp_held_watch(record);
     if (!rp_held_back_off(pool, record, delay > 0 ? start : 0))
@@ -199,6 +200,6 @@ void rp_attempt_returned(rp_ctx *ctx, int result)
     }
     if (result == RP_EPANIC)
         ctx_count(ctx, &ctx->counters->panics, 1);
-    if (result == 0 || !ctx->record->timed || !back_off(ctx, result, message))
+    if (result == 0 || !ctx->record->retries || !back_off(ctx, result, message))
         end_job(ctx, result, message, true);
 }

@@ -7,6 +7,7 @@
 #include "core/ring.h"
 #include "core/room.h"
 #include "job/depot.h"
+#include "job/lineup.h"
 #include "job/timers.h"
 #include "pool/counters.h"
 
@@ -26,14 +27,17 @@ enum {
 /* Jobs that wait outside the ring; see pool/held.h. */
 struct held {
     alignas(CACHE_PAIR) struct lock lock;
-    struct link ready;       /* doomed jobs, then runnable ones oldest first */
+    size_t count;            /* of all the jobs below; `ready` has room for as many */
+    struct lineup ready;     /* doomed jobs, then runnable ones oldest first */
     struct link behind_keys; /* jobs that wait only for their key, oldest first */
     word front_turn;         /* a copy of the first ready job's turn, as a hint */
     bool flagged;            /* POOL_READY is set */
     struct keys keys;
-    struct timers timers;
-    word next_due; /* a copy of the earliest timer's time, or NEVER */
+    word next_due; /* a copy of the earliest timer's time, or NEVER; stored with both locks held */
     word doomed;   /* how many ready jobs are doomed */
+
+    alignas(CACHE_PAIR) struct lock timers_lock;
+    struct timers timers;
 };
 
 /* The worker threads; see pool/crew.h. */

@@ -6,6 +6,8 @@
 #include "pool/names.h"
 #include "pool/service.h"
 
+_Static_assert(sizeof(((struct guest *)0)->stash) == RECORD_SIZES * sizeof(void *), "a chain of each size");
+
 static size_t key_length(const rp_job *job)
 {
     return job->key ? strnlen(job->key, RP_MAX_KEY_BYTES + 1) : job->key_len;
@@ -28,11 +30,18 @@ static bool job_is_valid(const rp_job *job)
            job->timeout_ns >= 0 && !(job->retry && rp_retry_check(job->retry));
 }
 
-/* `start` is 0 unless the job is delayed. Whatever the result, rp_record_let_go() undoes it. */
-static int fill(rp_pool *pool, struct record *record, const rp_job *job, struct entry *entry, int64_t start)
+/* NULL if the job gets only one attempt. */
+static const rp_retry *retry_of(const rp_pool *pool, const rp_job *job, const struct entry *entry)
 {
     const rp_retry *retry = job->retry ? job->retry : &pool->retry;
-    bool retries = (job->idempotent || (entry && entry->definition.idempotent)) && retry->max_attempts > 1;
+    bool idempotent = job->idempotent || (entry && entry->definition.idempotent);
+    return idempotent && retry->max_attempts > 1 ? retry : NULL;
+}
+
+/* `start` is 0 unless the job is delayed. Whatever the result, rp_record_let_go() undoes it. */
+static int fill(rp_pool *pool, struct record *record, const rp_job *job, struct entry *entry,
+                const rp_retry *retry, int64_t start)
+{
     record->fn = entry ? entry->definition.fn : job->fn;
     record->arg = job->arg;
     record->done = entry && !job->done ? entry->definition.done : job->done;
@@ -44,24 +53,26 @@ static int fill(rp_pool *pool, struct record *record, const rp_job *job, struct 
     record->has_timeout = job->timeout_ns != 0;
     record->keyed = job->key || job->key_bytes;
     record->merges = job->key_mode == RP_KEY_MERGE;
-    record->timed = retries || start;
+    record->retries = retry != NULL;
+    record->timed = retry || start;
     if (record->has_timeout)
         record->timeout_ns = job->timeout_ns;
     if (record->keyed || record->timed) {
         record->place = PLACE_ELSEWHERE;
         record->taken = record->doomed = false;
     }
-    if (record->timed) {
+    if (record->timed)
         record->pool = pool;
-        record->last_start = NEVER;
-        record->retry = retries ? *retry : (rp_retry){0};
+    if (retry) {
+        long_of(record)->last_start = NEVER;
+        long_of(record)->retry = *retry;
     }
     if (record->keyed &&
-        !rp_key_set(&record->key, &pool->seed, job->key ? job->key : job->key_bytes, key_length(job)))
+        !rp_key_set(key_of(record), &pool->seed, job->key ? job->key : job->key_bytes, key_length(job)))
         return RP_ENOMEM;
     if (start)
         rp_held_watch(record);
-    return start || (retries && retry->delay_ns > 0) ? rp_service_need(pool) : RP_OK;
+    return start || (retry && retry->delay_ns > 0) ? rp_service_need(pool) : RP_OK;
 }
 
 /* After RP_OK the record belongs to the pool, and may already have ended. */
@@ -102,29 +113,38 @@ static int admit(rp_pool *pool, struct guest *guest, struct record *record, int6
     return result;
 }
 
-static int submit_as_guest(rp_pool *pool, struct guest *guest, struct record **chain, const rp_job *job,
-                           int64_t deadline)
+static int submit_as_guest(rp_pool *pool, struct guest *guest, const rp_job *job, int64_t deadline)
 {
     if (ring_is_closed(&pool->ring))
         return RP_ECLOSED;
-    struct record *record = chain_pop(chain, &pool->depot);
-    if (!record)
-        return RP_ENOMEM;
     struct entry *entry = job->name ? rp_registry_enter(&pool->registry, job->name) : NULL;
-    if (job->name && !entry) {
-        chain_push(chain, record);
+    if (job->name && !entry)
         return RP_ENOENT;
-    }
-    if (*chain && (job->key || job->key_bytes))
-        record_prefetch(*chain);
+    const rp_retry *retry = retry_of(pool, job, entry);
     int64_t start = job->not_before.ns && !has_passed(job->not_before.ns) ? job->not_before.ns : 0;
-    int result = fill(pool, record, job, entry, start);
+    bool keyed = job->key || job->key_bytes;
+    enum record_size size =
+        keyed || retry || (start && (job->token || job->group)) ? RECORD_LONG : RECORD_SHORT;
+    struct record *chain = guest->shared ? NULL : guest->stash[size];
+    struct record *record = chain_pop(&chain, &pool->depot, size);
+    if (!record) {
+        if (entry)
+            rp_registry_leave(&pool->registry, entry);
+        return RP_ENOMEM;
+    }
+    if (chain && keyed)
+        record_prefetch(chain, true);
+    int result = fill(pool, record, job, entry, retry, start);
     if (result == RP_OK)
         result = admit(pool, guest, record, start, deadline);
     if (result != RP_OK) {
         rp_record_let_go(pool, record);
-        chain_push(chain, record);
+        chain_push(&chain, record);
     }
+    if (guest->shared)
+        rp_depot_give(&pool->depot, size, chain);
+    else
+        guest->stash[size] = chain;
     return result;
 }
 
@@ -135,12 +155,7 @@ int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
         return result;
     struct guest *guest = guest_enter(&pool->guests);
     tsan_acquire(&guest->stash); /* the seat may have been a thread's that has since ended */
-    struct record *chain = guest->shared ? NULL : guest->stash;
-    result = submit_as_guest(pool, guest, &chain, job, time_of(deadline));
-    if (guest->shared)
-        rp_depot_give(&pool->depot, chain);
-    else
-        guest->stash = chain;
+    result = submit_as_guest(pool, guest, job, time_of(deadline));
     tsan_release(&guest->stash);
     if (result == RP_OK || result == RP_EALREADY)
         counter_add(result == RP_OK ? &guest->submitted : &guest->merged, 1, guest->shared);

@@ -70,11 +70,17 @@ FAULTS = [
 
     # Held jobs
     Fault("key-does-not-exclude", "held.one_key", "pool/held.c",
-          "record->keyed && !record->key.is_first", "false"),
+          "record->keyed && !key_of(record)->is_first", "false"),
     Fault("cancel-before-the-timer-is-missed", "held.cancel_or_stop", "pool/held.c",
           "} else if (record_status(record) != RP_OK) {", "} else if (false) {"),
     Fault("new-timer-wakes-nobody", "held.new_timer", "pool/held.c",
           "if (sooner)\n", "if (false)\n"),
+    Fault("fired-job-is-doomed-too", "held.cancel_or_discard", "pool/held.c",
+          "rp_timers_remove(&pool->held.timers, record->timer_run, as_owner(record)))",
+          "(rp_timers_remove(&pool->held.timers, record->timer_run, as_owner(record)), true))"),
+    Fault("discard-sees-a-job-between-the-locks", "held.cancel_or_discard", "pool/held.c",
+          "    lock_acquire(&pool->held.lock); /* only now",
+          "    lock_release(&pool->held.timers_lock);\n    lock(&pool->held, true); /* only now"),
     Fault("group-freed-under-its-last-job", "held.group_can", "job/group.c",
           "rp_wake_all(&group->waiters);\n    rp_group_release(group);",
           "rp_group_release(group);\n    rp_wake_all(&group->waiters);"),

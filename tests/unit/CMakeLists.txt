@@ -5,7 +5,7 @@ file(GLOB topics CONFIGURE_DEPENDS *.c)
 add_executable(unit_tests ${topics})
 add_dependencies(unit_tests unit_plugin)
 target_link_libraries(unit_tests PRIVATE ringpool test_criterion ${CMAKE_DL_LIBS})
-target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/src) # for sys/cpus.h alone
+target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/src) # for the parts that have tests of their own
 target_compile_definitions(unit_tests PRIVATE PROJECT_VERSION="${PROJECT_VERSION}"
                                               PLUGIN_PATH="$<TARGET_FILE:unit_plugin>")
 # The tests' own speed matters little, and optimising them would take most of the build's time.

@@ -158,6 +158,23 @@ Test(cancel, delayed_jobs_start_in_order_of_time)
         EXPECT_EQ(places[i], i);
 }
 
+Test(cancel, a_job_cancelled_after_its_delay_ends_once_and_leaves_other_timers_alone)
+{
+    rp_token *token = new_token(NULL, RP_FOREVER);
+    OPEN_POOL(.caller_driven = true);
+    rp_deadline due = BRIEFLY;
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 0), .not_before = due));
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 1), .not_before = due, .token = token));
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 2), .not_before = FAR));
+    EXPECT_EQ(rp_pool_run(pool, 1, PATIENTLY), 1);
+    EXPECT_SUCCEEDED(0);
+    rp_token_cancel(token);
+    EXPECT_EQ(rp_pool_run(pool, 1, PATIENTLY), 0);
+    EXPECT_DISCARDED(1, RP_ECANCELED);
+    EXPECT_EQ(rp_pool_discard(pool, SIZE_MAX), 1);
+    EXPECT_DISCARDED(2, RP_ECANCELED);
+}
+
 enum {
     RACES = 300,
     LANES = 2

@@ -96,6 +96,20 @@ Test(memory, a_steady_load_of_jobs_with_options_does_not_allocate)
     EXPECT_EQ(allocations, before);
 }
 
+Test(memory, a_delayed_job_takes_a_short_record_a_timer_and_a_place_in_line)
+{
+    enum {
+        JOBS = 1 << 14,
+        BYTES_EACH = 128 + 24 + 16
+    };
+    OPEN_POOL(.workers = 1, .capacity = JOBS);
+    long before = live_bytes;
+    for (unsigned i = 0; i < JOBS; i++)
+        EXPECT_OK(SUBMIT(.fn = count_job, .not_before = FAR));
+    EXPECT_IN((live_bytes - before) / JOBS, BYTES_EACH, BYTES_EACH * 11 / 10);
+    EXPECT_EQ(rp_pool_discard(pool, SIZE_MAX), JOBS);
+}
+
 static long resident_bytes(void)
 {
     return (long)thread_status(gettid(), "VmRSS", 10) * 1024;

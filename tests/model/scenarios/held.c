@@ -165,6 +165,22 @@ SCENARIO(held, cancelled_delay_frees_its_room, MEDIUM, ONE_CPU | BUFFERED)
     finish();
 }
 
+SCENARIO(held, cancel_or_discard_races_a_timer_that_fires, MEDIUM, ONE_CPU | BUFFERED)
+{
+    open_pool_and_token(2);
+    ledger.takers++;
+    rp_deadline due = rp_in_ms(1);
+    CHECK(submit_job((rp_job){.not_before = due, .token = token, .key = vary(2) ? "key" : NULL},
+                     RP_FOREVER) == RP_OK);
+    rp_pool_wait(ledger.pool, due); /* so that this thread wakes when the service thread does */
+    if (pick(2))
+        rp_token_cancel(token);
+    else
+        rp_pool_discard(ledger.pool, 1);
+    rp_token_release(token);
+    finish();
+}
+
 SCENARIO(held, cancel_ends_a_wait_for_admission, SMALL, ONE_CPU | BUFFERED)
 {
     open_pool_and_token(1);

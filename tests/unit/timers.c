@@ -1,0 +1,120 @@
+/* The timers, against a sorted copy. */
+#include "job/timers.h"
+
+#include "fixture.h"
+
+SUITE(timers);
+
+enum {
+    MOST = 150000 /* enough runs that popping prefetches */
+};
+
+static struct timers timers;
+
+/* By owner. Owners count up, so they are also the order of adding. */
+static struct {
+    int64_t due;
+    uint32_t run;
+    bool is_gone;
+} added[MOST];
+static size_t added_count;
+
+static unsigned below(unsigned limit)
+{
+    static unsigned seed = 1;
+    return (unsigned)rand_r(&seed) % limit;
+}
+
+static void add(int64_t due)
+{
+    EXPECT(rp_timers_reserve(&timers));
+    added[added_count].due = due;
+    added[added_count].run = rp_timers_add(&timers, added_count, due);
+    added_count++;
+}
+
+static void remove_owner(size_t owner)
+{
+    EXPECT_EQ(rp_timers_remove(&timers, added[owner].run, owner), !added[owner].is_gone);
+    added[owner].is_gone = true;
+}
+
+static int compare_owners(const void *left, const void *right)
+{
+    uintptr_t a = *(const uintptr_t *)left, b = *(const uintptr_t *)right;
+    if (added[a].due != added[b].due)
+        return added[a].due < added[b].due ? -1 : 1;
+    return (a > b) - (a < b);
+}
+
+static void pop_all_due_by(int64_t now)
+{
+    static uintptr_t expected[MOST];
+    size_t count = 0;
+    for (size_t owner = 0; owner < added_count; owner++)
+        if (!added[owner].is_gone && added[owner].due <= now)
+            expected[count++] = owner;
+    qsort(expected, count, sizeof *expected, compare_owners);
+    uintptr_t owners[TIMERS_PER_POP];
+    for (size_t done = 0; done < count;) {
+        EXPECT_EQ(rp_timers_next_due(&timers), added[expected[done]].due);
+        size_t max = 1 + below(TIMERS_PER_POP), popped = rp_timers_pop(&timers, now, owners, max);
+        EXPECT_EQ(popped, max < count - done ? max : count - done);
+        for (size_t i = 0; i < popped; i++) {
+            EXPECT_EQ(owners[i], expected[done++]);
+            added[owners[i]].is_gone = true;
+        }
+    }
+    EXPECT_EQ(rp_timers_pop(&timers, now, owners, 1), 0);
+}
+
+static void finish(void)
+{
+    pop_all_due_by(NEVER);
+    EXPECT_EQ(rp_timers_next_due(&timers), NEVER);
+    rp_timers_destroy(&timers);
+}
+
+Test(timers, none_is_due_even_at_the_end_of_time_until_one_is_added)
+{
+    pop_all_due_by(NEVER);
+    add(NEVER);
+    add(0);
+    add(NEVER);
+    pop_all_due_by(NEVER - 1);
+    finish();
+}
+
+Test(timers, many_come_out_by_time_and_then_by_order_of_adding)
+{
+    while (added_count < MOST)
+        add(below(MOST / 50));
+    for (unsigned i = 0; i < MOST / 4; i++)
+        remove_owner(below(MOST));
+    finish();
+}
+
+Test(timers, adding_removing_and_popping_in_turns_keeps_the_order)
+{
+    for (int64_t now = 0; now < 1000; now += 10) {
+        for (unsigned i = below(600); i > 0; i--) {
+            add(now + below(200));
+            if (below(3) == 0)
+                remove_owner(added_count - 1 - below(added_count < 3000 ? (unsigned)added_count : 3000));
+        }
+        pop_all_due_by(now);
+    }
+    finish();
+}
+
+/* Each run that is filled keeps a straggler or two, which must not pin it. */
+Test(timers, stragglers_do_not_strand_memory)
+{
+    for (size_t owner = 0; owner < MOST; owner++) {
+        add(below(1000));
+        if (owner % 100 != 0)
+            remove_owner(owner);
+    }
+    EXPECT_IN(timers.run_count, 1, MOST / 100 / 64 + 1);
+    finish();
+}
