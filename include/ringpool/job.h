@@ -53,8 +53,8 @@ typedef void (*rp_done_fn)(void *arg, const rp_outcome *outcome);
 
 /*
  * A failed attempt is retried only if the job is idempotent and should_retry says yes. Backoff occupies no
- * worker. A job that is cancelled or stopped in backoff ends with its last attempt's outcome, as does one for
- * whose wait there is no memory. No duration may be negative.
+ * worker. A job that is cancelled or stopped in backoff ends with its last attempt's outcome. So does one
+ * that the pool has no memory to hold until its next attempt. No duration may be negative.
  */
 typedef struct rp_retry {
     unsigned max_attempts;  /* counts the first; 0 or 1 = no retry */

@@ -10,7 +10,7 @@
 #include "sys/memory.h"
 
 enum {
-    DEPOT_CHAIN = 32 /* records; makes the lock's cost small, and a thread hoards no more */
+    DEPOT_CHAIN = 32 /* records; makes the lock's cost small, and a thread hoards no more of a size */
 };
 
 struct depot {

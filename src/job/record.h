@@ -45,7 +45,7 @@ struct record {
     bool is_long : 1;
     bool watching;
 
-    /* If keyed or timed, and guarded by the lock of pool/held.h: */
+    /* If keyed or timed, and guarded by `lock` in pool/held.h: */
     struct link link; /* at PLACE_KEY */
     enum place place;
     uint32_t timer_run; /* at PLACE_TIMER */

@@ -109,7 +109,7 @@ static void reopen_if_sparse(struct timers *timers, uint32_t run)
 
 bool rp_timers_reserve(struct timers *timers)
 {
-    if (timers->open)
+    if (timers_have_room(timers))
         return true;
     if (timers->run_count == timers->room && !double_room(timers))
         return false;

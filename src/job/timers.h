@@ -24,6 +24,11 @@ enum {
     TIMERS_PER_POP = 64 /* at most; enough to overlap the cache misses, and few enough to hold a lock for */
 };
 
+static inline bool timers_have_room(const struct timers *timers)
+{
+    return timers->open != 0;
+}
+
 /* Makes room for one more. Returns false if memory ran out. */
 bool rp_timers_reserve(struct timers *timers);
 
@@ -33,7 +38,8 @@ uint32_t rp_timers_add(struct timers *timers, uintptr_t owner, int64_t due);
 /* Returns false if the owner has left that run already. */
 bool rp_timers_remove(struct timers *timers, uint32_t run, uintptr_t owner);
 
-/* Removes up to `max` timers that are due by `now`, stores their owners in order, and returns how many. */
+/* Removes up to `max` timers that are due by `now`, stores their owners in order, and returns how many. `max`
+ * is at most TIMERS_PER_POP. */
 size_t rp_timers_pop(struct timers *timers, int64_t now, uintptr_t *owners, size_t max);
 
 /* NEVER if there is no timer. */

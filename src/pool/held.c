@@ -139,6 +139,21 @@ static bool reserve(struct held *held, int64_t start)
     return lineup_reserve(&held->ready, held->count) && (!start || rp_timers_reserve(&held->timers));
 }
 
+/* Takes room under the bound, and memory. A pool that is full or closed says so without asking for memory. */
+static int take_room(rp_pool *pool, int64_t start)
+{
+    struct held *held = &pool->held;
+    if (held->count == held->ready.room || (start && !timers_have_room(&held->timers))) {
+        if (ring_is_closed(&pool->ring))
+            return RP_ECLOSED;
+        if (rp_ring_counted_at_least(&pool->ring) >= load_relaxed(&pool->ring.capacity))
+            return RP_EFULL;
+        if (!reserve(held, start))
+            return RP_ENOMEM;
+    }
+    return rp_ring_admit(&pool->ring);
+}
+
 /* Call reserve() first. */
 static void hold(rp_pool *pool, struct record *record, int64_t start)
 {
@@ -184,10 +199,8 @@ int rp_held_admit(rp_pool *pool, struct record *record, int64_t start)
     int result;
     if (record->merges && first && has_live_waiter(first))
         result = ring_is_closed(&pool->ring) ? RP_ECLOSED : RP_EALREADY;
-    else if (!reserve(held, start))
-        result = RP_ENOMEM;
     else
-        result = rp_ring_admit(&pool->ring); /* under the lock, so a sweep after a close finds the job */
+        result = take_room(pool, start); /* under the lock, so a sweep after a close finds the job */
     if (result != RP_OK) {
         unlock_unchanged(held, start != 0);
         return result;

@@ -7,7 +7,7 @@
 SUITE(memory);
 
 /* Relaxed, so that they order nothing for ThreadSanitizer. */
-static atomic_long allocations, live_bytes;
+static atomic_long allocations, reallocations, live_bytes;
 
 static void *count(void *block)
 {
@@ -44,6 +44,7 @@ WRAP(void *, aligned_alloc, size_t alignment, size_t size)
 
 WRAP(void *, realloc, void *block, size_t size)
 {
+    atomic_fetch_add_explicit(&reallocations, 1, memory_order_relaxed);
     return count(__real_realloc(uncount(block), size));
 }
 
@@ -108,6 +109,21 @@ Test(memory, a_delayed_job_takes_a_short_record_a_timer_and_a_place_in_line)
         EXPECT_OK(SUBMIT(.fn = count_job, .not_before = FAR));
     EXPECT_IN((live_bytes - before) / JOBS, BYTES_EACH, BYTES_EACH * 11 / 10);
     EXPECT_EQ(rp_pool_discard(pool, SIZE_MAX), JOBS);
+}
+
+Test(memory, a_full_pool_gets_no_memory_for_a_job_that_it_refuses)
+{
+    enum {
+        CAPACITY = 1024 /* a power of two, so that the arrays are full too */
+    };
+    OPEN_POOL(.caller_driven = true, .capacity = CAPACITY);
+    for (unsigned i = 0; i < CAPACITY; i++)
+        EXPECT_OK(SUBMIT(.fn = count_job, .not_before = FAR));
+    long before = reallocations;
+    EXPECT_EQ(TRY_SUBMIT(.fn = count_job, .not_before = FAR), RP_EFULL);
+    EXPECT_EQ(TRY_SUBMIT(.fn = count_job, .key = "k"), RP_EFULL);
+    EXPECT_EQ(reallocations, before);
+    EXPECT_EQ(rp_pool_discard(pool, SIZE_MAX), CAPACITY);
 }
 
 static long resident_bytes(void)
