@@ -2,25 +2,68 @@
 
 #include <stdlib.h>
 
-static void decide(rp_token *token, int status)
+enum {
+    DECIDED = TOKEN_CANCELED | TOKEN_TIMED_OUT,
+    IS_CHILD = 1 /* in a hook's address */
+};
+
+static struct hook *hook_at(uintptr_t address)
 {
-    compare_swap(&token->status, 0, (uint64_t)-status);
+    return (struct hook *)(address & ~(uintptr_t)IS_CHILD);
 }
 
-/* Recurses through the watches of children, at most RP_MAX_TOKEN_DEPTH deep. */
-static void cancel(void *arg)
+static void attach(rp_token *token, struct hook *hook, uintptr_t tag)
 {
-    rp_token *token = arg;
-    tsan_release(&token->status);
+    lock_acquire(&token->lock);
+    *hook = (struct hook){token->hooks, &token->hooks};
+    if (hook->next)
+        hook_at(hook->next)->previous = &hook->next;
+    token->hooks = (uintptr_t)hook | tag;
+    lock_release(&token->lock);
+}
+
+static void detach(rp_token *token, const struct hook *hook)
+{
+    lock_acquire(&token->lock);
+    *hook->previous = hook->next;
+    if (hook->next)
+        hook_at(hook->next)->previous = hook->previous;
+    lock_release(&token->lock);
+}
+
+/* Returns the status that stands. A swap fails only because another thread's change went in. */
+static int decide(rp_token *token, int status)
+{
+    uint64_t bit = status == RP_ECANCELED ? TOKEN_CANCELED : TOKEN_TIMED_OUT, state;
+    while (!((state = load_acquire(&token->state)) & DECIDED)) /* pairs with another's swap */
+        if (compare_swap(&token->state, state, state | bit))
+            return status;
+    return state & TOKEN_CANCELED ? RP_ECANCELED : RP_ETIMEDOUT;
+}
+
+/* Recurses at most RP_MAX_TOKEN_DEPTH deep. */
+static void cancel(rp_token *token)
+{
+    tsan_release(&token->state);
     decide(token, has_passed(token->deadline) ? RP_ETIMEDOUT : RP_ECANCELED);
     lock_acquire(&token->lock);
-    for (struct link *link = token->watches.next; !token->fired && link != &token->watches;
-         link = link->next) {
-        struct watch *watch = container_of(link, struct watch, link);
-        watch->fire(watch->arg);
+    if (!(load_relaxed(&token->state) & TOKEN_FIRED)) {
+        for (uintptr_t at = token->hooks; at; at = hook_at(at)->next) {
+            if (at & IS_CHILD) {
+                cancel(container_of(hook_at(at), rp_token, on_parent));
+            } else {
+                const struct watch *watch = container_of(hook_at(at), struct watch, hook);
+                watch->fire(watch->arg);
+            }
+        }
+        set_bits(&token->state, TOKEN_FIRED);
     }
-    token->fired = true;
     lock_release(&token->lock);
+}
+
+static uint64_t depth_of(const rp_token *token)
+{
+    return token ? load_relaxed(&token->state) % TOKEN_REFERENCE / TOKEN_DEPTH_ONE : 0;
 }
 
 int rp_token_create(rp_token **token, rp_token *parent, rp_deadline expires)
@@ -28,17 +71,17 @@ int rp_token_create(rp_token **token, rp_token *parent, rp_deadline expires)
     if (!token)
         return RP_EINVAL;
     *token = NULL;
-    if (parent && parent->depth >= RP_MAX_TOKEN_DEPTH)
+    uint64_t depth = depth_of(parent) + 1;
+    if (depth > RP_MAX_TOKEN_DEPTH)
         return RP_EINVAL;
     rp_token *child = calloc(1, sizeof *child);
     if (!child)
         return RP_ENOMEM;
-    store_relaxed(&child->references, 1);
+    store_relaxed(&child->state, TOKEN_REFERENCE + depth * TOKEN_DEPTH_ONE);
     child->deadline = MIN(time_of(expires), token_deadline(parent));
     child->parent = token_retain(parent);
-    child->depth = parent ? parent->depth + 1 : 1;
-    list_init(&child->watches);
-    rp_token_watch(parent, &child->on_parent, cancel, child);
+    if (parent)
+        attach(parent, &child->on_parent, IS_CHILD);
     int inherited = rp_token_status(parent);
     if (inherited != RP_OK)
         decide(child, inherited);
@@ -57,26 +100,24 @@ void rp_token_cancel(rp_token *token)
 
 int rp_token_status(const rp_token *token)
 {
-    if (!token)
+    if (!token || (!(load_relaxed(&token->state) & DECIDED) && !has_passed(token->deadline)))
         return RP_OK;
-    if (!load_acquire(&token->status)) { /* pairs with decide() */
-        if (!has_passed(token->deadline))
-            return RP_OK;
-        decide((rp_token *)(uintptr_t)token, RP_ETIMEDOUT); /* so that a racing cancel cannot change it */
-    }
-    tsan_acquire(&token->status);
-    return -(int)load_relaxed(&token->status);
+    /* Records an expiry, so that a racing cancel cannot change the answer. */
+    int status = decide((rp_token *)(uintptr_t)token, RP_ETIMEDOUT);
+    tsan_acquire(&token->state);
+    return status;
 }
 
 void rp_token_release(rp_token *token)
 {
     while (token) {
-        tsan_release(&token->references);
-        if (fetch_sub(&token->references, 1) != 1)
+        tsan_release(&token->parent); /* not the state's address, or a release would pass for a cancel */
+        if (fetch_sub(&token->state, TOKEN_REFERENCE) / TOKEN_REFERENCE != 1)
             return;
-        tsan_acquire(&token->references);
+        tsan_acquire(&token->parent);
         rp_token *parent = token->parent;
-        rp_token_unwatch(parent, &token->on_parent);
+        if (parent)
+            detach(parent, &token->on_parent);
         free(token);
         token = parent;
     }
@@ -88,16 +129,11 @@ void rp_token_watch(rp_token *token, struct watch *watch, void (*fire)(void *arg
         return;
     watch->fire = fire;
     watch->arg = arg;
-    lock_acquire(&token->lock);
-    list_insert_before(&token->watches, &watch->link);
-    lock_release(&token->lock);
+    attach(token, &watch->hook, 0);
 }
 
 void rp_token_unwatch(rp_token *token, struct watch *watch)
 {
-    if (!token)
-        return;
-    lock_acquire(&token->lock);
-    list_remove(&watch->link);
-    lock_release(&token->lock);
+    if (token)
+        detach(token, &watch->hook);
 }

@@ -230,7 +230,7 @@ static struct ready_job pull_unready(struct held *held)
 {
     struct record *record;
     if (list_is_empty(&held->behind_keys)) {
-        uintptr_t owner;
+        uintptr_t owner = 0;
         rp_timers_pop(&held->timers, NEVER, &owner, 1);
         record = as_record(owner);
     } else {

@@ -19,7 +19,7 @@ target_link_libraries(ringpool-model PRIVATE model_library)
 target_link_options(ringpool-model PRIVATE
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=free)
 
-foreach(family submit frozen stop held caller queue)
+foreach(family submit frozen stop held token caller queue)
   add_test(NAME model.${family} COMMAND ringpool-model --scenario ${family}.)
   set_tests_properties(model.${family} PROPERTIES TIMEOUT 600)
 endforeach()

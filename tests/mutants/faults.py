@@ -87,6 +87,13 @@ FAULTS = [
     Fault("blocked-merge-ignores-its-key", "held.blocked_merge", "pool/held.c",
           "return merges;", "return merges && false;"),
 
+    # Tokens
+    Fault("cancel-gives-up-when-a-reference-moves", "token.children", "job/token.c",
+          "if (compare_swap(&token->state, state, state | bit))",
+          "if (compare_swap(&token->state, state, state | bit), true)"),
+    Fault("cancel-overrules-an-expiry", "token.cancel_races", "job/token.c",
+          "if (compare_swap(&token->state, state, state | bit))", "if (set_bits(&token->state, bit), true)"),
+
     # The queue of values
     Fault("cell-passed-on-before-the-copy", "queue.", "queue/cells.c",
           "memcpy(cell->item, item, cells->item_size);\n            pass_turn(cell, turn);",

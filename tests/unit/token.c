@@ -24,6 +24,34 @@ Test(token, cancelling_reaches_descendants_only)
     EXPECT_EQ(rp_token_status(younger), RP_ECANCELED);
 }
 
+Test(token, a_cancel_reaches_the_children_and_jobs_that_are_left_whichever_have_gone)
+{
+    enum {
+        CHILDREN = 4
+    };
+    OPEN_POOL(.caller_driven = true);
+    for (unsigned gone = 0; gone < 1 << CHILDREN; gone++) {
+        rp_token *parent = new_token(NULL, RP_FOREVER), *children[CHILDREN];
+        for (unsigned i = 0; i < CHILDREN; i++) {
+            EXPECT_OK(SUBMIT(.fn = count_job, .token = parent, .not_before = FAR));
+            EXPECT_OK(rp_token_create(&children[i], parent, RP_FOREVER));
+        }
+        for (unsigned i = 0; i < CHILDREN; i++)
+            if (gone >> i & 1)
+                rp_token_release(children[i]);
+        EXPECT_EQ(rp_pool_discard(pool, gone % CHILDREN), gone % CHILDREN);
+        rp_token_cancel(parent);
+        rp_pool_run(pool, CHILDREN, RP_NO_WAIT); /* ends those that the cancel took off their timers */
+        EXPECT_EQ(stats().queued, 0);
+        for (unsigned i = 0; i < CHILDREN; i++) {
+            if (!(gone >> i & 1)) {
+                EXPECT_EQ(rp_token_status(children[i]), RP_ECANCELED);
+                rp_token_release(children[i]);
+            }
+        }
+    }
+}
+
 Test(token, a_child_never_outlasts_its_parent_nor_shortens_it)
 {
     rp_deadline deadline = BRIEFLY;
