@@ -15,19 +15,19 @@ static struct hook *hook_at(uintptr_t address)
 static void attach(rp_token *token, struct hook *hook, uintptr_t tag)
 {
     lock_acquire(&token->lock);
-    *hook = (struct hook){token->hooks, &token->hooks};
-    if (hook->next)
-        hook_at(hook->next)->previous = &hook->next;
-    token->hooks = (uintptr_t)hook | tag;
+    struct hook *first = hook_at(token->hooks), *last = first ? first->previous : NULL;
+    *hook = (struct hook){0, last};
+    *(last ? &last->next : &token->hooks) = (uintptr_t)hook | tag;
+    hook_at(token->hooks)->previous = hook;
     lock_release(&token->lock);
 }
 
 static void detach(rp_token *token, const struct hook *hook)
 {
     lock_acquire(&token->lock);
-    *hook->previous = hook->next;
-    if (hook->next)
-        hook_at(hook->next)->previous = hook->previous;
+    struct hook *first = hook_at(token->hooks);
+    *(hook == first ? &token->hooks : &hook->previous->next) = hook->next;
+    (hook->next ? hook_at(hook->next) : first)->previous = hook->previous;
     lock_release(&token->lock);
 }
 

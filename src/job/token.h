@@ -13,10 +13,11 @@
 #include <ringpool/result.h>
 #include <ringpool/token.h>
 
-/* A place in a token's list of what its cancel reaches, newest first. */
+/* A place in a token's list of what its cancel reaches. The oldest goes first, so that a pool has halted
+ * before the same cancel reaches its jobs through tokens that were made later. */
 struct hook {
-    uintptr_t next;      /* 0, or a hook's address, which says in its low bit whether that is a child's */
-    uintptr_t *previous; /* where this one's address is kept */
+    uintptr_t next;        /* 0, or a hook's address, which says in its low bit whether that is a child's */
+    struct hook *previous; /* the first one's is the last */
 };
 
 /* `fire` runs on the cancelling thread with the token locked, so it runs no user code and never waits. */

@@ -139,7 +139,7 @@ static bool reserve(struct held *held, int64_t start)
     return lineup_reserve(&held->ready, held->count) && (!start || rp_timers_reserve(&held->timers));
 }
 
-/* Takes room under the bound, and memory. A pool that is full or closed says so without asking for memory. */
+/* Takes room under the bound, and memory. A pool that is full or closed does not grow its arrays. */
 static int take_room(rp_pool *pool, int64_t start)
 {
     struct held *held = &pool->held;
@@ -154,7 +154,7 @@ static int take_room(rp_pool *pool, int64_t start)
     return rp_ring_admit(&pool->ring);
 }
 
-/* Call reserve() first. */
+/* Needs the memory that reserve() gets. */
 static void hold(rp_pool *pool, struct record *record, int64_t start)
 {
     pool->held.count++;

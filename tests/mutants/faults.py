@@ -88,6 +88,9 @@ FAULTS = [
           "return merges;", "return merges && false;"),
 
     # Tokens
+    Fault("cancel-reaches-the-newest-first", "stop.pools_token_closes", "job/token.c",
+          "*(last ? &last->next : &token->hooks) = (uintptr_t)hook | tag;\n    hook_at(token->hooks)->",
+          "hook->next = token->hooks;\ntoken->hooks = (uintptr_t)hook | tag;\n(first ? first : hook)->"),
     Fault("cancel-gives-up-when-a-reference-moves", "token.children", "job/token.c",
           "if (compare_swap(&token->state, state, state | bit))",
           "if (compare_swap(&token->state, state, state | bit), true)"),

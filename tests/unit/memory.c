@@ -111,19 +111,23 @@ Test(memory, a_delayed_job_takes_a_short_record_a_timer_and_a_place_in_line)
     EXPECT_EQ(rp_pool_discard(pool, SIZE_MAX), JOBS);
 }
 
-Test(memory, a_full_pool_gets_no_memory_for_a_job_that_it_refuses)
+static void fill_and_be_refused(size_t capacity, rp_job filler)
 {
-    enum {
-        CAPACITY = 1024 /* a power of two, so that the arrays are full too */
-    };
-    OPEN_POOL(.caller_driven = true, .capacity = CAPACITY);
-    for (unsigned i = 0; i < CAPACITY; i++)
-        EXPECT_OK(SUBMIT(.fn = count_job, .not_before = FAR));
+    OPEN_POOL(.caller_driven = true, .capacity = capacity);
+    for (size_t i = 0; i < capacity; i++)
+        EXPECT_OK(rp_submit_job(pool, &filler, RP_NO_WAIT));
     long before = reallocations;
     EXPECT_EQ(TRY_SUBMIT(.fn = count_job, .not_before = FAR), RP_EFULL);
     EXPECT_EQ(TRY_SUBMIT(.fn = count_job, .key = "k"), RP_EFULL);
     EXPECT_EQ(reallocations, before);
-    EXPECT_EQ(rp_pool_discard(pool, SIZE_MAX), CAPACITY);
+    EXPECT_EQ(rp_pool_discard(pool, SIZE_MAX), capacity);
+    destroy_pool();
+}
+
+Test(memory, a_full_pool_grows_no_array_for_a_job_that_it_refuses)
+{
+    fill_and_be_refused(1024, (rp_job){.fn = count_job, .not_before = FAR}); /* both arrays are full too */
+    fill_and_be_refused(10, (rp_job){.fn = count_job, .key = "k"});          /* only the timers lack room */
 }
 
 static long resident_bytes(void)

@@ -24,7 +24,7 @@ Test(token, cancelling_reaches_descendants_only)
     EXPECT_EQ(rp_token_status(younger), RP_ECANCELED);
 }
 
-Test(token, a_cancel_reaches_the_children_and_jobs_that_are_left_whichever_have_gone)
+Test(token, a_cancel_reaches_the_children_and_jobs_that_are_left)
 {
     enum {
         CHILDREN = 4

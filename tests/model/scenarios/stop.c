@@ -143,6 +143,27 @@ SCENARIO(stop, pools_token_races_destroy, MEDIUM, ONE_CPU | BUFFERED)
     audit();
 }
 
+static void submit_and_be_refused(void)
+{
+    CHECK(submit(NULL) == RP_ECLOSED);
+}
+
+SCENARIO(stop, pools_token_closes_it_before_a_cancelled_job_frees_room, MEDIUM, ONE_CPU | BUFFERED)
+{
+    rp_token *request;
+    CHECK(rp_token_create(&token, NULL, RP_FOREVER) == RP_OK);
+    open_pool((rp_config){.workers = 1, .capacity = 1, .token = token});
+    CHECK(rp_token_create(&request, token, RP_FOREVER) == RP_OK);
+    CHECK(submit_job((rp_job){.not_before = {NEVER}, .token = request}, RP_FOREVER) == RP_OK);
+    unsigned submitter = spawn(submit_and_be_refused);
+    await_rest();
+    rp_token_cancel(token);
+    join(submitter);
+    rp_token_release(request);
+    rp_token_release(token);
+    finish();
+}
+
 static struct tally exits;
 
 static void exit_slowly(void *user, unsigned index, void *local)
