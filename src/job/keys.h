@@ -16,6 +16,7 @@ enum {
 };
 
 struct key {
+    char bytes[KEY_INLINE_BYTES]; /* first, as memcmp's wide loads would reach the next cache line */
     uint64_t hash;
     struct key *chain; /* the next line in the bucket; only for the first of a line */
     struct link line;  /* a circle, with no head of its own */
@@ -23,7 +24,6 @@ struct key {
     uint16_t buffer_bytes;
     bool is_first;
     char *buffer; /* for longer keys; it stays with the record, so that a steady load does not allocate */
-    char bytes[KEY_INLINE_BYTES];
 };
 
 struct keys {

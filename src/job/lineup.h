@@ -76,11 +76,11 @@ static inline struct ready_job lineup_pop(struct lineup *lineup)
 }
 
 /* Copies jobs that will soon be popped, each once, for the caller to prefetch. Returns how many. */
-static inline size_t lineup_preview(struct lineup *lineup, struct ready_job soon[LINEUP_PREVIEW])
+static inline size_t lineup_preview(struct lineup *lineup, struct ready_job *soon, size_t max)
 {
     size_t count = 0;
-    if (lineup->previewed < LINEUP_PREVIEW / 2)
-        while (count < LINEUP_PREVIEW && lineup->previewed < lineup_length(lineup))
+    if (lineup->previewed <= max / 2)
+        while (count < max && lineup->previewed < lineup_length(lineup))
             soon[count++] = *lineup_at(lineup, lineup->previewed++);
     return count;
 }

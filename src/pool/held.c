@@ -259,7 +259,8 @@ struct record *rp_held_take(rp_pool *pool, enum held_choice choice)
     if (doomed)
         counter_add(&held->doomed, (uint64_t)-1, false);
     struct ready_job soon[LINEUP_PREVIEW];
-    size_t previews = lineup_preview(&held->ready, soon);
+    /* Keyed jobs have three lines each, which other threads use too. In batches they run slower. */
+    size_t previews = lineup_preview(&held->ready, soon, job.keyed ? 1 : LINEUP_PREVIEW);
     unlock(pool, any);
     for (size_t i = 0; i < previews; i++) /* they may be gone by now, which does a prefetch no harm */
         record_prefetch(soon[i].record, soon[i].keyed);

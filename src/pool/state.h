@@ -27,11 +27,11 @@ enum {
 /* Jobs that wait outside the ring; see pool/held.h. */
 struct held {
     alignas(CACHE_PAIR) struct lock lock;
-    size_t count;            /* of all the jobs below; `ready` has room for as many */
+    uint32_t count;          /* of all the jobs below; `ready` has room for as many */
+    bool flagged;            /* POOL_READY is set */
     struct lineup ready;     /* doomed jobs, then runnable ones oldest first */
     struct link behind_keys; /* jobs that wait only for their key, oldest first */
     word front_turn;         /* a copy of the first ready job's turn, as a hint */
-    bool flagged;            /* POOL_READY is set */
     struct keys keys;
     word next_due; /* a copy of the earliest timer's time, or NEVER; stored with both locks held */
     word doomed;   /* how many ready jobs are doomed */

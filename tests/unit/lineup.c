@@ -41,7 +41,7 @@ Test(lineup, each_job_is_previewed_once_before_it_is_popped)
     unsigned previewed = 0;
     while (lineup_length(&lineup) > 0) {
         struct ready_job soon[LINEUP_PREVIEW];
-        size_t count = lineup_preview(&lineup, soon);
+        size_t count = lineup_preview(&lineup, soon, 1 + previewed % LINEUP_PREVIEW);
         for (size_t i = 0; i < count; i++)
             EXPECT_EQ(soon[i].turn, previewed++);
         EXPECT_IN(lineup_pop(&lineup).turn, 0, previewed - 1);
