@@ -31,10 +31,16 @@ struct lineup {
 bool rp_lineup_grow(struct lineup *lineup);
 void rp_lineup_destroy(struct lineup *lineup);
 
-/* Makes room for one more job than `count`. Returns false if memory ran out. */
+/* For one more job than `count`. */
+static inline bool lineup_has_room(const struct lineup *lineup, size_t count)
+{
+    return count < lineup->room;
+}
+
+/* Makes that room. Returns false if memory ran out. */
 static inline bool lineup_reserve(struct lineup *lineup, size_t count)
 {
-    return count < lineup->room || rp_lineup_grow(lineup);
+    return lineup_has_room(lineup, count) || rp_lineup_grow(lineup);
 }
 
 static inline uint32_t lineup_length(const struct lineup *lineup)

@@ -143,7 +143,7 @@ static bool reserve(struct held *held, int64_t start)
 static int take_room(rp_pool *pool, int64_t start)
 {
     struct held *held = &pool->held;
-    if (held->count == held->ready.room || (start && !timers_have_room(&held->timers))) {
+    if (!lineup_has_room(&held->ready, held->count) || (start && !timers_have_room(&held->timers))) {
         if (ring_is_closed(&pool->ring))
             return RP_ECLOSED;
         if (rp_ring_counted_at_least(&pool->ring) >= load_relaxed(&pool->ring.capacity))
