@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(ringpool VERSION 0.1.0 DESCRIPTION "A bounded worker pool for Linux services" LANGUAGES C)
+project(ringpool VERSION 0.2.0 DESCRIPTION "A bounded worker pool for Linux services" LANGUAGES C)
 
 option(RINGPOOL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(RINGPOOL_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})

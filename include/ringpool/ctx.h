@@ -34,7 +34,7 @@ rp_deadline rp_ctx_deadline(const rp_ctx *ctx);
 /* The number of this attempt, from 1. */
 unsigned rp_ctx_attempt(const rp_ctx *ctx);
 
-/* The worker's index, or -1 on a caller's thread. */
+/* The worker's index, or -1 on a caller's thread. A child pool's jobs get the parent's worker. */
 int rp_ctx_worker(const rp_ctx *ctx);
 
 /* What worker_init stored, or NULL on a caller's thread. */
@@ -51,6 +51,10 @@ rp_token *rp_ctx_token(const rp_ctx *ctx);
 /* Copies `message` (NULL is fine) into this attempt's outcome and returns `result`. If memory runs out, the
  * outcome has no message. */
 int rp_ctx_fail(rp_ctx *ctx, int result, const char *message);
+
+/* Says what this attempt is doing, for rp_pool_running and the report of a stuck job. The text is copied, and
+ * cut to 63 bytes; NULL clears it. */
+void rp_ctx_note(rp_ctx *ctx, const char *text);
 
 /* Abandons the attempt, which ends as RP_END_PANICKED; the worker carries on. It jumps out of the job: no
  * lock is released and no C++ destructor runs. C++ jobs return RP_EPANIC instead. */

@@ -24,7 +24,13 @@ extern "C" {
 #endif
 
 enum {
-    RP_CANCEL_ON_FAILURE = 1 /* the first failure cancels the group */
+    RP_CANCEL_ON_FAILURE = 1, /* the first failure cancels the group */
+    /* Jobs run in parallel and end one at a time, in the order accepted, so `done` can write output in order
+     * without a lock. A job that waits for its turn to end occupies no worker, keeps its outcome, and counts
+     * as queued and against the bound. A discarded job ends in its turn too, however late that is. A failure
+     * counts when its turn comes, so the group's result is that of a serial loop. Submitting a job with a key
+     * or a period, or to a second pool while jobs are unfinished, is RP_EINVAL. */
+    RP_ORDERED = 2
 };
 
 /* The group is cancelled when `parent`, which may be NULL, is. RP_EINVAL for an unknown flag; RP_ENOMEM. */
@@ -33,6 +39,10 @@ int rp_group_create(rp_group **group, rp_token *parent, unsigned flags);
 /* RP_OK once none of its jobs is unfinished, whatever their results; or RP_ETIMEDOUT. RP_EDEADLK from one of
  * its own jobs or their callbacks. */
 int rp_group_wait(rp_group *group, rp_deadline deadline);
+
+/* A descriptor that is readable exactly while rp_group_wait would not block; or RP_ENOMEM. It lasts as long
+ * as the caller's reference. */
+int rp_group_fd(rp_group *group);
 
 /* The result of the first job that did not succeed (a discard is one), else 0. */
 int rp_group_result(const rp_group *group);

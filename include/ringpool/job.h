@@ -6,7 +6,8 @@
  * group and pool waits see it. After any other result nothing is called and `arg` is still the caller's.
  *
  * With no `report`, a job that fails or panics and has neither `done` nor a group gets one line on stderr.
- * The library prints nothing else.
+ * Apart from the line for a stuck job, the library prints nothing else. Once stderr has taken nothing for
+ * about 100 ms, lines are left out until it does, and then one line says how many.
  *
  *     static int save(rp_ctx *ctx, void *path)
  *     {
@@ -82,6 +83,20 @@ typedef struct rp_event {
     int64_t waited_ns; /* from the submit, or the end of the previous attempt, to this attempt's start */
     int64_t ran_ns;    /* this attempt; 0 at START */
 } rp_event;
+
+/* An attempt in progress. */
+typedef struct rp_running {
+    int worker;    /* the index, or -1 on a caller's thread */
+    int thread_id; /* the kernel's, for a debugger */
+    rp_job_fn fn;  /* with `arg`, only to identify the job: it may have ended by now */
+    void *arg;
+    unsigned attempt;
+    /* Exact with `timing` or an observer, and within a quarter of stuck_ns if that is set. Otherwise it
+     * counts from the first look that saw this attempt. */
+    int64_t ran_ns;
+    char name[256]; /* the registered name, or empty */
+    char note[64];  /* the last rp_ctx_note, or empty */
+} rp_running;
 
 #ifdef __cplusplus
 }

@@ -7,7 +7,11 @@
  * order, and after RP_ETIMEDOUT the pool is still valid.
  *
  * From a job or its callbacks, waiting for, shutting down or stopping that job's pool gives RP_EDEADLK and
- * changes nothing.
+ * changes nothing. So does waiting for its parent.
+ *
+ * A child pool, made with `parent`, is a whole pool whose jobs run on the parent's workers. Closing, pausing,
+ * stopping, cancelling, shutting down or waiting for the parent covers its children. Counters, the bound, the
+ * rate, stuck_ns, rp_pool_running, rp_pool_discard and rp_pool_run concern one pool's own jobs.
  *
  *     rp_pool *pool;
  *     if (rp_pool_create(&pool, &(rp_config){.workers = 4, .capacity = 256}) != RP_OK)
@@ -48,17 +52,52 @@ typedef struct rp_config {
     size_t stack_size;    /* of the pool's threads; 0 = the system's default */
     const unsigned *cpus; /* worker i is pinned to cpus[i % cpu_count] */
     size_t cpu_count;
+
+    /* Scales with the cores, and gives up the order of jobs that have no key or ordered group. No job
+     * starves, and the bound holds, but a submit that races with a take may be refused as if it had come
+     * first. Conflicts with `handoff`, `capacity_counts_running` and `caller_driven`. */
+    bool unordered;
+
+    /* Makes a child pool. `workers` is then the most of its jobs that run at once; 0 = no limit. The parent
+     * must be open, and not a child, caller-driven or hand-off. Conflicts with `caller_driven`, `handoff` and
+     * the settings for threads: max_workers, unblock_signals, worker_init, worker_exit, stack_size, cpus. */
+    rp_pool *parent;
+    int priority; /* children only: higher goes first, and may starve lower; the parent's own jobs have 0 */
+    unsigned
+        weight; /* children only: the share of worker time among equal priorities; 0 = 1, as the parent */
+
+    double rate;    /* in any t seconds, at most burst + rate * t attempts start; 0 = no limit */
+    unsigned burst; /* with a rate: how many may start at once after a rest; 0 = 1 */
+
+    unsigned key_limit;  /* jobs with one key that may run at once, taken in order; 0 = 1 */
+    size_t key_capacity; /* jobs with one key that are accepted and not running; 0 = only the pool's bound */
+
+    /* Adds workers, up to this many, once a runnable job has waited a millisecond or two and none is idle;
+     * 0 = never. Not below `workers`, and not with `handoff` or `caller_driven`. */
+    unsigned max_workers;
+    int64_t idle_ns; /* an added worker leaves after this long without a job; 0 = 10 s */
+
+    int64_t stuck_ns; /* an attempt that runs this long is reported, once; 0 = never; no `caller_driven` */
+    void (*stuck)(void *user, const rp_running *job); /* on the service thread; NULL = a line on stderr */
+
+    /* Workers get the signal mask of the thread that creates the pool: for jobs that start programs, which
+     * inherit it, and for profilers that sample by signal. */
+    bool unblock_signals;
 } rp_config;
 
 /* NULL if rp_pool_create would accept the config, else a static sentence that names the bad field. */
 const char *rp_config_check(const rp_config *config);
 
-/* Starts the workers and waits for every worker_init. Their threads block asynchronous signals. On failure
- * (RP_EINVAL, RP_ENOMEM or worker_init's error) *pool is NULL and nothing is left behind. */
+/* Starts the workers and waits for every worker_init. The pool's threads block asynchronous signals, and have
+ * the calling thread's affinity, scheduling policy and nice value, whoever later causes one to start. On
+ * failure (RP_EINVAL, RP_ENOMEM, worker_init's error, or RP_ECLOSED for a closed parent) *pool is NULL and
+ * nothing is left behind. */
 int rp_pool_create(rp_pool **pool, const rp_config *config);
 
 /* Closes, drains and frees the pool. NULL is fine. Calls already blocked on the pool are released and waited
- * for, but no new call may race with it. Never call it from the pool's own job or callback. */
+ * for, but no new call may race with it. Never call it from a job or callback of the pool, its parent or its
+ * children. Parent and child may be destroyed in either order, or at once: a child that outlives its parent
+ * is drained and closed. */
 void rp_pool_destroy(rp_pool *pool);
 
 /* Waits until no accepted job is unfinished, and changes nothing. RP_OK or RP_ETIMEDOUT. */
@@ -69,7 +108,10 @@ void rp_pool_close(rp_pool *pool);
 
 /* Closes and drains, honouring delays and retries. RP_OK means that every job has ended and every worker_exit
  * has returned. At the deadline it cancels the pool and returns RP_ETIMEDOUT. On a caller-driven pool it runs
- * the remaining jobs itself. */
+ * the remaining jobs itself. It ends a pause for good.
+ *
+ * Shutdown and stop overrun their deadline by at most about 20 ms and one callback. The pool's threads, or a
+ * later call, finish the discarding. */
 int rp_pool_shutdown(rp_pool *pool, rp_deadline deadline);
 
 /* Closes, discards waiting jobs and waits for running ones, which it never cancels. RP_OK as for shutdown, or
@@ -84,18 +126,40 @@ void rp_pool_cancel(rp_pool *pool);
 size_t rp_pool_discard(rp_pool *pool, size_t max);
 
 /* Sets the worker count, 1 or more. Surplus workers leave after their current job. If a new worker cannot
- * start, the count stays as it was and the error is returned. RP_ECLOSED on a closed pool. */
+ * start, the count stays as it was and the error is returned. RP_ECLOSED on a closed pool. For a child it
+ * sets the most jobs that run at once, and 0 is no limit. */
 int rp_pool_resize(rp_pool *pool, unsigned workers);
+
+/*
+ * Takes no more jobs, then waits until none is running, callbacks and parts included; jobs that are
+ * themselves in this call do not count. Submits, delays and cancellation go on. Pauses do not nest, and a
+ * child's own pause is apart from its parent's.
+ *
+ * The pool stays paused after RP_ETIMEDOUT, and after RP_EDEADLK, which means that a running job waits for
+ * room in it with no deadline. RP_ECANCELED if a resume or shutdown comes during the wait; RP_ECLOSED after a
+ * shutdown.
+ */
+int rp_pool_pause(rp_pool *pool, rp_deadline deadline);
+void rp_pool_resume(rp_pool *pool);
+
+/* Sets `rate` and `burst`, on any pool and at once for jobs that already wait. It adds no burst. A rate of 0
+ * lifts the limit. A drain honours the rate; stop, cancel and discard do not. */
+int rp_pool_set_rate(rp_pool *pool, double rate, unsigned burst);
 
 /* Runs up to `max` (1 or more) waiting jobs on this thread, waiting until the deadline for the first. Returns
  * how many ran (0 if it only discarded), RP_ETIMEDOUT, or RP_ECLOSED once the pool is closed and none waits.
- * It is how a caller-driven pool runs, and on any other pool it helps the workers. */
+ * It is how a caller-driven pool runs, and on any other pool but a child it helps the workers. It obeys a
+ * pause and a rate. */
 int rp_pool_run(rp_pool *pool, int max, rp_deadline deadline);
 
 /* A descriptor that is readable while rp_pool_run would not block. RP_EINVAL unless the pool is
  * caller-driven; RP_ENOMEM if it cannot be made. It can also be readable with nothing to run, so run with
  * RP_NO_WAIT, which clears it. */
 int rp_pool_fd(rp_pool *pool);
+
+/* A descriptor that is readable while the bound has room or the pool is closed; or RP_ENOMEM. It can also be
+ * readable with no room: a submit that gets RP_EFULL clears it. */
+int rp_pool_room_fd(rp_pool *pool);
 
 #ifdef __cplusplus
 }

@@ -8,6 +8,12 @@
 #ifndef RINGPOOL_RESULT_H
 #define RINGPOOL_RESULT_H
 
+/* The release that these headers belong to. Structs grow, so recompile whatever includes them for a new one.
+ */
+#define RP_VERSION_MAJOR 0
+#define RP_VERSION_MINOR 2
+#define RP_VERSION_PATCH 0
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -38,6 +44,8 @@ enum {
     RP_MAX_KEY_BYTES = 4096,   /* of a job's key */
     RP_MAX_ITEM_BYTES = 65536, /* of a queue's item */
     RP_MAX_TOKEN_DEPTH = 1024, /* a token with no parent has depth 1; a group counts as a token */
+    RP_MAX_ARG_BYTES = 4096,   /* of an argument that the pool copies */
+    RP_MAX_CHILDREN = 4096,    /* living child pools of one parent */
 };
 
 /* A static description of a result. Never NULL, whatever the number. */

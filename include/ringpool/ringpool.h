@@ -4,6 +4,7 @@
  * Rules that hold everywhere:
  * - A zero field means "the default", and a NULL config means all defaults. Structs grow only at the end.
  * - What a config or a job points to is copied, except tokens and groups, which are referenced.
+ * - A duration or rate that is negative, infinite or not a number is RP_EINVAL, as are conflicting settings.
  * - Any thread may make any call, with no registration, unless the call says otherwise.
  * - Descriptors that the library returns are borrowed: poll them level-triggered, never read or close them.
  *   They are close-on-exec and made on first use.
@@ -19,6 +20,7 @@
 
 #include <ringpool/ctx.h>
 #include <ringpool/deadline.h>
+#include <ringpool/forkjoin.h>
 #include <ringpool/group.h>
 #include <ringpool/job.h>
 #include <ringpool/pool.h>

@@ -32,6 +32,8 @@ typedef struct rp_stats {
     uint64_t queued;    /* jobs waiting now, for a worker, key, delay or backoff */
     unsigned workers;   /* the configured count; 0 for a caller-driven pool */
     size_t capacity;    /* the bound; for a hand-off pool, the worker count */
+    unsigned threads;   /* workers alive now; 0 for a child */
+    bool paused;
 } rp_stats;
 
 /* Fills `stats`; with zeros for a pool inherited through fork. */
@@ -40,12 +42,17 @@ void rp_pool_stats(rp_pool *pool, rp_stats *stats);
 /* Waiting plus running jobs. */
 size_t rp_pool_size(rp_pool *pool);
 
+/* Describes up to `max` of the attempts in progress, longest first, and returns how many there are. A job is
+ * listed once, however it is split. It stops no worker. */
+size_t rp_pool_running(rp_pool *pool, rp_running *jobs, size_t max);
+
 /*
  * Writes the pools' metrics in the Prometheus text format. Like snprintf, it writes at most `size` bytes with
  * the terminator and returns the full length. The metrics are ringpool_jobs_<field>_total for each total
- * above, ringpool_jobs_active, ringpool_jobs_queued, ringpool_workers, ringpool_capacity and, with `timing`,
- * the histograms ringpool_job_wait_seconds and ringpool_job_run_seconds. Each is labelled pool="<name>", so
- * give the pools different names. If memory runs out it writes an empty page and returns 0.
+ * above, ringpool_jobs_active, ringpool_jobs_queued, ringpool_workers, ringpool_capacity, ringpool_threads,
+ * ringpool_paused, ringpool_job_longest_running_seconds and, with `timing`, the histograms
+ * ringpool_job_wait_seconds (from when a job was due) and ringpool_job_run_seconds. Each is labelled
+ * pool="<name>", so give the pools different names. If memory runs out it writes an empty page and returns 0.
  */
 size_t rp_prometheus(char *buffer, size_t size, rp_pool *const *pools, size_t count);
 

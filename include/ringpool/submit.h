@@ -5,9 +5,12 @@
  * jobs from one thread are taken in the order submitted.
  *
  * Refusals, in order of precedence: RP_EINVAL, RP_ECLOSED, RP_ENOENT, cancellation (RP_ECANCELED or
- * RP_ETIMEDOUT), RP_EALREADY, and no room (RP_EFULL for RP_NO_WAIT, else RP_ETIMEDOUT). From a job or its
- * callbacks, a submit with no deadline that would leave every worker blocked on room, or all the room held by
- * blocked jobs, gives RP_EDEADLK.
+ * RP_ETIMEDOUT), RP_EALREADY, and no room (RP_EFULL for RP_NO_WAIT, else RP_ETIMEDOUT). From a job, a part or
+ * a callback, a submit with no deadline gives RP_EDEADLK if no room could come until it returned: every
+ * worker, key, child's place or ordered turn that could free some is held by such submits.
+ *
+ * Blocked submitters sleep, and get in roughly in order of arrival. Once one has waited about 10 ms, a freed
+ * slot is kept for it, for about 10 ms at most, and counts as taken.
  *
  *     rp_job job = {.fn = charge, .arg = order, .done = release_order, .key = order->account};
  *     if (rp_submit_job(pool, &job, rp_in_ms(50)) != RP_OK)
@@ -41,20 +44,22 @@ int rp_try_submit(rp_pool *pool, rp_job_fn fn, void *arg);
 int rp_submit_batch(rp_pool *pool, rp_job_fn fn, void *const *args, size_t count, rp_deadline deadline,
                     size_t *accepted);
 
-/* One job per key runs at a time, in submission order, and the key stays held across retries and `done`. A
- * job that waits for its key occupies no worker and delays no other key. If it is discarded there, its
- * callbacks do not wait for the key. */
+/* One job per key (or the pool's key_limit) runs at a time, in submission order, and the key stays held
+ * across retries and `done`. A job that waits for its key occupies no worker and delays no other key. If it
+ * is discarded there, its callbacks do not wait for the key. */
 typedef enum {
     RP_KEY_SERIAL,
     /* Gives RP_EALREADY, even on a full pool, if a live job with the key has not started; that job's arg and
      * options stand. If one is only running, the new job is accepted and runs after it. Needs a key. */
-    RP_KEY_MERGE
+    RP_KEY_MERGE,
+    /* As RP_KEY_MERGE, and the waiting job takes the earlier of the two start times. It keeps its place. */
+    RP_KEY_MERGE_SOONEST
 } rp_key_mode;
 
 /*
  * A job with options. Its token, group or expiry also ends its wait for admission. A job that is cancelled
- * while it waits never starts; it may keep its slot until it reaches the front, unless it waits on a delay or
- * a backoff.
+ * or expires while it waits never starts. It ends, and frees its room, within about 50 ms even if every
+ * worker is stuck; on a caller-driven pool, in the next rp_pool_run.
  */
 typedef struct rp_job {
     rp_job_fn fn;     /* exactly one of a function */
@@ -72,6 +77,17 @@ typedef struct rp_job {
     int64_t timeout_ns;     /* cancels each attempt this long after it starts */
     bool idempotent;        /* may be retried; the definition may say so too */
     const rp_retry *retry;  /* replaces the pool's policy */
+
+    /* Copies this many bytes from `arg`, at most RP_MAX_ARG_BYTES. The function, callbacks, outcomes and
+     * events get the copy, which is aligned like malloc's, may be written, and lives until the last callback
+     * returns. Up to 64 bytes, a steady load does not allocate. */
+    size_t arg_size;
+
+    /* Runs again at this period, on the grid that starts at not_before or now. Beats never overlap, and
+     * missed ones are skipped. Attempt numbers, timeout_ns and the retry policy start again with each beat.
+     * It is one job with one ending: when a beat fails for good, it is cancelled or expires, its name is
+     * unregistered or the pool closes. Waits wait for it, so cancel it first. Not with a key. */
+    int64_t every_ns;
 } rp_job;
 
 /* The deadline bounds admission only. Records are recycled, so a steady load does not allocate. */
