@@ -158,13 +158,15 @@ Test(cancel, delayed_jobs_start_in_order_of_time)
         EXPECT_EQ(places[i], i);
 }
 
-Test(cancel, a_job_cancelled_after_its_delay_ends_once_and_leaves_other_timers_alone)
+static bool cancel_after_the_delay(int64_t window_ns)
 {
     rp_token *token = new_token(NULL, RP_FOREVER);
     OPEN_POOL(.caller_driven = true);
-    rp_deadline due = BRIEFLY;
+    rp_deadline due = rp_in_ns(window_ns);
     EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 0), .not_before = due));
     EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 1), .not_before = due, .token = token));
+    if (now_ns() >= due.ns)
+        return false;
     EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 2), .not_before = FAR));
     EXPECT_EQ(rp_pool_run(pool, 1, PATIENTLY), 1);
     EXPECT_SUCCEEDED(0);
@@ -173,6 +175,12 @@ Test(cancel, a_job_cancelled_after_its_delay_ends_once_and_leaves_other_timers_a
     EXPECT_DISCARDED(1, RP_ECANCELED);
     EXPECT_EQ(rp_pool_discard(pool, SIZE_MAX), 1);
     EXPECT_DISCARDED(2, RP_ECANCELED);
+    return true;
+}
+
+Test(cancel, a_job_cancelled_after_its_delay_ends_once_and_leaves_other_timers_alone)
+{
+    WIDENING(cancel_after_the_delay);
 }
 
 enum {

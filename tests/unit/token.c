@@ -182,8 +182,9 @@ static bool expire_a_stuck_pool(int64_t window_ns)
 {
     rp_deadline deadline = rp_in_ns(window_ns);
     OPEN_POOL(.workers = 1, .capacity = 1, .token = new_token(NULL, deadline));
-    bool ready = SUBMIT(PROBE(probe_holds, 0)) == RP_OK && SUBMIT(PROBE(probe_succeeds, 1)) == RP_OK &&
-                 now_ns() < deadline.ns;
+    bool ready = SUBMIT(PROBE(probe_holds, 0)) == RP_OK && SUBMIT(PROBE(probe_succeeds, 1)) == RP_OK;
+    AWAIT(tally_count(&ran) > 0 || now_ns() >= deadline.ns);
+    ready = ready && now_ns() < deadline.ns;
     if (ready) {
         EXPECT_EQ(submit_plain(NULL), RP_ECLOSED);
         EXPECT_GE(now_ns(), deadline.ns);
