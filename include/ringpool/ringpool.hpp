@@ -1,0 +1,25 @@
+/*
+ * ringpool for C++17: the only header to include. It adds no code to the library and uses only the public C
+ * calls, whose rules hold. Every object gives its C handle through get().
+ *
+ *     rp::pool pool;
+ *     pool.post([text = std::string("hello")] { std::puts(text.c_str()); });
+ *     std::future<int> answer = pool.submit([] { return 42; });
+ *     pool.wait();
+ *
+ * Throw instead of calling rp_ctx_panic, which runs no destructors.
+ */
+#ifndef RINGPOOL_RINGPOOL_HPP
+#define RINGPOOL_RINGPOOL_HPP
+
+#include <ringpool/ringpool.h>
+
+#include <ringpool/deadline.hpp>
+#include <ringpool/forkjoin.hpp>
+#include <ringpool/group.hpp>
+#include <ringpool/options.hpp>
+#include <ringpool/pool.hpp>
+#include <ringpool/result.hpp>
+#include <ringpool/token.hpp>
+
+#endif
