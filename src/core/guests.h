@@ -11,6 +11,7 @@
 
 #include "core/hunch.h"
 #include "core/spin.h"
+#include "sys/local.h"
 #include "sys/thread.h"
 #include "sys/tsan.h"
 
@@ -56,7 +57,7 @@ struct guest *rp_guests_find_seat(struct guests *guests, uint64_t identity);
 /* The calling thread's own seat if it is in the first place to look, else NULL. */
 ALWAYS_INLINE struct guest *guest_usual_seat(struct guests *guests)
 {
-    uint64_t identity = thread_identity();
+    uint64_t identity = thread_key();
     struct guest *guest = &guests->seats[first_seat_of(identity)];
     return likely(load_relaxed(&guest->owner) == identity) ? guest : NULL;
 }
@@ -67,7 +68,7 @@ ALWAYS_INLINE struct guest *guest_enter(struct guests *guests)
 {
     struct guest *guest = guest_usual_seat(guests);
     if (!guest)
-        guest = rp_guests_find_seat(guests, thread_identity());
+        guest = rp_guests_find_seat(guests, thread_key());
     counter_add(&guest->inside, 1, guest->shared);
     return guest;
 }

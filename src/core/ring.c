@@ -38,10 +38,11 @@ int rp_ring_init(struct ring *ring, const struct ring_shape *shape)
         slots *= 2;
     size_t slot_bytes = slots * sizeof(struct slot);
     ring->mapped_bytes = CACHE_PAIR + slot_bytes + (shape->stamped ? slots * sizeof(word) : 0);
+    if (!rp_sys_local_prepare() || !rp_sys_fork_mark(&ring->fork_mark))
+        return RP_ENOMEM;
     char *pages = rp_sys_map(ring->mapped_bytes);
     if (!pages)
         return RP_ENOMEM;
-    ring->unforked = (void *)pages;
     ring->slots = (void *)(pages + CACHE_PAIR);
     ring->stamps = shape->stamped ? (void *)(pages + CACHE_PAIR + slot_bytes) : NULL;
     ring->mask = slots - 1;
@@ -52,7 +53,6 @@ int rp_ring_init(struct ring *ring, const struct ring_shape *shape)
 
     uint64_t ticket = RP_RING_FIRST_TICKET(slots);
     uint64_t cursor = (ticket & CURSOR_TICKET) + RP_RING_FIRST_COUNT * CURSOR_COUNT_ONE;
-    store_relaxed(ring->unforked, 1);
     store_relaxed(&ring->capacity, shape->capacity);
     store_relaxed(&ring->landmark, ticket);
     store_relaxed(&ring->tail, cursor);
@@ -63,7 +63,7 @@ int rp_ring_init(struct ring *ring, const struct ring_shape *shape)
 
 void rp_ring_destroy(struct ring *ring)
 {
-    rp_sys_unmap(ring->unforked, ring->mapped_bytes);
+    rp_sys_unmap(ring->slots ? (char *)ring->slots - CACHE_PAIR : NULL, ring->mapped_bytes);
 }
 
 static uint64_t room_between(const struct ring *ring, uint64_t head, uint64_t tail)

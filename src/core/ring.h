@@ -21,6 +21,8 @@
 
 #include "core/hunch.h"
 #include "core/spin.h"
+#include "sys/fork.h"
+#include "sys/local.h"
 #include "sys/memory.h"
 #include "sys/tsan.h"
 
@@ -69,8 +71,8 @@ struct slot {
 
 struct ring {
     struct slot *slots;
-    word *stamps;       /* NULL, or each slot's time of publication */
-    word *unforked;     /* reads as 0 in a forked child, where the slots are gone */
+    word *stamps; /* NULL, or each slot's time of publication */
+    struct fork_mark fork_mark;
     uint64_t mask;      /* slots - 1 */
     uint64_t take_step; /* what taking a job adds to the head */
     word capacity;
@@ -155,7 +157,7 @@ static inline bool gate_is_open(uint64_t gate, uint64_t ticket)
 
 static inline bool ring_is_inherited(const struct ring *ring)
 {
-    return !load_relaxed(ring->unforked);
+    return fork_mark_is_inherited(&ring->fork_mark);
 }
 
 /* Submitting */

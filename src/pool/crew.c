@@ -150,7 +150,8 @@ static int start_thread(rp_pool *pool, struct worker *worker)
         fetch_add(&crew->alive, 1);
         fetch_add(&crew->starting, 1);
         fetch_add(&pool->takers, 1);
-        result = rp_sys_thread_start(&worker->thread, worker_main, worker, config->stack_size, cpu);
+        result = rp_sys_thread_start(&worker->thread, worker_main, worker,
+                                     &(struct thread_options){.stack_size = config->stack_size, .cpu = cpu});
         if (result == RP_OK) {
             worker->stage = STAGE_SERVING;
         } else {

@@ -22,12 +22,12 @@ void rp_ctx_open(rp_ctx *ctx, rp_pool *pool, int worker, struct counters *counte
         .times_out = NEVER,
         .plain = {.expires = NEVER, .attempts = 1},
     };
-    *rp_sys_thread_local() = ctx;
+    rp_sys_local_set(ctx);
 }
 
 void rp_ctx_close(rp_ctx *ctx)
 {
-    *rp_sys_thread_local() = ctx->outer;
+    rp_sys_local_set(ctx->outer);
     for (enum record_size size = 0; size < RECORD_SIZES; size++)
         rp_depot_give(&ctx->pool->depot, size, ctx->spent[size]);
     ctx_pass_wake_on(ctx);

@@ -65,7 +65,7 @@ void rp_ctx_close(rp_ctx *ctx);
 
 static inline rp_ctx *ctx_innermost(void)
 {
-    return *rp_sys_thread_local();
+    return rp_sys_local_get();
 }
 
 /* The calling thread's innermost context in this pool, or NULL. */

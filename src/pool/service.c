@@ -75,7 +75,9 @@ int rp_service_need(rp_pool *pool)
         return RP_OK;
     lock_acquire(&service->lock);
     if (!load_relaxed(&service->started) &&
-        rp_sys_thread_start(&service->thread, service_main, pool, pool->config.stack_size, ANY_CPU) == RP_OK)
+        rp_sys_thread_start(
+            &service->thread, service_main, pool,
+            &(struct thread_options){.stack_size = pool->config.stack_size, .cpu = ANY_CPU}) == RP_OK)
         store_relaxed(&service->started, 1);
     lock_release(&service->lock);
     return load_relaxed(&service->started) ? RP_OK : RP_ENOMEM;

@@ -5,8 +5,11 @@
  * Loads and stores have the ordering in their name. Every read-modify-write is a full fence, whether or not
  * it succeeds: the handshakes rely on "RMW, then load" never being reordered.
  *
- * The operations come from ConcurrencyKit; from the compiler under ThreadSanitizer, which cannot see
- * ConcurrencyKit's assembly; or from the header that a test build names in RP_ATOMIC_HEADER.
+ * An acquire or release orders other accesses against that one load or store only, as in C11. It is no fence.
+ *
+ * The operations come from ConcurrencyKit on x86. They come from the compiler on Arm, where ConcurrencyKit
+ * would build each from full barriers, and under ThreadSanitizer, which cannot see assembly. A test build
+ * may name its own header in RP_ATOMIC_HEADER.
  */
 #ifndef RP_SYS_ATOMIC_H
 #define RP_SYS_ATOMIC_H
@@ -27,7 +30,7 @@ typedef struct {
 
 #if defined(RP_ATOMIC_HEADER)
 #include RP_ATOMIC_HEADER
-#elif defined(BUILT_WITH_TSAN) || defined(__clang_analyzer__)
+#elif defined(__aarch64__) || defined(BUILT_WITH_TSAN) || defined(__clang_analyzer__)
 #include "sys/atomic_builtin.h"
 #else
 #include "sys/atomic_ck.h"

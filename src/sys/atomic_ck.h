@@ -1,4 +1,5 @@
-/* The operations of sys/atomic.h on ConcurrencyKit. Include that header, not this one. */
+/* The operations of sys/atomic.h on ConcurrencyKit, for x86, where each of its read-modify-writes is a full
+ * fence to both the processor and the compiler. Include that header, not this one. */
 #ifndef RP_SYS_ATOMIC_CK_H
 #define RP_SYS_ATOMIC_CK_H
 
@@ -6,20 +7,6 @@
 #define CK_USE_CC_BUILTINS 0
 #include <ck_md.h>
 #include <ck_pr.h>
-
-#if defined(__aarch64__) && !defined(CK_MD_RMO)
-#error "this ck_md.h is for another architecture, and would silently drop every fence"
-#endif
-
-/* ConcurrencyKit's read-modify-writes order nothing by themselves, except where the hardware does. */
-ALWAYS_INLINE void fence_beside_rmw(void)
-{
-#if defined(__x86_64__)
-    ck_pr_barrier();
-#else
-    ck_pr_fence_memory();
-#endif
-}
 
 ALWAYS_INLINE uint64_t load_relaxed(const word *from)
 {
@@ -46,40 +33,27 @@ ALWAYS_INLINE void store_release(word *to, uint64_t value)
 
 ALWAYS_INLINE bool compare_swap(word *target, uint64_t expected, uint64_t desired)
 {
-    fence_beside_rmw();
-    bool swapped = ck_pr_cas_64(&target->bits, expected, desired);
-    fence_beside_rmw();
-    return swapped;
+    return ck_pr_cas_64(&target->bits, expected, desired);
 }
 
 ALWAYS_INLINE uint64_t exchange(word *target, uint64_t value)
 {
-    fence_beside_rmw();
-    uint64_t before = ck_pr_fas_64(&target->bits, value);
-    fence_beside_rmw();
-    return before;
+    return ck_pr_fas_64(&target->bits, value);
 }
 
 ALWAYS_INLINE uint64_t fetch_add(word *target, uint64_t value)
 {
-    fence_beside_rmw();
-    uint64_t before = ck_pr_faa_64(&target->bits, value);
-    fence_beside_rmw();
-    return before;
+    return ck_pr_faa_64(&target->bits, value);
 }
 
 ALWAYS_INLINE void set_bits(word *target, uint64_t bits)
 {
-    fence_beside_rmw();
     ck_pr_or_64(&target->bits, bits);
-    fence_beside_rmw();
 }
 
 ALWAYS_INLINE void clear_bits(word *target, uint64_t bits)
 {
-    fence_beside_rmw();
     ck_pr_and_64(&target->bits, ~bits);
-    fence_beside_rmw();
 }
 
 /* Keeps the compiler, but not the processor, from moving accesses across it. */
@@ -91,12 +65,7 @@ ALWAYS_INLINE void compiler_barrier(void)
 /* One step of a spin. */
 ALWAYS_INLINE void cpu_pause(void)
 {
-#if defined(__aarch64__)
-    /* ck_pr_stall() is empty here, and spins are timed by their pauses. */
-    __asm__ volatile("isb" : : : "memory");
-#else
     ck_pr_stall();
-#endif
 }
 
 #endif

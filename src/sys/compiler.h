@@ -13,6 +13,8 @@
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NEVER_INLINE __attribute__((noinline))
+/* On the declaration of a variable, this saves a load of its address. */
+#define HIDDEN __attribute__((visibility("hidden")))
 
 #define container_of(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 

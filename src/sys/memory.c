@@ -1,5 +1,6 @@
 #include "sys/memory.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,11 +14,16 @@ void *rp_sys_alloc_aligned(size_t size)
 
 void *rp_sys_map(size_t size)
 {
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED)
-        return NULL;
-    /* Emulators and kernels before 4.14 refuse. Only the detection of a fork is lost there. */
-    madvise(pages, size, MADV_WIPEONFORK);
+    void *pages =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+void *rp_sys_map_sparse(size_t size)
+{
+    void *pages = rp_sys_map(size);
+    if (pages)
+        madvise(pages, size, MADV_NOHUGEPAGE);
     return pages;
 }
 
@@ -25,4 +31,11 @@ void rp_sys_unmap(void *pages, size_t size)
 {
     if (pages)
         munmap(pages, size);
+}
+
+void rp_sys_trim(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }

@@ -9,9 +9,16 @@
 /* Zeroed and aligned to CACHE_PAIR, or NULL. Give it back with free(). */
 void *rp_sys_alloc_aligned(size_t size);
 
-/* Zeroed pages that cost nothing until touched and read as zeros again in a forked child; or NULL. */
+/* Zeroed pages that cost nothing until touched, or NULL. */
 void *rp_sys_map(size_t size);
+
+/* The same, for memory of which only scattered parts are touched: it never gets huge pages. */
+void *rp_sys_map_sparse(size_t size);
+
 void rp_sys_unmap(void *pages, size_t size);
+
+/* Gives malloc's free memory back to the kernel, where libc does not do so by itself. It can take long. */
+void rp_sys_trim(void);
 
 /* Asks for a line that this thread will soon write. */
 ALWAYS_INLINE void prefetch_for_write(uintptr_t address)

@@ -1,7 +1,9 @@
 /* What src/sys would ask of the kernel. */
 #include "explorer/machine.h"
 #include "sys/cpus.h"
+#include "sys/fork.h"
 #include "sys/futex.h"
+#include "sys/local.h"
 #include "sys/pollfd.h"
 #include "sys/rcu.h"
 #include "sys/seed.h"
@@ -86,10 +88,10 @@ bool rp_sys_membarrier(void)
     return true;
 }
 
-int rp_sys_thread_start(pthread_t *thread, void *(*main)(void *), void *arg, size_t stack_size, int cpu)
+int rp_sys_thread_start(pthread_t *thread, void *(*main)(void *), void *arg,
+                        const struct thread_options *options)
 {
-    (void)stack_size;
-    (void)cpu;
+    (void)options;
     *thread = (pthread_t)thread_start(main, arg);
     step(true);
     return RP_OK;
@@ -105,12 +107,29 @@ void rp_sys_thread_name(const char *name, const char *role)
     TRACE("is %s-%s", name, role);
 }
 
-void **rp_sys_thread_local(void)
+bool rp_sys_fork_mark(struct fork_mark *mark)
 {
-    return thread_pointer();
+    static word generation;
+    *mark = (struct fork_mark){&generation, 0};
+    return true;
 }
 
-uint64_t thread_identity(void)
+bool rp_sys_local_prepare(void)
+{
+    return true;
+}
+
+void *rp_sys_local_get(void)
+{
+    return *thread_pointer();
+}
+
+void rp_sys_local_set(void *pointer)
+{
+    *thread_pointer() = pointer;
+}
+
+uint64_t thread_key(void)
 {
     return run.thread + 1;
 }
