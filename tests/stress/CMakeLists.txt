@@ -1,10 +1,11 @@
 # Stress programs. ctest runs a slice of each; scripts/verify runs them at length.
 
 # As an object, this ring takes the place of the archive's. It differs only in where its counters start.
-set(ring ${PROJECT_SOURCE_DIR}/src/core/ring.c)
+file(GLOB ring CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*/ring.c)
 add_library(stress_harness OBJECT harness.c conditions.c ${ring})
 set_source_files_properties(${ring} PROPERTIES COMPILE_OPTIONS "-include;${CMAKE_CURRENT_SOURCE_DIR}/conditions.h")
 target_include_directories(stress_harness PUBLIC . PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(stress_harness PRIVATE $<TARGET_PROPERTY:ringpool,COMPILE_DEFINITIONS>)
 target_link_libraries(stress_harness PUBLIC ringpool test_support PRIVATE ringpool::dependencies)
 
 # Routes calls of each function to __wrap_<function>.
@@ -12,8 +13,7 @@ function(wrap_functions target scope)
   list(TRANSFORM ARGN PREPEND LINKER:--wrap=)
   target_link_options(${target} ${scope} ${ARGN})
 endfunction()
-wrap_functions(stress_harness INTERFACE rp_ring_init rp_ring_settle_doubt rp_ring_publish_unusually
-               rp_sys_membarrier_enable rp_sys_membarrier)
+wrap_functions(stress_harness INTERFACE clock_gettime syscall)
 
 add_custom_target(stress)
 foreach(program sequences faults soak)
@@ -23,7 +23,6 @@ foreach(program sequences faults soak)
   add_dependencies(stress stress-${program})
 endforeach()
 target_compile_definitions(stress-soak PRIVATE EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING_EMULATOR}>)
-wrap_functions(stress-sequences PRIVATE rp_sys_now rp_sys_futex_wait)
 wrap_functions(stress-faults PRIVATE malloc calloc realloc aligned_alloc strdup getline __getdelim free mmap munmap
                pthread_create pthread_join eventfd timerfd_create fopen)
 

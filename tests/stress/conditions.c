@@ -1,10 +1,21 @@
 #include "conditions.h"
 
-#include "pool/state.h"
-#include "sys/futex.h"
+#include "harness.h"
 
+#include <errno.h>
+#include <linux/futex.h>
+#include <linux/membarrier.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define LIGHT_SLEEP_NS (200 * NS_PER_US) /* each jump of the clock that a test waits for costs this much */
+
+/* Where every field of up to this many bits wraps. A cursor keeps fewer bits of its ticket. */
+#define TICKET_WRAP (UINT64_C(1) << 48)
 
 enum membarrier {
     ALLOWED,
@@ -21,8 +32,9 @@ enum wrap {
 };
 
 static int membarrier, wrap;
-static atomic_uint_fast64_t abandoned, refused;
-static uint64_t pools_made;
+static atomic_uint_fast64_t made, refused, rings_made;
+static atomic_int_fast64_t clock_ahead;
+static atomic_bool light_sleep;
 
 static bool choose(int *choice, const char *name, const char *const *names)
 {
@@ -42,9 +54,9 @@ bool choose_wrap(const char *name)
     return choose(&wrap, name, (const char *[]){"none", "ticket", "count", "32-bit", "all", NULL});
 }
 
-uint64_t tickets_abandoned(void)
+uint64_t membarriers_made(void)
 {
-    return abandoned;
+    return made;
 }
 
 uint64_t membarriers_refused(void)
@@ -52,10 +64,21 @@ uint64_t membarriers_refused(void)
     return refused;
 }
 
-/* Steps left before the wrap. It differs from pool to pool, and is small so that short runs cross it too. */
+void set_clock_ahead(int64_t ns)
+{
+    clock_ahead = ns;
+}
+
+void set_light_sleep(bool on)
+{
+    light_sleep = on;
+}
+
+/* Steps left before the wrap. It differs from ring to ring, and is small so that short runs cross it too. */
 static uint64_t margin(void)
 {
-    return 1 + pools_made * 7 % (pools_made % 4 ? 16 : 4096);
+    uint64_t ring = PEEK(rings_made);
+    return 1 + ring * 7 % (ring % 4 ? 16 : 4096);
 }
 
 /* "all" takes each wrap in turn, and then the cursor's two at once. */
@@ -63,77 +86,74 @@ static bool starts_below(enum wrap point)
 {
     if (wrap != EVERY_WRAP)
         return wrap == (int)point;
-    uint64_t turn = pools_made / 3 % 4;
+    uint64_t turn = PEEK(rings_made) / 3 % 4;
     return turn == point || (turn == NO_WRAP && point != WRAP_32_BITS);
 }
 
 uint64_t first_ticket(uint64_t slots)
 {
+    ADD(rings_made, 1);
     if (starts_below(WRAP_32_BITS))
         return (UINT64_C(1) << 32) - margin();
-    return starts_below(WRAP_TICKET) ? CURSOR_TICKET + 1 - margin() : slots;
+    return starts_below(WRAP_TICKET) ? TICKET_WRAP - margin() : slots;
 }
 
 uint64_t first_count(void)
 {
-    return starts_below(WRAP_COUNT) ? cursor_count(UINT64_MAX) + 1 - margin() : 0;
+    return starts_below(WRAP_COUNT) ? 0 - margin() : 0;
 }
 
-/* The kernel sees only the low half of a futex word, and the epoch runs off the top of its own. */
-static void age(struct parking *parking)
+static struct timespec shifted(const struct timespec *time, int64_t ns)
 {
-    store_relaxed(&parking->futex, (UINT64_C(1) << 32) - margin());
-    store_relaxed(&parking->state, 0 - margin() * PARKING_EPOCH);
+    ns += time->tv_sec * NS_PER_S + time->tv_nsec;
+    return ns > 0 ? (struct timespec){ns / NS_PER_S, ns % NS_PER_S} : (struct timespec){0, 1};
 }
 
-__typeof__(rp_ring_init) __wrap_rp_ring_init, __real_rp_ring_init;
-__typeof__(rp_ring_settle_doubt) __wrap_rp_ring_settle_doubt, __real_rp_ring_settle_doubt;
-__typeof__(rp_ring_publish_unusually) __wrap_rp_ring_publish_unusually, __real_rp_ring_publish_unusually;
-__typeof__(rp_sys_membarrier_enable) __wrap_rp_sys_membarrier_enable, __real_rp_sys_membarrier_enable;
-__typeof__(rp_sys_membarrier) __wrap_rp_sys_membarrier, __real_rp_sys_membarrier;
-
-/* The pool has no thread yet. */
-int __wrap_rp_ring_init(struct ring *ring, const struct ring_shape *shape)
+WRAP(int, clock_gettime, clockid_t clock, struct timespec *time)
 {
-    pools_made++;
-    if (starts_below(WRAP_32_BITS)) {
-        rp_pool *pool = container_of(ring, rp_pool, ring);
-        age(&pool->idlers.parking);
-        age(&pool->room.parking);
-        age(&pool->watchers);
-        age(&pool->service.parking);
+    int result = __real_clock_gettime(clock, time);
+    if (PEEK(clock_ahead))
+        *time = shifted(time, PEEK(clock_ahead));
+    return result;
+}
+
+__typeof__(syscall) __real_syscall;
+
+static long wait_until(void *futex, int value, const struct timespec *until, int bits)
+{
+    struct timespec real = shifted(until, -PEEK(clock_ahead)), soon;
+    __real_clock_gettime(CLOCK_MONOTONIC, &soon);
+    bool early = PEEK(light_sleep) && real.tv_sec > soon.tv_sec + 1;
+    soon = shifted(&soon, LIGHT_SLEEP_NS);
+    long result =
+        __real_syscall(SYS_futex, futex, FUTEX_WAIT_BITSET_PRIVATE, value, early ? &soon : &real, NULL, bits);
+    return early ? 0 : result;
+}
+
+static bool refuses_membarrier(int command)
+{
+    bool fence = command == MEMBARRIER_CMD_PRIVATE_EXPEDITED;
+    bool refusal = membarrier == REFUSED || (membarrier == REVOKED && fence);
+    ADD(refused, refusal);
+    ADD(made, fence && !refusal);
+    return refusal;
+}
+
+/* Like syscall() itself, it reads six arguments however many were passed. */
+__attribute__((no_sanitize_address)) __typeof__(syscall) __wrap_syscall;
+long __wrap_syscall(long number, ...)
+{
+    long arg[6];
+    va_list args;
+    va_start(args, number);
+    for (size_t i = 0; i < COUNT_OF(arg); i++)
+        arg[i] = va_arg(args, long);
+    va_end(args);
+    if (number == SYS_membarrier && refuses_membarrier((int)arg[0])) {
+        errno = EPERM;
+        return -1;
     }
-    return __real_rp_ring_init(ring, shape);
-}
-
-static bool count_unless(bool kept)
-{
-    atomic_fetch_add_explicit(&abandoned, !kept, memory_order_relaxed);
-    return kept;
-}
-
-bool __wrap_rp_ring_settle_doubt(struct ring *ring, uint64_t ticket)
-{
-    return count_unless(__real_rp_ring_settle_doubt(ring, ticket));
-}
-
-bool __wrap_rp_ring_publish_unusually(struct ring *ring, uint64_t ticket, rp_job_fn fn, void *arg)
-{
-    return count_unless(__real_rp_ring_publish_unusually(ring, ticket, fn, arg));
-}
-
-static bool refuse(void)
-{
-    atomic_fetch_add_explicit(&refused, 1, memory_order_relaxed);
-    return false;
-}
-
-bool __wrap_rp_sys_membarrier_enable(void)
-{
-    return membarrier == REFUSED ? refuse() : __real_rp_sys_membarrier_enable();
-}
-
-bool __wrap_rp_sys_membarrier(void)
-{
-    return membarrier == ALLOWED ? __real_rp_sys_membarrier() : refuse();
+    if (number == SYS_futex && (int)arg[1] == FUTEX_WAIT_BITSET_PRIVATE && arg[3])
+        return wait_until((void *)arg[0], (int)arg[2], (void *)arg[3], (int)arg[5]);
+    return __real_syscall(number, arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]);
 }

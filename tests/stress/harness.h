@@ -6,8 +6,20 @@
 
 #include <ringpool/ringpool.h>
 
+#include <stdatomic.h>
+
 #define COUNT_OF(array) (sizeof(array) / sizeof(array)[0])
 #define NS_PER_US INT64_C(1000)
+
+/* Relaxed, so that a test's own bookkeeping lends the library no ordering that it lacks. */
+#define PEEK(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
+#define POKE(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
+#define ADD(variable, amount) atomic_fetch_add_explicit(&(variable), amount, memory_order_relaxed)
+
+/* Declares both names that the linker's --wrap gives a function, and begins the wrapper's definition. */
+#define WRAP(type, name, ...)                      \
+    __typeof__(name) __real_##name, __wrap_##name; \
+    type __wrap_##name(__VA_ARGS__)
 
 /* For calls that should not take long: reaching it is a failure. */
 #define PATIENTLY rp_in_ms(PATIENCE_MS)

@@ -75,11 +75,6 @@ static void *counted(void *block)
     return block;
 }
 
-/* Declares both names that the linker gives a function, and begins the wrapper's definition. */
-#define WRAP(type, name, ...)                      \
-    __typeof__(name) __real_##name, __wrap_##name; \
-    type __wrap_##name(__VA_ARGS__)
-
 WRAP(void *, malloc, size_t size)
 {
     return refuses(MEMORY) ? NULL : counted(__real_malloc(size));

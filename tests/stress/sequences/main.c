@@ -2,7 +2,6 @@
 #include "sequences.h"
 
 #include <inttypes.h>
-#include <stdatomic.h>
 #include <stdio.h>
 
 enum {
@@ -11,27 +10,6 @@ enum {
     WORKER_OPERATIONS = 40,
     SEEDS_PER_WORKER_SEQUENCE = 5 /* those wait for other threads, and take far longer */
 };
-
-static atomic_int_fast64_t clock_ahead;
-
-void set_clock_ahead(int64_t ns)
-{
-    clock_ahead = ns;
-}
-
-int64_t __real_rp_sys_now(void), __wrap_rp_sys_now(void);
-bool __wrap_rp_sys_futex_wait(void *futex, uint64_t seen, int64_t deadline);
-__typeof__(__wrap_rp_sys_futex_wait) __real_rp_sys_futex_wait;
-
-int64_t __wrap_rp_sys_now(void)
-{
-    return __real_rp_sys_now() + clock_ahead;
-}
-
-bool __wrap_rp_sys_futex_wait(void *futex, uint64_t seen, int64_t deadline)
-{
-    return __real_rp_sys_futex_wait(futex, seen, deadline == INT64_MAX ? deadline : deadline - clock_ahead);
-}
 
 int main(int argc, char **argv)
 {

@@ -2,6 +2,7 @@
 #ifndef TESTS_STRESS_SEQUENCES_H
 #define TESTS_STRESS_SEQUENCES_H
 
+#include "conditions.h"
 #include "harness.h"
 
 /* Every kind of job, token, group and name, on a caller-driven pool. */
@@ -12,8 +13,5 @@ void play_workers(unsigned operations);
 
 /* The value queue. */
 void play_queue(unsigned operations);
-
-/* Sets how far the library's clock is ahead of the real one. */
-void set_clock_ahead(int64_t ns);
 
 #endif

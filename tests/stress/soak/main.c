@@ -253,8 +253,8 @@ static void print_figures(int64_t took_ns)
     printf("  %" PRIu64 " jobs discarded, %" PRIu64 " values through the queue\n", books.discarded,
            books.values);
     printf("  %" PRIu64 " rounds, %" PRIu64 " stops, %" PRIu64 " resizes, %" PRIu64
-           " stalls by signal, %" PRIu64 " tickets abandoned, %" PRIu64 " membarrier calls refused\n",
-           rounds, stops, resizes, (uint64_t)stalls, tickets_abandoned(), membarriers_refused());
+           " stalls by signal, %" PRIu64 " membarrier calls made, %" PRIu64 " refused\n",
+           rounds, stops, resizes, (uint64_t)stalls, membarriers_made(), membarriers_refused());
 }
 
 int main(int argc, char **argv)
