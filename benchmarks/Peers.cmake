@@ -30,6 +30,12 @@ if(RINGPOOL_BENCH_PEERS)
   pkg_check_modules(TBB QUIET IMPORTED_TARGET tbb>=2021)
   find_package(Boost 1.66 QUIET)
   find_path(MOODYCAMEL_INCLUDE concurrentqueue/blockingconcurrentqueue.h)
+  # folly's own package file demands compiled Boost libraries, which these two programs do not use.
+  find_path(FOLLY_INCLUDE folly/MPMCQueue.h)
+  foreach(library folly glog fmt jemalloc)
+    find_library(FOLLY_LIBRARY_${library} ${library})
+    list(APPEND folly_libraries ${FOLLY_LIBRARY_${library}})
+  endforeach()
   find_program(GO go)
   find_program(CARGO cargo)
   file(GLOB crossbeam ${crates}/crossbeam-channel-*)
@@ -55,9 +61,32 @@ skip_unless(MOODYCAMEL_INCLUDE libconcurrentqueue-dev)
 version_from(version dpkg-query --show libconcurrentqueue-dev) # its headers give none
 add_contender(moodycamel ABOUT "threads on moodycamel's BlockingConcurrentQueue" VERSION "${version}" UNBOUNDED
               SKIPPED "${skipped}" SOURCES contenders/moodycamel.cpp)
+add_contender(moodycamel-bulk ABOUT "moodycamel, taking up to 64 jobs at once" VERSION "${version}" UNBOUNDED TUNED
+              SKIPPED "${skipped}" PROGRAM bench-moodycamel VARIANT bulk)
 if(NOT skipped)
   target_include_directories(bench-moodycamel SYSTEM PRIVATE ${MOODYCAMEL_INCLUDE})
 endif()
+
+if(FOLLY_INCLUDE AND NOT folly_libraries MATCHES NOTFOUND)
+  set(has_folly TRUE)
+endif()
+skip_unless(has_folly "folly, glog, fmt and jemalloc on CMAKE_PREFIX_PATH")
+set(version "")
+if(NOT skipped)
+  add_library(bench-folly-library INTERFACE)
+  target_include_directories(bench-folly-library SYSTEM INTERFACE ${FOLLY_INCLUDE})
+  target_compile_features(bench-folly-library INTERFACE cxx_std_20)
+  target_compile_definitions(bench-folly-library INTERFACE GLOG_USE_GLOG_EXPORT)
+  target_link_libraries(bench-folly-library INTERFACE ${folly_libraries})
+  cmake_path(GET FOLLY_LIBRARY_folly PARENT_PATH folder) # it may have brought a newer libstdc++
+  target_link_directories(bench-folly-library INTERFACE ${folder})
+  file(REAL_PATH ${FOLLY_LIBRARY_folly} library) # its headers give no version
+  string(REGEX MATCH "[0-9][0-9.]+[^/]*$" version "${library}")
+endif()
+add_contender(folly ABOUT "folly CPUThreadPoolExecutor, with jemalloc" VERSION "${version}" UNBOUNDED
+              SKIPPED "${skipped}" SOURCES contenders/folly_executor.cpp LIBRARIES bench-folly-library)
+add_contender(folly-mpmc ABOUT "threads on folly's MPMCQueue" VERSION "${version}" SKIPPED "${skipped}"
+              SOURCES contenders/folly_mpmc.cpp LIBRARIES bench-folly-library)
 
 version_from(version ${GO} version)
 if(version VERSION_GREATER_EQUAL 1.19)
@@ -93,3 +122,5 @@ if(NOT skipped)
 endif()
 add_contender(crossbeam ABOUT "Rust threads on a bounded crossbeam-channel" VERSION "${version}"
               SKIPPED "${skipped}" SOURCES ${archive} LIBRARIES ${archive} ${CMAKE_DL_LIBS})
+add_contender(crossbeam-pause ABOUT "crossbeam, pausing 4 µs when empty or full" VERSION "${version}" TUNED
+              SKIPPED "${skipped}" PROGRAM bench-crossbeam VARIANT pause)

@@ -3,7 +3,11 @@
 
 #include <concurrentqueue/blockingconcurrentqueue.h>
 
+#include <cstring>
 #include <optional>
+
+// The most jobs that a worker of the variant "bulk" takes at once. ringpool's batches are as long.
+constexpr size_t BULK = 64;
 
 static std::optional<moodycamel::BlockingConcurrentQueue<bench_task>> queue;
 
@@ -21,10 +25,24 @@ static void *work(void *)
     }
 }
 
-void contender_start(unsigned workers, size_t capacity, const char *)
+static void *work_in_bulk(void *)
+{
+    moodycamel::ConsumerToken token(*queue);
+    for (bench_task tasks[BULK];;) {
+        size_t count = queue->wait_dequeue_bulk(token, tasks, BULK);
+        if (!tasks[0].fn) { // the end signal comes after the last job has run, and so alone
+            queue->enqueue(tasks[0]);
+            return nullptr;
+        }
+        for (size_t i = 0; i < count; i++)
+            tasks[i].fn(tasks[i].arg);
+    }
+}
+
+void contender_start(unsigned workers, size_t capacity, const char *variant)
 {
     queue.emplace(capacity); // a first size, not a bound
-    bench_start_workers(workers, work);
+    bench_start_workers(workers, std::strcmp(variant, "bulk") == 0 ? work_in_bulk : work);
 }
 
 void contender_submit(void *arg)

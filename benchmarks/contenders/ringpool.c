@@ -1,12 +1,15 @@
-/* ringpool with default settings. It uses only the plain calls, so it links with any older build too. */
+/* ringpool with default settings, or unordered. It uses only the plain calls, so any older build links. */
 #include "ringpool_common.h"
+
+#include <string.h>
 
 static rp_pool *pool;
 
 void contender_start(unsigned workers, size_t capacity, const char *variant)
 {
-    (void)variant;
-    check(rp_pool_create(&pool, &(rp_config){.workers = workers, .capacity = capacity}));
+    rp_config config = {
+        .workers = workers, .capacity = capacity, .unordered = strcmp(variant, "unordered") == 0};
+    check(rp_pool_create(&pool, &config));
 }
 
 void contender_submit(void *arg)

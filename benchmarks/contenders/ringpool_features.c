@@ -2,6 +2,7 @@
 #include "ringpool_common.h"
 
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -10,10 +11,17 @@ enum {
     FEW_KEYS = 8,     /* most jobs wait behind another */
 };
 
+/* An argument of 48 bytes. */
+struct request {
+    void *arg;
+    uint64_t fields[5];
+};
+
 static const char job_name[] = "resize-image";
 
 static rp_pool *pool;
 static rp_group *group;
+static rp_token *token;
 static void (*submit)(void *arg);
 static _Thread_local void *batch[BATCH];
 static _Thread_local size_t batched;
@@ -54,6 +62,39 @@ static void submit_with_done(void *arg)
     check(rp_submit_job(pool, &(rp_job){.fn = run_job, .arg = arg, .done = done}, RP_FOREVER));
 }
 
+static int run_request(rp_ctx *ctx, void *request)
+{
+    return run_job(ctx, ((struct request *)request)->arg);
+}
+
+static void submit_by_value(void *arg)
+{
+    struct request request = {.arg = arg};
+    rp_job job = {.fn = run_request, .arg = &request, .arg_size = sizeof request};
+    check(rp_submit_job(pool, &job, RP_FOREVER));
+}
+
+static int run_and_free_request(rp_ctx *ctx, void *request)
+{
+    int result = run_request(ctx, request);
+    free(request);
+    return result;
+}
+
+static void submit_allocated(void *arg)
+{
+    struct request *request = malloc(sizeof *request);
+    if (!request)
+        bench_fail("out of memory");
+    *request = (struct request){.arg = arg};
+    check(rp_submit(pool, run_and_free_request, request));
+}
+
+static void submit_with_token(void *arg)
+{
+    check(rp_submit_job(pool, &(rp_job){.fn = run_job, .arg = arg, .token = token}, RP_FOREVER));
+}
+
 static void submit_in_group(void *arg)
 {
     check(rp_submit_job(pool, &(rp_job){.fn = run_job, .arg = arg, .group = group}, RP_FOREVER));
@@ -87,10 +128,14 @@ static const struct feature {
     void (*submit)(void *arg);
     rp_config config;
     rp_definition definition;
+    const char *since; /* the first release that has it; an older baseline would ignore its field */
 } features[] = {
     {.name = "batch", .submit = submit_batched},
     {.name = "done", .submit = submit_with_done},
+    {.name = "arg", .submit = submit_by_value, .since = "0.2.0"},
+    {.name = "malloc", .submit = submit_allocated},
     {.name = "group", .submit = submit_in_group},
+    {.name = "token", .submit = submit_with_token},
     {.name = "named", .submit = submit_named, .definition = {.fn = run_job}},
     {.name = "named-done", .submit = submit_named, .definition = {.fn = run_job, .done = done}},
     {.name = "keyed", .submit = submit_many_keys},
@@ -110,6 +155,8 @@ static const struct feature *find_feature(const char *name)
 void contender_start(unsigned workers, size_t capacity, const char *variant)
 {
     const struct feature *feature = find_feature(variant);
+    if (feature->since && strverscmp(rp_version(), feature->since) < 0)
+        bench_skip("needs ringpool %s", feature->since);
     rp_config config = feature->config;
     config.workers = workers;
     config.capacity = capacity;
@@ -118,6 +165,8 @@ void contender_start(unsigned workers, size_t capacity, const char *variant)
         check(rp_register(pool, job_name, &feature->definition));
     if (feature->submit == submit_in_group)
         check(rp_group_create(&group, NULL, 0));
+    if (feature->submit == submit_with_token)
+        check(rp_token_create(&token, NULL, RP_FOREVER));
     submit = feature->submit;
 }
 
@@ -130,4 +179,5 @@ void contender_stop(void)
 {
     rp_pool_destroy(pool);
     rp_group_release(group);
+    rp_token_release(token);
 }

@@ -40,11 +40,14 @@ void *bench_allocate(size_t count, size_t size);
 /* Fails the run with a message. */
 __attribute__((noreturn, format(printf, 1, 2))) void bench_fail(const char *format, ...);
 
+/* Ends the run with the reason why it cannot be made here. That is not a failure. */
+__attribute__((noreturn, format(printf, 1, 2))) void bench_skip(const char *format, ...);
+
 #ifdef __cplusplus
 }
 #endif
 
-/* What a hand-made pool keeps in its queue: a function as well as its argument, as a general pool must. */
+/* What a pool made of a queue keeps in it: a function as well as its argument, as a general pool must. */
 struct bench_task {
     void (*fn)(void *arg);
     void *arg;

@@ -9,17 +9,33 @@
 #include <string.h>
 #include <unistd.h>
 
+enum {
+    EXIT_SKIPPED = 77 /* as in Automake's tests */
+};
+
 static pthread_t *workers;
 static unsigned worker_count;
+
+__attribute__((noreturn, format(printf, 2, 0))) static void leave(int status, const char *format,
+                                                                  va_list arguments)
+{
+    vdprintf(STDERR_FILENO, format, arguments);
+    dprintf(STDERR_FILENO, "\n");
+    _exit(status); /* a pool's exit handlers may wait for the very job that is missing */
+}
 
 void bench_fail(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    vdprintf(STDERR_FILENO, format, arguments);
-    va_end(arguments);
-    dprintf(STDERR_FILENO, "\n");
-    _exit(EXIT_FAILURE); /* a pool's exit handlers may wait for the very job that is missing */
+    leave(EXIT_FAILURE, format, arguments);
+}
+
+void bench_skip(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    leave(EXIT_SKIPPED, format, arguments);
 }
 
 void *bench_allocate(size_t count, size_t size)

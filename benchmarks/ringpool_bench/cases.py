@@ -3,16 +3,18 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass, replace
-from typing import Any, Iterable, NamedTuple
+from typing import Any, Callable, Iterable, NamedTuple
 
 LATENCY_WORKLOADS = ("back-to-back", "idle", "open-loop")
 WORKLOADS = ("throughput", "features", *LATENCY_WORKLOADS, "memory", "scaling")
+STUDIES = ("overload", "sharing", "fork-join", "timers", "cpp", "gzip")  # programs with cases of their own
 
 # Nanoseconds of arithmetic in a job. The other work, "crc32", takes as long as it takes.
 SPIN_NS = {"empty": 0, "100ns": 100, "1us": 1000, "10us": 10000}
 WORK = (*SPIN_NS, "crc32")
 
 DEFAULT_CAPACITY = 1024
+MAX_THREADS, MAX_CAPACITY = 4096, 2**24  # ringpool's own limits
 
 
 class Shape(NamedTuple):
@@ -103,12 +105,15 @@ def quick_suite(n: int) -> list[Grid]:
 
 
 def full_suite(n: int) -> list[Grid]:
-    shapes = standard_shapes(n)
+    crowd = min(32 * n, MAX_THREADS)
+    few = [Shape(1, 1), Shape(n, n), Shape(8 * n, 8 * n)]
     return [
-        Grid("throughput", [n], shapes, WORK),
-        Grid("throughput", [n], shapes, capacities=[1, 16, 65536]),
-        Grid("throughput", [n], shapes, ["1us"], [16]),
-        Grid("throughput", [1], [Shape(1, 1), Shape(4, 4)], ["empty", "1us"], [DEFAULT_CAPACITY, 16]),
+        Grid("throughput", [n], [*standard_shapes(n), Shape(crowd, n), Shape(crowd, crowd)]),
+        Grid("throughput", [n], standard_shapes(n), ["1us"]),
+        Grid("throughput", [n], [Shape(n, n)], ["100ns", "10us"]),
+        Grid("throughput", [n], few, capacities=[65536, 16]),
+        Grid("throughput", [n], [Shape(n, n)], capacities=[1]),
+        Grid("throughput", [1], [Shape(4, 4)], capacities=[DEFAULT_CAPACITY, 16]),
         *quick_suite(n),
     ]
 
@@ -123,9 +128,21 @@ def smoke_suite(n: int) -> list[Grid]:
     ]
 
 
-SUITES = {"quick": quick_suite, "full": full_suite, "smoke": smoke_suite}
+@dataclass(frozen=True)
+class Suite:
+    grids: Callable[[int], list[Grid]]
+    workloads: tuple[str, ...]  # unless the user names others
+    repeats: int = 5
+
+
+SUITES = {
+    "quick": Suite(quick_suite, ("throughput",)),
+    "full": Suite(full_suite, (*WORKLOADS, *STUDIES)),
+    "baseline": Suite(full_suite, ("throughput", "features", *LATENCY_WORKLOADS), repeats=11),
+    "smoke": Suite(smoke_suite, WORKLOADS),
+}
 
 
 def select(suite: str, cpus: int, workloads: Iterable[str], axes: dict[str, Any]) -> list[Case]:
-    grids = [grid.overridden(axes) for grid in SUITES[suite](cpus) if grid.workload in workloads]
+    grids = [grid.overridden(axes) for grid in SUITES[suite].grids(cpus) if grid.workload in workloads]
     return list(dict.fromkeys(case for grid in grids for case in grid.cases()))

@@ -2,11 +2,13 @@
 from __future__ import annotations
 
 import math
+import sys
 from html import escape
+from typing import Callable, NamedTuple
 
-from .cases import Case
-from .results import RATE, SUBJECT, Results
-from .tables import POOL_ROLES, UNBOUNDED_NOTE, growth
+from .cases import Case, Shape
+from .results import RATE, SUBJECT, UNORDERED, Figure, Quantity, Results
+from .tables import POOL_ROLES, SIMULATED_NOTE, UNBOUNDED_NOTE, growth
 from .text import METRIC_NAMES, amount, printable, times
 
 # Sizes are in pixels.
@@ -19,6 +21,7 @@ VALUE_WIDTH = 58
 PLOT_HEIGHT, PLOT_INSET = 170, 44
 INK, FAINT, RULE = "#1f2328", "#59636e", "#d1d9e0"
 OURS, BOUNDED, UNBOUNDED = "#0b62d6", "#8793a1", "#c3cbd4"
+CURVE_COLOURS = {SUBJECT: OURS, UNORDERED: "#1a7f37", "mutex": "#bc4c00", "ck_ring": "#8250df"}
 
 Panel = tuple[str, Case, str]  # heading, case, metric
 
@@ -57,43 +60,113 @@ def page(title: str, subtitle: str, footnote: str, panels: list[tuple[str, list[
     return "\n".join([*parts, "</svg>\n"])
 
 
+class Mark(NamedTuple):
+    """One contender's place in a ranking."""
+    label: str
+    figure: Figure
+    value: str
+    fill: str
+
+
+def ranking(marks: list[Mark], place: Callable[[float], float], bars: bool) -> list[str]:
+    """Bars or dots. `place` puts a value between 0 and 1 on the axis."""
+    left = min(max((len(mark.label) for mark in marks), default=0) * CHARACTER_WIDTH + 6, PANEL_WIDTH / 2)
+    shapes = [line([(left, 0), (left, len(marks) * BAR_PITCH)], RULE)]
+    for index, (label, figure, value, fill) in enumerate(marks):
+        median, low, high = (left + (PANEL_WIDTH - left - VALUE_WIDTH) * place(each)
+                             for each in (figure.median, figure.low, figure.high))
+        y = (index + 0.5) * BAR_PITCH
+        if bars:
+            shapes.append(line([(left, y), (max(median, left + 1), y)], fill, BAR_HEIGHT))
+        else:
+            shapes += [line([(left, y), (median, y)], RULE, dashes="1 3"), dot(median, y, fill)]
+        shapes += [text(left - 6, y + 4, label, "end", bold=label == SUBJECT),
+                   line([(low, y), (high, y)], INK),
+                   text(max(high, median + 3) + 5, y + 4, value, bold=label == SUBJECT)]
+    return shapes
+
+
+def axis(figures: list[Figure], linear: bool, least: float = 1) -> Callable[[float], float]:
+    """A scale that holds all the figures. On a logarithmic one, values below `least` are at the start."""
+    top = max(least, *(figure.high for figure in figures))
+    bottom = max(least, min(figure.low for figure in figures)) / 2
+    return lambda value: value / top if linear else math.log(max(1, value / bottom), top / bottom)
+
+
 def rankings(results: Results, title: str, subtitle: str, panels: list[Panel]) -> str | None:
     """A ranking for each case, on one scale: bars for rates, and dots on a logarithmic axis for costs."""
-    ranks = [results.ranked(case, metric, *POOL_ROLES, "feature") for _, case, metric in panels]
-    if not any(ranks):
+    def mark(name: str, figure: Figure, metric: str) -> Mark:
+        contender, label = results.contenders[name], results.label(name)
+        fill = UNBOUNDED if contender.unbounded else BOUNDED
+        return Mark(label.removeprefix(SUBJECT) if name.startswith(SUBJECT + "+") else label, figure,
+                    amount(metric, figure.median), OURS if name.startswith(SUBJECT) else fill)
+
+    ranks = [[mark(name, figure, metric)
+              for name, figure in results.ranked(case, metric, *POOL_ROLES, "feature")]
+             for _, case, metric in panels]
+    marks = [each for rank in ranks for each in rank]
+    if not marks:
         return None
-    labels = {name: results.label(name).removeprefix(SUBJECT) if name.startswith(SUBJECT + "+")
-              else results.label(name) for rank in ranks for name, _ in rank}
-    left = min(max(map(len, labels.values())) * CHARACTER_WIDTH + 6, PANEL_WIDTH / 2)
-    room = PANEL_WIDTH - left - VALUE_WIDTH
     is_rate = panels[0][2] == RATE
-    top = max(1, *(figure.high for rank in ranks for _, figure in rank))
-    bottom = max(1, min(figure.low for rank in ranks for _, figure in rank)) / 2
-
-    def place(value: float) -> float:
-        return left + room * (value / top if is_rate else math.log(max(1, value / bottom), top / bottom))
-
-    drawn = []
-    for (heading, _, metric), rank in zip(panels, ranks):
-        shapes = [line([(left, 0), (left, len(rank) * BAR_PITCH)], RULE)]
-        for index, (name, figure) in enumerate(rank):
-            median, low, high = map(place, (figure.median, figure.low, figure.high))
-            y, contender = (index + 0.5) * BAR_PITCH, results.contenders[name]
-            fill = UNBOUNDED if contender.unbounded else BOUNDED
-            fill = OURS if contender.role in ("subject", "feature") else fill
-            if is_rate:
-                shapes.append(line([(left, y), (max(median, left + 1), y)], fill, BAR_HEIGHT))
-            else:
-                shapes += [line([(left, y), (median, y)], RULE, dashes="1 3"), dot(median, y, fill)]
-            shapes += [text(left - 6, y + 4, labels[name], "end", bold=name == SUBJECT),
-                       line([(low, y), (high, y)], INK),
-                       text(max(high, median + 3) + 5, y + 4, amount(metric, figure.median),
-                            bold=name == SUBJECT)]
-        drawn.append((heading, shapes))
+    place = axis([each.figure for each in marks], is_rate)
+    drawn = [(heading, ranking(rank, place, is_rate)) for (heading, _, _), rank in zip(panels, ranks)]
     footnote = f"{'Bars' if is_rate else 'Dots'} are medians. Thin lines span the runs."
-    if any(results.contenders[name].unbounded for name in labels):
+    if any(each.fill == UNBOUNDED for each in marks):
         footnote += " " + UNBOUNDED_NOTE
     return page(title, subtitle, footnote, drawn, max(map(len, ranks)) * BAR_PITCH)
+
+
+def study(results: Results, title: str, subtitle: str, name: str,
+          wanted: Callable[[Quantity], bool]) -> str | None:
+    """A panel of bars for each wanted quantity, each on its own scale."""
+    drawn, rows = [], 0
+    for quantity, figures in results.study(name).items():
+        if wanted(quantity):
+            marks = [Mark(label, figure, amount("", figure.median),
+                          OURS if label.startswith(SUBJECT) else BOUNDED)
+                     for label, figure in figures.items()]
+            place = axis(list(figures.values()), True, sys.float_info.min)
+            drawn.append((f"{quantity.case}: {quantity.heading}", ranking(marks, place, True)))
+            rows = max(rows, len(marks))
+    footnote = "Bars are medians. Thin lines span the runs. Each panel has its own scale."
+    return page(title, subtitle, footnote, drawn, rows * BAR_PITCH) if drawn else None
+
+
+def many_cores(results: Results, title: str, kinds: dict[str, str]) -> str | None:
+    """Simulated rates against the shape, with a panel for each kind of job. `kinds` gives their headings."""
+    runs = [run for run in results.simulated if run.kind in kinds and run.jobs_per_second > 0]
+    ideals = {run.shape: run.ideal for run in runs}
+    if len(ideals) < 2:
+        return None
+    place = axis([Figure.of([*ideals.values(), *(run.jobs_per_second for run in runs)])], False)
+
+    def at(shape: Shape, rate: float) -> tuple[float, float]:
+        return (14 + (PANEL_WIDTH - 2 * PLOT_INSET) * list(ideals).index(shape) / (len(ideals) - 1),
+                PLOT_HEIGHT - (PLOT_HEIGHT - 6) * place(rate))
+
+    def panel(kind: str) -> list[str]:
+        curves = {"ideal": ideals}
+        for run in runs:
+            if run.kind == kind:
+                curves.setdefault(run.contender, {})[run.shape] = run.jobs_per_second
+        shapes = [line([(0, PLOT_HEIGHT), (PANEL_WIDTH - PLOT_INSET, PLOT_HEIGHT)], RULE),
+                  *(text(at(shape, 1)[0], PLOT_HEIGHT + 16, str(shape), "middle", FAINT, 11)
+                    for shape in ideals)]
+        floor = -math.inf  # each label goes below the one before, so that all can be read
+        for name, rates in sorted(curves.items(), key=lambda curve: -list(curve[1].values())[-1]):
+            points, colour = [at(*point) for point in rates.items()], CURVE_COLOURS.get(name, FAINT)
+            floor = max(points[-1][1] + 4, floor + 13)
+            shapes += [line(points, colour, 1.5, "5 4") if name == "ideal" else line(points, colour, 2.5),
+                       text(points[-1][0] + 6, floor, amount(RATE, list(rates.values())[-1]), fill=colour,
+                            bold=True)]
+        legend = [text(0, 10 + 14 * index, name, fill=CURVE_COLOURS.get(name, FAINT), size=11, bold=True)
+                  for index, name in enumerate(curves)]
+        return [*shapes, *legend]
+
+    panels = [(heading, panel(kind)) for kind, heading in kinds.items()
+              if any(run.kind == kind for run in runs)]
+    subtitle = f"Million jobs per second by submitters:workers ({runs[0].job_ns:,} ns jobs), on a log scale."
+    return page(title, subtitle, SIMULATED_NOTE, panels, PLOT_HEIGHT + 16)
 
 
 def rates(results: Results, title: str, cases: list[Case]) -> str | None:

@@ -9,13 +9,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Callable, Iterable, TypeVar
 
-from . import cases, machine, report, tables, verdicts
+from . import cases, machine, report, simulation, studies, tables, verdicts
+from .cases import MAX_CAPACITY, MAX_THREADS
 from .measure import Session, Settings, read_manifests
-from .results import SUBJECT, BenchError, Contender, Results, load, save
+from .results import BASELINE, SUBJECT, BenchError, Contender, Results, baseline_of, load, save
 from .text import printable
 
 AXES = ("shapes", "work", "capacities", "cpus", "loads", "sizes")
-MAX_THREADS, MAX_CAPACITY = 4096, 2**24  # ringpool's own limits
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130  # exit statuses
 
 T = TypeVar("T")
@@ -60,8 +60,8 @@ def make_parser() -> argparse.ArgumentParser:
     run.add_argument("--suite", choices=cases.SUITES, default="quick",
                      help="the cases to start from (default: quick)")
     lists: tuple[tuple[str, Callable[[str], object], str], ...] = (
-        ("workloads", one_of(cases.WORKLOADS),
-         f"of {', '.join(cases.WORKLOADS)} (default: throughput in the quick suite, else all)"),
+        ("workloads", one_of(cases.WORKLOADS + cases.STUDIES),
+         f"of {', '.join(cases.WORKLOADS + cases.STUDIES)} (default: the suite's)"),
         ("contenders", str, "names from the list command (default: all)"),
         ("shapes", shape, "submitters:workers; N is the number of CPUs"),
         ("work", one_of(cases.WORK), f"of {', '.join(cases.WORK)}"),
@@ -72,26 +72,48 @@ def make_parser() -> argparse.ArgumentParser:
     )
     for flag, parse, about in lists:
         run.add_argument(f"--{flag}", type=several(parse), metavar="LIST", help=about)
+    run.add_argument("--repeats", type=whole(1, 1000), metavar="N",
+                     help="runs of each contender in each case (default: 5, or 11 in the baseline suite)")
     for flag, most, default, about in (
-        ("repeats", 1000, 5, "runs of each contender in each case"),
         ("duration-ms", 60_000, 100, "how long a run submits for"),
         ("timeout-s", 3000, 30, "how long a run may overrun before it counts as failed"),
     ):
         run.add_argument(f"--{flag}", type=whole(1, most), default=default, metavar="N",
                          help=f"{about} (default: {default})")
-    run.add_argument("--json", type=Path, metavar="FILE", help="also write the results to this file")
-    run.add_argument("--verbose", action="store_true", help="print the command of each run")
+    run.add_argument("--studies", type=Path, metavar="FILE",
+                     help="take the studies' programs from this list, and not from the build's")
 
+    simulate = commands.add_parser("simulate", help="run on simulated cores, and print a table",
+                                   description="Runs each case once on simulated cores. Lists take commas.")
+    simulate.add_argument("--simulator", type=Path, required=True, metavar="FILE",
+                          help="the program load from benchmarks/coresim; scripts/bench --simulate gives it")
+    simulate.add_argument("--contenders", type=several(one_of(simulation.KINDS)), metavar="LIST",
+                          default=list(simulation.KINDS), help=f"default: {','.join(simulation.KINDS)}")
+    simulate.add_argument("--kinds", type=several(str), metavar="LIST",
+                          help=f"of job (default: {','.join(simulation.KINDS[SUBJECT])})")
+    simulate.add_argument("--shapes", type=several(shape), default=simulation.SHAPES, metavar="LIST",
+                          help=f"submitters:workers (default: {','.join(map(str, simulation.SHAPES))})")
+    simulate.add_argument("--job-ns", type=whole(1, 10**6), default=1000, metavar="N",
+                          help="the length of a job (default: 1000)")
+    simulate.add_argument("--timeout-s", type=whole(1, 3000), default=300, metavar="N",
+                          help="how long a run may take before it counts as failed (default: 300)")
+
+    for command in (run, simulate):
+        command.add_argument("--json", type=Path, metavar="FILE", help="also write the results to this file")
+        command.add_argument("--verbose", action="store_true", help="print the command of each run")
     for command in (run, commands.add_parser("list", help="show the contenders")):
         command.add_argument("--manifest", type=Path, action="append", default=[], metavar="FILE",
                              help="add the contenders that this file lists")
 
     write = commands.add_parser("report", help="turn a result file into tables and charts")
     write.add_argument("results", type=Path)
-    write.add_argument("--document", type=Path, metavar="FILE",
-                       help="rewrite the marked regions of this Markdown file, instead of printing")
+    output = write.add_mutually_exclusive_group()
+    output.add_argument("--regions", type=several(one_of(report.TABLES)), metavar="LIST",
+                        help=f"print only these, of {', '.join(report.TABLES)}")
+    output.add_argument("--document", type=Path, action="append", metavar="FILE",
+                        help="rewrite the marked regions of this Markdown file instead; may be repeated")
     write.add_argument("--charts", type=Path, metavar="FOLDER",
-                       help="where its charts go (default: docs/charts beside it)")
+                       help="where its charts go (default: docs/charts beside the first)")
 
     compare = commands.add_parser("compare", help="show what changed between two result files")
     compare.add_argument("old", type=Path)
@@ -110,41 +132,84 @@ def choose(known: dict[str, Contender], names: list[str] | None) -> dict[str, Co
     """Naming only pools leaves the features and the scaling program in: they have workloads of their own."""
     if names is None:
         return known
-    for name in names:
-        if name not in known:
-            raise BenchError(f"unknown contender {name!r}; there are {', '.join(known)}")
-    implied = {"feature", "scaling"} - {known[name].role for name in names}
+    implied = {"feature", "scaling"} - {known[name].role for name in names if name in known}
     return {name: each for name, each in known.items() if name in names or each.role in implied}
+
+
+def contender_names(options: argparse.Namespace, known: dict[str, Contender],
+                    programs: list[studies.Program]) -> list[str] | None:
+    """The contenders to run, or None for all."""
+    names: list[str] | None = options.contenders
+    everyone = dict.fromkeys([*known, *(program.contender for program in programs)])
+    for name in names or []:
+        if name not in everyone:
+            raise BenchError(f"unknown contender {name!r}; there are {', '.join(everyone)}")
+    if options.suite != "baseline":
+        return names
+    if BASELINE not in known:
+        raise BenchError("the baseline suite needs a baseline, as in scripts/bench --baseline HEAD~1")
+    return names or [each for name in known if baseline_of(name) in known
+                     for each in (name, baseline_of(name))]
+
+
+def check_writable(path: Path | None) -> None:
+    if path and (path.is_dir() or not os.access(path.parent, os.W_OK)):
+        raise BenchError(f"cannot write {path}")
+
+
+def collect(results: Results, measure: Callable[[], None], path: Path | None) -> int:
+    """Calls `measure` to fill the results, then saves and prints them. Returns the exit status."""
+    status = 0
+    try:
+        measure()
+    except KeyboardInterrupt:
+        complain("interrupted; these results are partial")
+        results.settings["interrupted"] = True
+        status = INTERRUPTED
+    if path and (results.cases or results.studies or results.simulated):
+        save(results, path)
+    print(report.terminal(results, [region for region in report.FULL if region not in ("machine", "losses")]))
+    for failure in results.failures():
+        complain(failure)
+    return status or (FAILED if results.failures() else 0)
 
 
 def run(options: argparse.Namespace, manifest: Path) -> int:
     compiler, known = read_manifests([manifest, *options.manifest])
     if known[SUBJECT].skipped:
         raise BenchError("the contenders are not built; build the target ringpool-bench")
-    if options.json and (options.json.is_dir() or not os.access(options.json.parent, os.W_OK)):
-        raise BenchError(f"cannot write {options.json}")
-    settings = Settings(options.repeats, options.duration_ms, options.timeout_s)
-    results = Results(machine.describe(compiler), asdict(settings), choose(known, options.contenders))
-    workloads = options.workloads or (["throughput"] if options.suite == "quick" else cases.WORKLOADS)
+    check_writable(options.json)
+    suite = cases.SUITES[options.suite]
+    workloads = options.workloads or suite.workloads
     for axis, workload in (("loads", "open-loop"), ("sizes", "scaling")):
         if getattr(options, axis) and workload not in workloads:
             raise BenchError(f"--{axis} needs --workloads {workload}")
+    listing = options.studies or manifest.parent / "studies" / "studies.tsv"
+    programs = studies.read_programs(listing) if set(workloads) & set(cases.STUDIES) else []
+    names = contender_names(options, known, programs)
+    programs = [each for each in programs
+                if each.study in workloads and (names is None or each.contender in names)]
+
+    settings = Settings(options.repeats or suite.repeats, options.duration_ms, options.timeout_s)
+    results = Results(machine.describe(compiler), asdict(settings), choose(known, names))
     chosen = cases.select(options.suite, results.machine["cpus"], workloads,
                           {axis: getattr(options, axis) for axis in AXES})
-    status = 0
-    try:
-        Session(results, settings, known[SUBJECT], options.verbose).run(chosen)
-    except KeyboardInterrupt:
-        complain("interrupted; these results are partial")
-        results.settings["interrupted"] = True
-        status = INTERRUPTED
-    if options.json and results.cases:
-        save(results, options.json)
-    regions = [region for region in report.TABLES if region not in ("machine", "losses")]
-    print(report.terminal(results, regions))
-    for failure in results.failures():
-        complain(failure)
-    return status or (FAILED if results.failures() else 0)
+    probe = Contender("round-trip", program=str(manifest.with_name("bench-round-trip")))
+    session = Session(results, settings, known[SUBJECT], probe, options.verbose)
+    return collect(results, lambda: session.run(chosen, programs), options.json)
+
+
+def simulate(options: argparse.Namespace, manifest: Path) -> int:
+    check_writable(options.json)
+    if not options.simulator.is_file():
+        raise BenchError(f"there is no simulator at {options.simulator}")
+    runs = simulation.plan(options.contenders, options.kinds, options.shapes, options.job_ns)
+    if not runs:
+        raise BenchError("none of these contenders can run any of these kinds")
+    settings = {name: value for name, value in sorted(os.environ.items()) if name.startswith("SIM_")}
+    results = Results(machine.describe(read_manifests([manifest])[0]), settings, {})
+    return collect(results, lambda: simulation.simulate(results, options.simulator, runs, options.timeout_s,
+                                                        options.verbose), options.json)
 
 
 def write_report(options: argparse.Namespace) -> int:
@@ -152,11 +217,11 @@ def write_report(options: argparse.Namespace) -> int:
         raise BenchError("--charts needs --document")
     results = load(options.results)
     if options.document:
-        folder = options.charts or options.document.parent / "docs" / "charts"
+        folder = options.charts or options.document[0].parent / "docs" / "charts"
         for path in report.rewrite(results, options.document, folder):
             print(printable(f"wrote {path}"))
     else:
-        print(report.terminal(results, list(report.TABLES)))
+        print(report.terminal(results, options.regions or report.FULL))
     for failure in results.failures():
         complain(failure)
     return 0
@@ -183,6 +248,8 @@ def main(arguments: list[str], manifest: Path) -> int:
     try:
         if options.command == "run":
             return run(options, manifest)
+        if options.command == "simulate":
+            return simulate(options, manifest)
         if options.command == "list":
             _, known = read_manifests([manifest, *options.manifest])
             print(tables.contenders(Results({}, {}, known)).plain())

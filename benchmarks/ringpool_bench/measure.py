@@ -2,21 +2,19 @@
 from __future__ import annotations
 
 import json
-import os
-import shlex
 import shutil
-import signal
 import statistics
-import subprocess
 import sys
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Iterable
+from typing import Iterable, TypeVar
 
+from . import studies
 from .cases import DEFAULT_CAPACITY, SPIN_NS, Case
 from .machine import usable_cpus
-from .results import (METRICS, SUBJECT, BenchError, Contender, Measurement, Results, by_name, number,
+from .process import RunFailed, RunSkipped, execute
+from .results import (METRICS, BenchError, Contender, Measurement, Results, StudyMeasurement, by_name, number,
                       read_json)
 from .text import printable
 
@@ -31,12 +29,10 @@ IDLE_INTERVAL_NS = 1_000_000
 IDLE_DURATIONS = 10
 OPEN_LOOP_DURATIONS = 2
 MEMORY_LAPS = 8             # times the capacity, so that every slot of a larger ring has been touched
+ROUND_TRIP_PATIENCE_NS = 50_000_000  # several time slices, in which its two threads may come to run at once
 
 Flags = dict[str, object]
-
-
-class RunFailed(Exception):
-    pass
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -73,14 +69,21 @@ def takes_part(contender: Contender, case: Case) -> bool:
     if case.workload == "scaling":
         return contender.role == "scaling"
     if case.workload == "features":
-        return contender.role == "feature" or contender.name in (SUBJECT, "go")
+        return contender.role in ("subject", "baseline", "feature") or contender.name == "go"
     return contender.role not in ("feature", "scaling")
 
 
+def in_turn(items: list[T], repeat: int) -> list[T]:
+    """The items, with a new leader each round."""
+    return [items[(repeat + turn) % len(items)] for turn in range(len(items))]
+
+
 class Session:
-    def __init__(self, results: Results, settings: Settings, reference: Contender, verbose: bool) -> None:
-        """`reference` is the contender whose job the others' must equal."""
+    def __init__(self, results: Results, settings: Settings, reference: Contender, probe: Contender,
+                 verbose: bool) -> None:
+        """The others' job must equal that of `reference`. `probe` times a cache line's round trip."""
         self.results, self.settings, self.reference, self.verbose = results, settings, reference, verbose
+        self.probe = probe
         self.work_flags: dict[str, Flags] = {}
         self.job_ns: dict[str, float] = {}
 
@@ -89,24 +92,12 @@ class Session:
         if contender.variant:
             flags = {**flags, "variant": contender.variant}
         command = [contender.program, *(f"--{flag}={value}" for flag, value in flags.items())]
-        if self.verbose:
-            print(printable(shlex.join(command)), file=sys.stderr)
-        limit, affinity = self.settings.timeout_s + planned_s, usable_cpus()[:cpus]
+        output = execute(command, self.settings.timeout_s + planned_s, self.verbose, cpus)
         try:
-            run = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace",
-                                 timeout=limit, preexec_fn=lambda: os.sched_setaffinity(0, affinity))
-        except subprocess.TimeoutExpired:
-            raise RunFailed(f"no result within {limit:.0f} s") from None
-        except OSError as error:
-            raise RunFailed(f"cannot start: {error.strerror}") from None
-        if run.returncode:
-            ending = signal.strsignal(-run.returncode) if run.returncode < 0 else f"status {run.returncode}"
-            raise RunFailed(run.stderr.strip() or ending)
-        try:
-            figures = json.loads(run.stdout)
+            figures = json.loads(output)
             return {metric: number(figures[metric]) for metric in metrics}
         except (ValueError, KeyError, TypeError):
-            raise RunFailed(f"unreadable output: {run.stdout[:80]!r}") from None
+            raise RunFailed(f"unreadable output: {output[:80]!r}") from None
 
     def time_job(self, contender: Contender, work: Flags, duration_ns: int) -> dict[str, float]:
         flags = {"workload": "job", "duration-ns": min(duration_ns, self.settings.duration_ms * 2 * 10**6)}
@@ -157,33 +148,67 @@ class Session:
 
     def sample(self, case: Case, contender: Contender) -> None:
         measurement = self.results.cases.get(case, {}).get(contender.name, Measurement())
-        if measurement.failure:
+        if measurement.failure or self.results.contenders[contender.name].skipped:
             return
         flags, planned_s = self.flags(case)
         try:
             figures = self.launch(contender, flags, ("jobs", *METRICS[case.workload]), case.cpus, planned_s)
             for metric, value in figures.items():
                 measurement.samples.setdefault(metric, []).append(value)
+        except RunSkipped as reason:
+            self.results.contenders[contender.name] = replace(contender, skipped=str(reason))
+            return
         except RunFailed as error:
             measurement.failure = str(error)
         self.results.cases.setdefault(case, {})[contender.name] = measurement
 
-    def run(self, cases: list[Case]) -> None:
-        """Each round runs every case once, so a slow spell costs no case more than one sample."""
+    def sample_study(self, program: studies.Program) -> None:
+        measurement = self.results.studies.get(program.study, {}).get(program.contender, StudyMeasurement())
+        if measurement.failure:
+            return
+        try:
+            output = execute(list(program.command), self.settings.timeout_s + studies.PLANNED_S, self.verbose,
+                             folder=program.folder)
+            for quantity, value in studies.parse_output(output).items():
+                measurement.samples.setdefault(quantity, []).append(value)
+        except RunFailed as error:
+            measurement.failure = str(error)
+        self.results.studies.setdefault(program.study, {})[program.contender] = measurement
+
+    def time_round_trip(self) -> None:
+        """Adds to the present round's. There is none to add on one CPU, or while the CPUs are busy."""
+        try:
+            figures = self.launch(self.probe, {"patience-ns": ROUND_TRIP_PATIENCE_NS}, ["round_trip_ns"], 0)
+            self.results.round_trips_ns[-1].append(figures["round_trip_ns"])
+        except RunSkipped:
+            pass
+        except RunFailed as error:
+            raise BenchError(f"cannot time a cache line's round trip: {error}") from None
+
+    def run(self, cases: list[Case], programs: list[studies.Program]) -> None:
+        """Each round runs every case and study once, so a slow spell costs none more than one sample."""
         everyone = list(self.results.contenders.values())
-        entrants = {case: [each for each in everyone if takes_part(each, case)] for case in cases}
-        if not any(entrants.values()):
+        entrants = {case: contenders for case in cases
+                    if (contenders := [each for each in everyone if takes_part(each, case)])}
+        if not entrants and not programs:
             raise BenchError("none of these contenders can run any of these cases")
         self.calibrate(cases, [each for each in everyone
                                if not each.skipped and each.role not in ("feature", "scaling")])
-        progress = Progress(self.settings.repeats, sum(map(len, entrants.values())), self.verbose)
+        runs = sum(map(len, entrants.values())) + len(programs)
+        progress = Progress(self.settings.repeats, runs, self.verbose)
         try:
             for repeat in range(self.settings.repeats):
+                self.results.round_trips_ns.append([])
                 for case, contenders in entrants.items():
-                    for turn in range(len(contenders)):
-                        contender = contenders[(repeat + turn) % len(contenders)]  # a new leader each round
+                    self.time_round_trip()
+                    for contender in in_turn(contenders, repeat):
                         progress.step(f"{contender.name}: {case}")
                         self.sample(case, contender)
+                for study in dict.fromkeys(program.study for program in programs):
+                    self.time_round_trip()
+                    for program in in_turn([each for each in programs if each.study == study], repeat):
+                        progress.step(f"{program.contender}: {study}")
+                        self.sample_study(program)
         finally:
             progress.clear()
 

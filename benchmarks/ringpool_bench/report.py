@@ -1,4 +1,4 @@
-"""Puts tables and charts together: all the tables for a terminal, or the marked regions of a document."""
+"""Puts tables and charts together: all the tables for a terminal, or the marked regions of documents."""
 from __future__ import annotations
 
 import os
@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import Callable
 from urllib.parse import quote
 
-from . import charts, tables, verdicts
+from . import charts, summaries, tables, verdicts
 from .cases import DEFAULT_CAPACITY, Case
 from .results import PERCENTILES, BenchError, Results
-from .text import Table, printable
+from .text import Table, escape_markdown, printable
 
 REGION = re.compile(r"<!-- ringpool-bench: (?P<name>\S+) -->(?P<body>.*?)"
                     r"(?P<end><!-- /ringpool-bench -->|\Z)", re.DOTALL)
 
 TABLES: dict[str, Callable[[Results], list[Table]]] = {
-    "headline": lambda results: [],
     "machine": tables.machine,
     "throughput": tables.throughput,
     "latency": lambda results: tables.per_case(results, "back-to-back", "open-loop"),
@@ -24,42 +23,83 @@ TABLES: dict[str, Callable[[Results], list[Table]]] = {
     "memory": lambda results: tables.per_case(results, "memory"),
     "features": tables.features,
     "scaling": tables.scaling,
-    "targets": verdicts.targets,
+    "studies": tables.studies,
+    "simulated": tables.simulated,
+    "round-trips": tables.round_trips,
+    "baseline": verdicts.against_baseline,
     "losses": verdicts.losses,
+    "summary": summaries.summary,
+    "clear-losses": summaries.clear_losses,
+    "targets": verdicts.targets,
+}
+FULL = [name for name in TABLES if name not in ("summary", "clear-losses", "targets")]  # these restate others
+
+Chart = Callable[[Results, str], "str | None"]  # draws under a title, if there is anything to draw
+
+
+def standard(results: Results, workload: str, work: str) -> list[Case]:
+    return [case for case in results.of(workload) if case.work == work
+            and case.capacity == DEFAULT_CAPACITY and case.cpus == results.machine.get("cpus")]
+
+
+def rates(workload: str, work: str) -> Chart:
+    """Of more shapes than fit in a row, it shows the two smallest and the largest that are balanced."""
+    def chart(results: Results, title: str) -> str | None:
+        cases = standard(results, workload, work)
+        balanced = [case for case in cases if case.submitters == case.workers]
+        return charts.rates(results, title, [*balanced[:2], balanced[-1]] if len(balanced) > 2 else cases)
+    return chart
+
+
+def costs(workload: str, work: str, metrics: tuple[str, ...]) -> Chart:
+    return lambda results, title: charts.costs(results, title, standard(results, workload, work), metrics)
+
+
+def study(name: str, subtitle: str) -> Chart:
+    return lambda results, title: charts.study(results, title, subtitle, name, lambda quantity: True)
+
+
+SIMULATED_KINDS = {"plain": "Plain jobs", "keyed": "Keyed jobs", "chain": "Jobs that submit their successors"}
+
+CHARTS: dict[str, tuple[str, Chart]] = {
+    "headline": ("Throughput of empty jobs", rates("throughput", "empty")),
+    "throughput-1us": ("Throughput of 1 µs jobs", rates("throughput", "1us")),
+    "back-to-back": ("From submit to start, back to back", costs("back-to-back", "empty", PERCENTILES)),
+    "open-loop": ("From intended submit to start, 10 µs jobs arriving at random",
+                  costs("open-loop", "10us", PERCENTILES)),
+    "light-load": ("One job per millisecond", costs("idle", "empty", ("p50_ns", "p99_ns", "cpu_ns_per_job"))),
+    "features": ("The price of each feature", rates("features", "empty")),
+    "scaling": ("Growth of cost with size", charts.scaling),
+    "overload": ("Overload", study("overload", "")),
+    "sharing": ("Priorities", study("sharing", "")),
+    "fork-join": ("Fork-join", study("fork-join", "")),
+    "many-cores": ("Many cores, simulated",
+                   lambda results, title: charts.many_cores(results, title, SIMULATED_KINDS)),
 }
 
-
-def draw(results: Results, region: str) -> dict[str, tuple[str, str]]:
-    """A region's charts, as file name: (title, SVG)."""
-    def standard(workload: str, work: str) -> list[Case]:
-        return [case for case in results.of(workload) if case.work == work
-                and case.capacity == DEFAULT_CAPACITY and case.cpus == results.machine.get("cpus")]
-
-    def rates(workload: str, work: str) -> Callable[[str], str | None]:
-        return lambda title: charts.rates(results, title, standard(workload, work))
-
-    def costs(workload: str, work: str, metrics: tuple[str, ...]) -> Callable[[str], str | None]:
-        return lambda title: charts.costs(results, title, standard(workload, work), metrics)
-
-    catalogue: list[tuple[str, str, str, Callable[[str], str | None]]] = [
-        ("headline", "headline", "Throughput of empty jobs", rates("throughput", "empty")),
-        ("throughput", "throughput-1us", "Throughput of 1 µs jobs", rates("throughput", "1us")),
-        ("latency", "back-to-back", "From submit to start, back to back",
-         costs("back-to-back", "empty", PERCENTILES)),
-        ("latency", "open-loop", "From intended submit to start, 10 µs jobs arriving at random",
-         costs("open-loop", "10us", PERCENTILES)),
-        ("light-load", "light-load", "One job per millisecond",
-         costs("idle", "empty", ("p50_ns", "p99_ns", "cpu_ns_per_job"))),
-        ("features", "features", "The price of each feature", rates("features", "empty")),
-        ("scaling", "scaling", "Growth of cost with size", lambda title: charts.scaling(results, title)),
-    ]
-    return {f"{name}.svg": (title, svg) for place, name, title, chart in catalogue
-            if place == region and (svg := chart(title))}
+# Each region's charts and tables. The region "conditions" is a paragraph.
+REGIONS: dict[str, tuple[list[str], list[str]]] = {
+    **{name: ([], [name]) for name in TABLES},
+    **{f"chart:{name}": ([name], []) for name in CHARTS},
+    **{name: ([name], [name]) for name in ("light-load", "features", "scaling")},
+    "headline": (["headline"], []),
+    "throughput": (["throughput-1us"], ["throughput"]),
+    "latency": (["back-to-back", "open-loop"], ["latency"]),
+    "tables": ([], FULL),
+    "conditions": ([], []),
+}
+# A simulation is saved apart from a measurement, so each kind of file leaves the other's regions alone.
+SIMULATED_REGIONS = ("simulated", "chart:many-cores")
 
 
-def terminal(results: Results, regions: list[str]) -> str:
-    blocks = [table.plain() for region in regions for table in TABLES[region](results) if table.rows]
-    blocks.append("Medians, ± half the range of the runs.")
+def filled_tables(results: Results, names: list[str]) -> list[Table]:
+    return [table for name in names for table in TABLES[name](results) if table.rows]
+
+
+def terminal(results: Results, names: list[str]) -> str:
+    blocks = [table.plain() for table in filled_tables(results, names)]
+    if not results.simulated:
+        blocks.append("Medians, ± half the range of the runs.")
     reasons: dict[str, list[str]] = {}
     for contender in results.contenders.values():
         if contender.skipped:
@@ -68,30 +108,42 @@ def terminal(results: Results, regions: list[str]) -> str:
     return "\n\n".join(blocks)
 
 
-def rewrite(results: Results, document: Path, chart_folder: Path) -> list[Path]:
-    """Fills the document's regions and leaves the rest as it is. Writes nothing unless all are sound."""
+def filled_document(results: Results, document: Path, chart_folder: Path) -> dict[Path, str]:
+    """The content of the document and of its charts, with the regions filled and the rest as it is."""
     files: dict[Path, str] = {}
     original = document.read_bytes().decode(errors="surrogateescape")
     newline = "\r\n" if "\r\n" in original else "\n"
 
     def fill(region: re.Match[str]) -> str:
         name = region["name"]
-        if name not in TABLES:
-            raise BenchError(f"{document}: unknown region {name}; the regions are {', '.join(TABLES)}")
+        if name not in REGIONS:
+            raise BenchError(f"{document}: unknown region {name}; the regions are {', '.join(REGIONS)}")
         if not region["end"] or "<!-- ringpool-bench:" in region["body"]:
             raise BenchError(f"{document}: the region {name} has no <!-- /ringpool-bench --> to end it")
-        blocks = []
-        for file, (title, svg) in draw(results, name).items():
-            files[chart_folder / file] = svg
-            blocks.append(f"![{title}]({quote(os.path.relpath(chart_folder / file, document.parent))})")
-        blocks += [table.markdown() for table in TABLES[name](results) if table.rows]
-        nothing = "No peer is ahead in any case that was measured." if name == "losses" else "Not measured."
+        if (name in SIMULATED_REGIONS) != bool(results.simulated):
+            return region[0]
+        blocks = [escape_markdown(summaries.conditions(results))] if name == "conditions" else []
+        chart_names, table_names = REGIONS[name]
+        for chart in chart_names:
+            (title, draw), path = CHARTS[chart], chart_folder / f"{chart}.svg"
+            if svg := draw(results, title):
+                files[path] = svg
+                blocks.append(f"![{title}]({quote(os.path.relpath(path, document.parent))})")
+        blocks += [table.markdown() for table in filled_tables(results, table_names)]
+        nothing = "No peer is ahead in any case that was measured." if "losses" in name else "Not measured."
         parts = [f"<!-- ringpool-bench: {name} -->", *(blocks or [nothing]), region["end"]]
         return "\n\n".join(parts).replace("\n", newline)
 
     files[document], count = REGION.subn(fill, original)
     if not count:
         raise BenchError(f"{document} has no region such as <!-- ringpool-bench: throughput -->")
+    return files
+
+
+def rewrite(results: Results, documents: list[Path], chart_folder: Path) -> list[Path]:
+    """Writes nothing unless every document is sound."""
+    files = {path: content for document in documents
+             for path, content in filled_document(results, document, chart_folder).items()}
     for path, content in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode(errors="surrogateescape"))

@@ -6,13 +6,13 @@ import math
 import statistics
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, Iterable
+from typing import Any, Iterable, NamedTuple
 
-from .cases import LATENCY_WORKLOADS, WORKLOADS, Case
+from .cases import LATENCY_WORKLOADS, WORKLOADS, Case, Shape
 
 FORMAT = "ringpool-bench"
 FORMAT_VERSION = 1
-SUBJECT = "ringpool"
+SUBJECT, UNORDERED, BASELINE = "ringpool", "ringpool-unordered", "baseline"
 
 RATE = "jobs_per_second"  # the only metric of which more is better
 PERCENTILES = ("p50_ns", "p99_ns", "p999_ns")
@@ -38,7 +38,8 @@ class Contender:
     role: str = "peer"  # or subject, baseline, feature, scaling
     unbounded: bool = False
     one_submitter: bool = False
-    skipped: str = ""  # why it was not built
+    tuned: bool = False  # a peer with changes that its documentation does not suggest first
+    skipped: str = ""  # why it was not built, or cannot run
     program: str = ""
     variant: str = ""
 
@@ -50,6 +51,10 @@ class Figure:
     low: float
     high: float
     runs: int
+
+    @staticmethod
+    def of(samples: list[float]) -> Figure:
+        return Figure(statistics.median(samples), min(samples), max(samples), len(samples))
 
     @property
     def spread(self) -> float:
@@ -66,6 +71,43 @@ class Measurement:
     failure: str = ""
 
 
+class Quantity(NamedTuple):
+    """One line of a study's output, without its value."""
+    case: str
+    metric: str
+    unit: str
+
+    @property
+    def heading(self) -> str:
+        return f"{self.metric}, {self.unit}" if self.unit else self.metric
+
+
+@dataclass
+class StudyMeasurement:
+    samples: dict[Quantity, list[float]] = field(default_factory=dict)
+    failure: str = ""
+
+
+@dataclass
+class Simulated:
+    """One run on simulated cores."""
+    contender: str
+    kind: str
+    submitters: int
+    workers: int
+    job_ns: int
+    jobs_per_second: float = 0.0
+    failure: str = ""
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.submitters, self.workers)
+
+    @property
+    def ideal(self) -> float:
+        return ratio(self.workers * 1e9, self.job_ns)
+
+
 @dataclass
 class Results:
     machine: dict[str, Any]
@@ -73,6 +115,9 @@ class Results:
     contenders: dict[str, Contender]
     job_ns: dict[str, dict[str, float]] = field(default_factory=dict)  # by work, then contender
     cases: dict[Case, dict[str, Measurement]] = field(default_factory=dict)
+    studies: dict[str, dict[str, StudyMeasurement]] = field(default_factory=dict)  # by study, then contender
+    round_trips_ns: list[list[float]] = field(default_factory=list)  # of a cache line, by round
+    simulated: list[Simulated] = field(default_factory=list)
 
     def of(self, *workloads: str) -> list[Case]:
         return [case for case in self.cases if case.workload in workloads]
@@ -81,8 +126,16 @@ class Results:
         measurement = self.cases.get(case, {}).get(name)
         if not measurement or measurement.failure or not measurement.samples.get(metric):
             return None
-        samples = measurement.samples[metric]
-        return Figure(statistics.median(samples), min(samples), max(samples), len(samples))
+        return Figure.of(measurement.samples[metric])
+
+    def study(self, study: str) -> dict[Quantity, dict[str, Figure]]:
+        """Each quantity's figures by contender, in the order in which the programs printed them."""
+        figures: dict[Quantity, dict[str, Figure]] = {}
+        for name, measurement in self.studies.get(study, {}).items():
+            for quantity, samples in measurement.samples.items():
+                if samples and not measurement.failure:
+                    figures.setdefault(quantity, {})[name] = Figure.of(samples)
+        return figures
 
     def ranked(self, case: Case, metric: str, *roles: str) -> list[tuple[str, Figure]]:
         """The contenders in these roles that have a figure, best first."""
@@ -101,8 +154,17 @@ class Results:
         return name + ("†" if self.contenders[name].unbounded else "")
 
     def failures(self) -> list[str]:
-        return [f"{name} failed in {case}: {measurement.failure}" for case, row in self.cases.items()
-                for name, measurement in row.items() if measurement.failure]
+        ends = [(name, str(case), each.failure) for case, row in self.cases.items()
+                for name, each in row.items()]
+        ends += [(name, study, each.failure) for study, row in self.studies.items()
+                 for name, each in row.items()]
+        ends += [(run.contender, f"simulated {run.kind} {run.shape}", run.failure) for run in self.simulated]
+        return [f"{name} failed in {place}: {failure}" for name, place, failure in ends if failure]
+
+
+def baseline_of(name: str) -> str:
+    """The contender that does the same on the baseline's library, whether or not it exists."""
+    return BASELINE + name.removeprefix(SUBJECT) if name.startswith(SUBJECT) else ""
 
 
 def ratio(numerator: float, denominator: float) -> float:
@@ -155,7 +217,28 @@ def save(results: Results, path: Path) -> None:
     members["measurements"] = block({"case": asdict(case), "contender": name, **asdict(measurement)}
                                     for case, row in results.cases.items()
                                     for name, measurement in row.items())
+    additions: dict[str, list[Any]] = {
+        "round_trips_ns": results.round_trips_ns,
+        "studies": [{"study": study, "contender": name, "failure": measurement.failure,
+                     "figures": [{**quantity._asdict(), "samples": samples}
+                                 for quantity, samples in measurement.samples.items()]}
+                    for study, row in results.studies.items() for name, measurement in row.items()],
+        "simulated": [asdict(run) for run in results.simulated],
+    }
+    members.update({key: block(items) for key, items in additions.items() if items})
     path.write_text("{\n" + ",\n".join(f' "{key}": {text}' for key, text in members.items()) + "\n}\n")
+
+
+def load_additions(results: Results, data: dict[str, Any]) -> None:
+    """Reads the keys that a file of version 1 need not have."""
+    results.round_trips_ns = [list(map(number, trips)) for trips in data.get("round_trips_ns", [])]
+    for entry in data.get("studies", []):
+        samples = {Quantity(*(str(each[key]) for key in Quantity._fields)): list(map(number, each["samples"]))
+                   for each in entry["figures"]}
+        row = results.studies.setdefault(str(entry["study"]), {})
+        row[str(entry["contender"])] = StudyMeasurement(samples, str(entry["failure"]))
+    results.simulated = [record(Simulated, {**entry, "jobs_per_second": number(entry["jobs_per_second"])})
+                         for entry in data.get("simulated", [])]
 
 
 def load(path: Path) -> Results:
@@ -173,6 +256,7 @@ def load(path: Path) -> Results:
             samples = {metric: list(map(number, values)) for metric, values in entry["samples"].items()}
             if case.workload in WORKLOADS:
                 results.cases.setdefault(case, {})[name] = Measurement(samples, str(entry["failure"]))
+        load_additions(results, data)
     except KeyError as error:
         raise BenchError(f"{path} is damaged: {error} is missing") from error
     except (TypeError, ValueError, AttributeError) as error:

@@ -2,25 +2,28 @@
 from __future__ import annotations
 
 import math
+import statistics
 from dataclasses import replace
 from typing import Callable, Hashable, Iterable, TypeVar
 
 from .cases import Case
-from .results import METRICS, RATE, SUBJECT, Results, ratio
-from .text import METRIC_NAMES, Table, amount, three_digits, times, with_spread
+from .results import BASELINE, METRICS, RATE, SUBJECT, Results, ratio
+from .text import METRIC_NAMES, Table, amount, span, three_digits, times, with_spread
 
 POOL_ROLES = ("subject", "baseline", "peer")
 UNBOUNDED_NOTE = "† unbounded: it never holds a submitter back."
+SIMULATED_NOTE = "Simulated, with a core for each thread. Trust shapes and ratios, not absolute figures."
 TITLES = {"back-to-back": "Latency, back to back", "idle": "One job per millisecond",
           "open-loop": "Latency, open loop", "memory": "Memory of an idle pool"}
 
 Key = TypeVar("Key", bound=Hashable)
+Item = TypeVar("Item")
 
 
-def grouped(cases: Iterable[Case], key: Callable[[Case], Key]) -> dict[Key, list[Case]]:
-    groups: dict[Key, list[Case]] = {}
-    for case in cases:
-        groups.setdefault(key(case), []).append(case)
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return groups
 
 
@@ -57,7 +60,7 @@ def throughput(results: Results) -> list[Table]:
             table.rows.append(["ideal", *(amount(RATE, results.ideal(case) or 0) for case in cases)])
         best = [results.ranked(case, RATE, "peer") for case in cases]
         for label, others in (("best peer", [peers[0][0] if peers else "" for peers in best]),
-                              ("baseline", ["baseline"] * len(cases))):
+                              (BASELINE, [BASELINE] * len(cases))):
             cells = [relative(results, case, SUBJECT, other) for case, other in zip(cases, others)]
             if set(cells) != {"-"}:
                 table.rows.append([f"{SUBJECT} / {label}", *cells])
@@ -109,6 +112,43 @@ def scaling(results: Results) -> list[Table]:
     return [table]
 
 
+def studies(results: Results) -> list[Table]:
+    """A table for each study, with a row for each quantity and a column for each contender."""
+    tables = []
+    for study, row in results.studies.items():
+        table = Table(f"Study: {study}", ["Case", "Figure", *row], labels=2)
+        for quantity, figures in results.study(study).items():
+            cells = [with_spread("", figures[name]) if name in figures else "FAILED" if each.failure else "-"
+                     for name, each in row.items()]
+            table.rows.append([quantity.case, quantity.heading, *cells])
+        tables.append(table)
+    return tables
+
+
+def simulated(results: Results) -> list[Table]:
+    tables, settings = [], [f"{key}={value}" for key, value in results.settings.items()]
+    for job_ns, runs in grouped(results.simulated, lambda run: run.job_ns).items():
+        ideals = {run.shape: run.ideal for run in runs}
+        table = Table(f"Simulated: million jobs per second by submitters:workers ({job_ns:,} ns jobs)",
+                      ["", "Jobs", *map(str, ideals)], labels=2,
+                      note=" ".join([SIMULATED_NOTE, *settings]))
+        table.rows.append(["ideal", "", *(amount(RATE, ideal) for ideal in ideals.values())])
+        for labels, series in grouped(runs, lambda run: (run.contender, run.kind)).items():
+            cells = {run.shape: "FAILED" if run.failure else amount(RATE, run.jobs_per_second)
+                     for run in series}
+            table.rows.append([*labels, *(cells.get(shape, "-") for shape in ideals)])
+        tables.append(table)
+    return tables
+
+
+def round_trips(results: Results) -> list[Table]:
+    table = Table("A cache line's round trip between two CPUs, timed before each case",
+                  ["Round", "Median, ns", "Range, ns"])
+    table.rows = [[str(index), three_digits(statistics.median(trips)), span(trips, three_digits)]
+                  for index, trips in enumerate(results.round_trips_ns, 1) if trips]
+    return [table]
+
+
 def machine(results: Results) -> list[Table]:
     facts = Table("Machine and settings", ["", "Value"], labels=2)
     for key, value in {**results.machine, **results.settings}.items():
@@ -124,7 +164,7 @@ def contenders(results: Results, *roles: str) -> Table:
     table = Table("Contenders", ["", "What", "Version", "Notes"], labels=4)
     for each in results.contenders.values():
         notes = ["unbounded" if each.unbounded else "", "one submitter" if each.one_submitter else "",
-                 f"skipped: {each.skipped}" if each.skipped else ""]
+                 "tuned" if each.tuned else "", f"skipped: {each.skipped}" if each.skipped else ""]
         if not roles or each.role in roles:
             table.rows.append([each.name, each.about, each.version, "; ".join(filter(None, notes))])
     return table

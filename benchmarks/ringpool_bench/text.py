@@ -4,6 +4,7 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass, field
+from typing import Callable
 
 from .results import RATE, Figure
 
@@ -34,7 +35,13 @@ def times(value: float) -> str:
 
 
 def amount(metric: str, value: float) -> str:
-    return three_digits(value / METRIC_DIVISORS[metric])
+    """A study's metrics are not in the tables above: their values come in the unit to be shown."""
+    return three_digits(value / METRIC_DIVISORS.get(metric, 1))
+
+
+def span(values: list[float], show: Callable[[float], str]) -> str:
+    """The range of the values, as in "2.10× to 3.40×"."""
+    return " to ".join(dict.fromkeys(show(pick(values)) for pick in (min, max))) if values else "-"
 
 
 def with_spread(metric: str, figure: Figure) -> str:

@@ -1,15 +1,20 @@
-"""Judgements of the figures: the project's targets, where it loses, and what changed between two files."""
+"""Judgements of the figures: the project's targets, where it loses, and what changed."""
 from __future__ import annotations
 
+import itertools
+import statistics
 from dataclasses import dataclass
 from typing import Callable, Iterable
 
 from .cases import DEFAULT_CAPACITY, Case
-from .results import METRICS, RATE, SUBJECT, Results, advantage, ratio
+from .results import METRICS, RATE, SUBJECT, UNORDERED, Results, advantage, baseline_of, ratio
 from .text import METRIC_NAMES, Table, amount, times, with_spread
 
 BEST_PEER, IDEAL = "best peer", "ideal"
 MEMORY_TARGET_BYTES = 256 * 1024
+SAME_WITHIN = 0.05  # of the baseline's figure: about what moving the code in memory can change
+FEWEST_ROUNDS = 5   # for a verdict on the baseline: fewer would often all agree by chance
+DISSENT = 0.1       # the share of rounds that may disagree with a verdict on the baseline
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,14 @@ def roomy(case: Case) -> bool:
     return case.work == "empty" and case.capacity >= DEFAULT_CAPACITY
 
 
+def two_by_two(case: Case) -> bool:
+    return standard(case) and case.shape == (2, 2)
+
+
+def crowded(case: Case) -> bool:
+    return standard(case) and case.submitters >= 8 * case.cpus
+
+
 TARGETS = [
     Target("throughput", lambda case: roomy(case) and case.submitters == 1, BEST_PEER, 1.5),
     Target("throughput", lambda case: roomy(case) and case.submitters > 1, BEST_PEER, 2),
@@ -45,10 +58,14 @@ TARGETS = [
     Target("back-to-back", standard, BEST_PEER, 1, "p99_ns"),
     Target("idle", standard, "mutex", 1.2, "cpu_ns_per_job"),
     Target("idle", standard, "mutex", 1.2, "p50_ns"),
-    Target("features", lambda case: standard(case) and case.shape == (2, 2), "go", 0.5,
-           subject="ringpool+named-done"),
-    Target("features", lambda case: standard(case) and case.shape == (2, 2), "go", 0.25,
-           subject="ringpool+keyed"),
+    Target("throughput", crowded, BEST_PEER, 3),
+    Target("throughput", lambda case: case.work == "empty" and case.capacity == 65536, "crossbeam", 2),
+    Target("throughput", lambda case: standard(case, "1us") and case.submitters == case.workers > 1,
+           "moodycamel", 1, subject=UNORDERED),
+    Target("features", two_by_two, SUBJECT, 1.5, subject="ringpool+batch"),
+    *(Target("features", two_by_two, "go", factor, subject=f"{SUBJECT}+{feature}")
+      for feature, factor in (("done", 2.5), ("arg", 2.5), ("group", 1.5), ("token", 1.5), ("named", 1.5),
+                              ("named-done", 0.5), ("keyed", 0.8))),
 ]
 
 
@@ -116,6 +133,35 @@ def losses(results: Results) -> list[Table]:
                   [row for _, row in sorted(found, reverse=True)], labels=3)]
 
 
+def against_baseline(results: Results) -> list[Table]:
+    """Compares the two runs of each round, which were neighbours and so met the machine in the same state."""
+    table = Table(f"{SUBJECT} against the baseline, round by round",
+                  ["Case", "Contender", "Figure", "Median of new / old", "Rounds won", "Verdict"], labels=3)
+    for case, row in results.cases.items():
+        for name, metric in itertools.product(row, METRICS[case.workload]):
+            if not (results.figure(case, name, metric) and results.figure(case, baseline_of(name), metric)):
+                continue
+            pairs = list(zip(row[name].samples[metric], row[baseline_of(name)].samples[metric]))
+            change = statistics.median(ratio(new, old) if new != old else 1 for new, old in pairs)
+            won = sum(advantage(metric, new, old) > 1 for new, old in pairs)
+            better = advantage(metric, change, 1) > 1
+            verdict = "better" if better else "worse"
+            if abs(change - 1) <= SAME_WITHIN:
+                verdict = "same"
+            elif len(pairs) < FEWEST_ROUNDS or (len(pairs) - won if better else won) > DISSENT * len(pairs):
+                verdict = "unclear"
+            table.rows.append([str(case), name, METRIC_NAMES[metric], times(change), f"{won} of {len(pairs)}",
+                               verdict])
+    return [with_tally(table)]
+
+
+def with_tally(table: Table) -> Table:
+    """Counts the verdicts in the last column."""
+    given = [row[-1] for row in table.rows]
+    table.note = ", ".join(f"{given.count(each)} {each}" for each in ("better", "worse", "same", "unclear"))
+    return table
+
+
 def changes(old: Results, new: Results, threshold: float, names: list[str] | None) -> Table:
     """Compares the medians that both have. A change counts if it passes the threshold and no runs overlap."""
     table = Table("Changes", ["Case", "Contender", "Figure", "Old", "New", "New / old", "Verdict"], labels=3)
@@ -135,6 +181,4 @@ def changes(old: Results, new: Results, threshold: float, names: list[str] | Non
                         verdict = "unclear"
                     table.rows.append([*cells, with_spread(metric, before), with_spread(metric, after),
                                        times(change), verdict])
-    given = [row[-1] for row in table.rows]
-    table.note = ", ".join(f"{given.count(each)} {each}" for each in ("better", "worse", "same", "unclear"))
-    return table
+    return with_tally(table)

@@ -15,7 +15,7 @@ endif()
 
 add_executable(bench-faulty faulty.c)
 target_link_libraries(bench-faulty PRIVATE bench-main bench-harness)
-foreach(topic IN ITEMS run report)
+foreach(topic IN ITEMS run report studies simulate)
   add_test(NAME bench.${topic} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py)
   set_tests_properties(bench.${topic} PROPERTIES TIMEOUT 300
                        ENVIRONMENT "BENCH_TOOL=${tool};BENCH_FAULTY=$<TARGET_FILE:bench-faulty>")

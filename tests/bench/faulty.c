@@ -19,6 +19,8 @@ void contender_start(unsigned workers, size_t capacity, const char *variant)
     (void)workers;
     (void)capacity;
     fault = variant;
+    if (is("declines"))
+        bench_skip("needs a newer library");
 }
 
 void contender_submit(void *arg)

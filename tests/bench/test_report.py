@@ -1,6 +1,8 @@
 """Reports and comparisons, from result files whose figures are known."""
 import json
+import re
 import shutil
+import statistics
 import unittest
 from pathlib import Path
 from typing import Any
@@ -20,29 +22,83 @@ def measured(name: str, metric: str, samples: list[float], **case: object) -> di
 
 
 def result_file(*measurements: dict[str, Any]) -> dict[str, Any]:
-    roles = {"ringpool": "subject", "scaling": "scaling"}
+    roles = {"ringpool": "subject", "scaling": "scaling", "baseline": "baseline", "ringpool+done": "feature"}
     names = dict.fromkeys(each["contender"] for each in measurements)
     return {"format": "ringpool-bench", "version": 1, "machine": {"cpus": 2}, "settings": {},
             "job_ns": {"1us": {"ringpool": 1000}}, "measurements": measurements,
-            "contenders": [{"name": name, "role": roles.get(name, "peer")} for name in names]}
+            "contenders": [{"name": name, "role": roles.get(name, "peer"), "tuned": name == "tuned"}
+                           for name in names]}
 
 
 class Report(ToolTest):
-    def region(self, name: str, *measurements: dict[str, Any]) -> str:
-        self.write_json("r.json", result_file(*measurements))
+    def region(self, name: str, *measurements: dict[str, Any], **additions: object) -> str:
+        self.write_json("r.json", {**result_file(*measurements), **additions})
         document = self.folder / "doc.md"
         document.write_text(f"<!-- ringpool-bench: {name} -->\n{END}\n")
         self.tool("report r.json --document doc.md")
         return document.read_text(encoding="utf-8")
 
     def test_the_published_page_and_charts_come_from_the_published_results(self) -> None:
-        shutil.copy(ROOT / "benchmarks/results.json", self.folder)
-        shutil.copy(ROOT / "BENCHMARKS.md", self.folder)
-        self.tool("report results.json --document BENCHMARKS.md")
-        for published in (ROOT / "BENCHMARKS.md", *ROOT.glob("docs/charts/*")):
+        pages = [ROOT / "BENCHMARKS.md", ROOT / "benchmarks/TABLES.md"]
+        (self.folder / "benchmarks").mkdir()
+        for page in pages:
+            shutil.copy(page, self.folder / page.relative_to(ROOT))
+        for results in ROOT.glob("benchmarks/*.json"):
+            shutil.copy(results, self.folder)
+            self.tool(f"report {results.name} --document BENCHMARKS.md --document benchmarks/TABLES.md")
+        for published in (*pages, *ROOT.glob("docs/charts/*")):
             with self.subTest(published.name):
                 rebuilt = self.folder / published.relative_to(ROOT)
                 self.assertEqual(rebuilt.read_text("utf-8"), published.read_text("utf-8"))
+
+    def test_a_file_and_a_page_of_release_0_1_open_whole(self) -> None:
+        old = json.loads(Path(shutil.copy(ROOT / "tests/bench/release-0.1.json", self.folder)).read_text())
+        regions = "headline machine targets throughput latency light-load memory features scaling losses"
+        document = self.folder / "doc.md"
+        document.write_text("".join(f"<!-- ringpool-bench: {name} -->{END}\n" for name in regions.split()))
+        self.tool("report release-0.1.json --document doc.md")
+        text = document.read_text("utf-8")
+        self.assertNotIn("Not measured", text)
+        self.assertEqual(len(list(self.folder.glob("docs/charts/*.svg"))), 7)
+        for entry in old["measurements"]:
+            for metric, samples in entry["samples"].items():
+                if metric != "jobs" and (median := statistics.median(samples)):
+                    with self.subTest(entry["contender"], case=entry["case"], metric=metric):
+                        spread = (max(samples) - min(samples)) / 2 / median
+                        self.assertRegex(text, rf"\| {re.escape(entry['contender'])}†? \|.* ±{spread:.0%}"
+                                         if entry["contender"] != "scaling" else f"names .* ±{spread:.0%}")
+
+    def test_the_summary_sets_stock_and_tuned_peers_apart(self) -> None:
+        text = self.region("summary", *(
+            measured(name, RATE, [rate * 1e6], submitters=size, workers=size)
+            for size, rates in ((1, (40, 10, 32)), (2, (30, 12, 6)))
+            for name, rate in zip(("ringpool", "go", "tuned"), rates)),
+            measured("ringpool+done", RATE, [18e6], workload="features"))
+        self.assertIn("| 1:1 to 2:2 | 30.0 to 40.0 | 2.50× to 4.00× | 1.25× to 2.50× | tuned, go |", text)
+        self.assertIn("| empty, done | 1,024 | 2:2 | 18.0 | 1.50× | 1.50× | go |", text)
+
+    def test_clear_losses_keep_the_worst_case_whose_runs_do_not_overlap(self) -> None:
+        text = self.region("clear-losses", *(
+            measured(name, RATE, samples, submitters=submitters)
+            for submitters, theirs in ((1, [12e6]), (2, [20e6]), (3, [9e6, 50e6, 50e6]), (4, [1e6]))
+            for name, samples in (("ringpool", [10e6]), ("go", theirs))))
+        self.assertIn("| 2:2 | M jobs/s | go | 10.0 | 20.0 | 2.00× |", text)
+        self.assertEqual(text.count("×"), 1)
+
+    def test_the_baseline_is_compared_round_by_round(self) -> None:
+        old = [10.0, 20, 40, 20, 10]
+        for factors, cells in (([0.8] * 5, "0.80× | 0 of 5 | worse"), ([1.3] * 5, "1.30× | 5 of 5 | better"),
+                               ([1.02] * 5, "1.02× | 5 of 5 | same"), ([0.5] * 4, "0.50× | 0 of 4 | unclear"),
+                               ([0.8, 0.8, 0.8, 0.8, 1.1], "0.80× | 1 of 5 | unclear")):
+            new = [factor * rate for factor, rate in zip(factors, old)]
+            self.assertIn(cells, self.region("baseline", measured("ringpool", RATE, new),
+                                             measured("baseline", RATE, old)))
+
+    def test_round_trips_are_shown_by_round_and_in_the_conditions(self) -> None:
+        trips = [[60, 240, 70], [], [100]]
+        self.assertIn("| 1 | 70.0 | 60.0 to 240 |\n| 3 | 100 | 100 |",
+                      self.region("round-trips", round_trips_ns=trips))
+        self.assertIn("took 60.0 to 240 ns", self.region("conditions", round_trips_ns=trips))
 
     def test_tables_give_median_spread_and_ideal(self) -> None:
         text = self.region("throughput", measured("ringpool", RATE, [1.7e6, 1.5e6, 1.4e6], work="1us"),

@@ -2,7 +2,6 @@
 import json
 import os
 import re
-import sys
 import unittest
 
 from tool import ToolTest
@@ -44,15 +43,35 @@ class Run(ToolTest):
         self.assertRegex(output, r"mutex +\d")
 
     def test_a_contender_that_does_other_work_is_refused(self) -> None:
-        program = self.folder / "lazy"
-        program.write_text(f"#!{sys.executable}\nprint('{{\"job_ns\": 1, \"digest\": 1}}')\n")
-        program.chmod(0o755)
+        self.write_program("lazy", """print('{"job_ns": 1, "digest": 1}')""")
         output = self.tool(f"{BRIEFLY} {self.add('lazy', program='lazy')}", 2)
         self.assertIn("does not compute the same", output)
 
     def test_a_missing_contender_is_shown_as_skipped(self) -> None:
         output = self.tool(f"{BRIEFLY} {self.add('absent', program='nowhere')},mutex")
         self.assertIn("Skipped (not built): absent", output)
+
+    def test_a_contender_that_cannot_run_here_is_skipped_and_fails_nothing(self) -> None:
+        output = self.tool(f"{BRIEFLY} {self.add('declines')},mutex --repeats 2")
+        self.assertIn("Skipped (needs a newer library): declines", output)
+        self.assertNotIn("FAILED", output)
+
+    def test_the_round_trip_is_timed_before_each_case_of_each_round(self) -> None:
+        output = self.tool(f"{BRIEFLY} --contenders mutex --shapes 1:1,1:2 --repeats 2 --verbose "
+                           "--json r.json")
+        self.assertEqual(re.findall(r"bench-(round-trip|mutex)'? --(?!workload=job)", output),
+                         ["round-trip", "mutex"] * 4)
+        self.assertEqual(len(json.loads((self.folder / "r.json").read_text())["round_trips_ns"]), 2)
+
+    def test_the_baseline_suite_runs_only_ringpool_and_the_baseline(self) -> None:
+        if re.search(r"^baseline ", self.tool("list"), re.MULTILINE):
+            self.skipTest("this build has a baseline of its own")
+        self.assertIn("needs a baseline", self.tool(f"{BRIEFLY} --suite baseline", 2))
+        self.add("baseline", role="baseline")
+        output = self.tool(f"{BRIEFLY} --suite baseline --manifest baseline.json --workloads back-to-back")
+        self.assertEqual(re.findall(r"^(\S+) +[\d.,]+ +[\d.,]+ +[\d.,]+$", output, re.MULTILINE),
+                         ["ringpool", "baseline"])
+        self.assertIn("against the baseline", output)
 
     def test_contenders_take_turns_and_change_leader(self) -> None:
         output = self.tool(f"{BRIEFLY} --contenders ringpool,mutex --repeats 3 --verbose")

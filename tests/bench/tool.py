@@ -22,5 +22,11 @@ class ToolTest(unittest.TestCase):
         self.assertNotIn("Traceback", run.stderr)
         return run.stdout + run.stderr
 
+    def write_program(self, name: str, source: str) -> None:
+        """Writes a Python program that can be run by its path."""
+        program = self.folder / name
+        program.write_text(f"#!{sys.executable}\nimport sys\n{source}\n", "utf-8")
+        program.chmod(0o755)
+
     def write_json(self, name: str, value: object) -> None:
         (self.folder / name).write_text(json.dumps(value))

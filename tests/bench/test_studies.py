@@ -1,0 +1,63 @@
+"""The runner of studies, with programs whose output is known."""
+import json
+import re
+import unittest
+
+from tool import ToolTest
+
+RUN = "--studies list.tsv --workloads overload,gzip --timeout-s 60"
+
+# Its value is the square of how many times any contender has run.
+COUNTER = r"""
+with open("count", "a") as count:
+    count.write("x")
+    print("two words", "rate", count.tell() ** 2, "jobs/s", sep="\t")
+"""
+
+
+class Studies(ToolTest):
+    def list_programs(self, *lines: str) -> None:
+        """Saves them as a Windows editor would."""
+        (self.folder / "list.tsv").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
+
+    def test_contenders_take_turns_and_their_medians_are_saved_and_reported(self) -> None:
+        self.write_program("a program", COUNTER)
+        self.list_programs("overload\tringpool\t'./a program' 1", "", "overload\tother\t'./a program' 2",
+                           "timers\tringpool\tnowhere")
+        output = self.tool(f"{RUN} --repeats 3 --json r.json")
+        row = re.compile(r"two words +rate, jobs/s +16.0 ±75% +9.00 ±178%")
+        self.assertRegex(output, row)
+        self.assertRegex(self.tool("report r.json"), row)
+        saved = json.loads((self.folder / "r.json").read_text())
+        self.assertEqual(saved["version"], 1)
+        self.assertEqual([entry["figures"][0]["samples"] for entry in saved["studies"]],
+                         [[1, 16, 25], [4, 9, 36]])
+
+    def test_contenders_can_be_chosen(self) -> None:
+        self.write_program("counter", COUNTER)
+        self.list_programs("gzip\tringpool\tnowhere", "gzip\tserial\t./counter")
+        self.assertRegex(self.tool(f"{RUN} --repeats 1 --contenders serial"), r"Figure +serial\n")
+
+    def test_a_program_that_fails_or_prints_nonsense_fails_alone(self) -> None:
+        self.write_program("counter", COUNTER)
+        for source, message in {"sys.exit('wrong sum')": "wrong sum", "pass": "no output",
+                                "print('fast')": "unreadable output: 'fast'",
+                                r"print('a\tb\tnan\ts')": "unreadable output"}.items():
+            self.write_program("bad", source)
+            self.list_programs("gzip\tgood\t./counter", "gzip\tbad\t./bad")
+            output = self.tool(f"{RUN} --repeats 1", 1)
+            self.assertIn(f"bad failed in gzip: {message}", output)
+            self.assertRegex(output, r"jobs/s +[\d.]+ +FAILED")
+
+    def test_a_bad_list_is_refused_before_anything_runs(self) -> None:
+        for line, message in {"gzip a b": "expected a study", "gzip\tb\t": "expected a study",
+                              "gzip\tb\t'open": "expected a study", "zip\tb\tc": "unknown study 'zip'",
+                              "gzip\ta\tc": "gzip already has a contender named a"}.items():
+            self.list_programs("gzip\ta\tb", line)
+            output = self.tool(RUN, 2)
+            self.assertIn(f"list.tsv:2: {message}", output)
+            self.assertNotIn("round 1", output)
+
+
+if __name__ == "__main__":
+    unittest.main()
