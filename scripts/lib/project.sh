@@ -10,13 +10,14 @@ build_packages=(
     libck-dev liburcu-dev                        # the library
     libcriterion-dev                             # the tests
     libcurl4-openssl-dev libevent-dev zlib1g-dev # the examples
+    libhiredis-dev                               # the streamworker example
     # the benchmarks' peers
     libglib2.0-dev libuv1-dev libtbb-dev libboost-dev libconcurrentqueue-dev
 )
 test_packages=(
     binutils dpkg-dev file util-linux valgrind    # tests/consumers
     shellcheck                                    # tests/docs
-    wrk                                           # tests/examples
+    wrk redis-tools                               # tests/examples
     golang-go cargo librust-crossbeam-channel-dev # tests/bench
 )
 lint_packages=(clang-format clang-tidy flake8 mypy shellcheck)

@@ -4,7 +4,11 @@ if(NOT RINGPOOL_BUILD_EXAMPLES)
 endif()
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 
-foreach(suite compressd patterns urlcheck urlcheck_lists)
+set(suites compressd patterns urlcheck urlcheck_lists)
+if(TARGET streamworker)
+  list(APPEND suites streamworker)
+endif()
+foreach(suite IN LISTS suites)
   add_test(NAME examples.${suite} COMMAND Python3::Interpreter -B -m unittest -v test_${suite}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(examples.${suite} PROPERTIES TIMEOUT 300

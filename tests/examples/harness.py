@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import resource
 import socket
 import subprocess
 import tempfile
@@ -10,7 +11,7 @@ import threading
 import time
 import unittest
 from pathlib import Path
-from typing import IO, Any, Callable, ContextManager, TypeVar
+from typing import IO, Any, Callable, ContextManager, Iterator, TypeVar
 
 WATCHDOG_S = 60  # only a hang takes this long, even on a loaded machine
 SANITIZER_STATUS = 66  # by default ASan exits with 1, which the examples use too
@@ -21,6 +22,7 @@ T = TypeVar("T")
 def environment() -> dict[str, str]:
     """Ours without its proxies, so that every request goes straight to the test's own server."""
     env = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    env.pop("REDISCLI_AUTH", None)  # the password of somebody's real broker
     for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
         env[name] = f"{env.get(name, '')}:exitcode={SANITIZER_STATUS}"
     return env
@@ -87,6 +89,16 @@ class Program:
         self.end_input()
 
 
+@contextlib.contextmanager
+def without_spare_descriptors(program: Program) -> Iterator[None]:
+    """The program keeps the descriptors that it has, and can open no more."""
+    pid = program.process.pid
+    before = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (3, before[1]))
+    yield
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, before)
+
+
 def example(name: str) -> str:
     return str(Path(os.environ["RINGPOOL_EXAMPLES"]).resolve() / name)
 
@@ -95,11 +107,11 @@ class ExampleTest(unittest.TestCase):
     def setUp(self) -> None:
         self.folder = Path(self.keep(tempfile.TemporaryDirectory()))
 
-    def keep(self, resource: ContextManager[T]) -> T:
+    def keep(self, manager: ContextManager[T]) -> T:
         """Holds the resource until the test ends."""
         stack = contextlib.ExitStack()
         self.addCleanup(stack.close)
-        return stack.enter_context(resource)
+        return stack.enter_context(manager)
 
     def spawn(self, *command: object, **options: Any) -> Program:
         return self.keep(contextlib.closing(Program([str(word) for word in command], **options)))

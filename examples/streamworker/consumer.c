@@ -1,0 +1,334 @@
+#include "consumer.h"
+
+#include "handler.h"
+
+#include <err.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+enum {
+    RENEWALS_PER_LEASE = 4, /* so that a lease outlasts a renewal or two that come late */
+    LONGEST_WAIT_MS = 200,  /* a blocking read cannot be interrupted, so this is how late a drain can start */
+    MAX_BACKOFF_FACTOR = 64, /* times the first backoff */
+    ID_BYTES = 42,           /* two 64-bit numbers, a dash and the terminator */
+    NS_PER_MS = 1000000
+};
+
+/* A message from when it is read until its job has ended. */
+struct delivery {
+    redisReply *entry; /* [id, [field, value, ...]]; `message` points into it */
+    struct message message;
+    LIST_ENTRY(delivery) link;
+};
+
+static struct settings settings;
+static rp_pool *pool;
+static struct broker reader; /* the main thread's */
+static int room_fd;          /* readable after a delivery has ended */
+static atomic_ulong handled, dead, left_pending;
+
+static pthread_mutex_t writer_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct broker writer; /* for acknowledgements and dead letters, from any thread */
+
+static pthread_mutex_t held_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, delivery) held;
+static long held_count;
+
+/* ---- Ending a delivery ---- */
+
+/* Adds the message's own fields to the dead-letter stream, followed by where it was and why it failed. */
+static bool add_dead_letter(const redisReply *entry, const char *reason)
+{
+    const redisReply *fields = entry->element[1];
+    const char *before[] = {"XADD", settings.dead_stream, "*"};
+    const char *after[] = {"failed-id", entry->element[0]->str, "failed-reason", reason};
+    size_t first = sizeof before / sizeof *before, last = first + fields->elements;
+    size_t count = last + sizeof after / sizeof *after;
+    const char **words = calloc(count, sizeof *words);
+    size_t *sizes = calloc(count, sizeof *sizes);
+    for (size_t i = 0; words && sizes && i < count; i++) {
+        const redisReply *field = i >= first && i < last ? fields->element[i - first] : NULL;
+        words[i] = field ? field->str : i < first ? before[i] : after[i - last];
+        sizes[i] = field ? field->len : strlen(words[i]);
+    }
+    bool added = words && sizes && broker_succeeded(broker_command_words(&writer, count, words, sizes));
+    free(words);
+    free(sizes);
+    return added;
+}
+
+/* The dead letter is written first, so a crash in between repeats a message instead of losing it. */
+static bool try_acknowledge(const redisReply *entry, const char *failure)
+{
+    return (!failure || add_dead_letter(entry, failure)) &&
+           broker_succeeded(
+               broker_command(&writer, "XACK %s %s %s", writer.stream, writer.group, entry->element[0]->str));
+}
+
+/* If the broker cannot be told, the message stays pending and is delivered again. */
+static void acknowledge(const redisReply *entry, const char *failure)
+{
+    pthread_mutex_lock(&writer_lock);
+    bool told = try_acknowledge(entry, failure);
+    if (!told) /* The connection may have been to a broker that has since restarted. */
+        told = try_acknowledge(entry, failure);
+    pthread_mutex_unlock(&writer_lock);
+    atomic_fetch_add(!told ? &left_pending : failure ? &dead : &handled, 1);
+    if (told && failure)
+        warnx("%s is a dead letter: %s", entry->element[0]->str, failure);
+}
+
+static void release(struct delivery *delivery)
+{
+    pthread_mutex_lock(&held_lock);
+    LIST_REMOVE(delivery, link);
+    held_count--;
+    pthread_mutex_unlock(&held_lock);
+    freeReplyObject(delivery->entry);
+    free(delivery);
+    eventfd_write(room_fd, 1);
+}
+
+/* The message is not to blame if the command could not start, or if the end of a drain cut its attempts
+ * short. */
+static bool is_hopeless(const rp_outcome *outcome)
+{
+    if (outcome->result < 0 && outcome->result != RP_ETIMEDOUT)
+        return false;
+    return !handler_is_transient(NULL, outcome) || outcome->attempts >= settings.attempts;
+}
+
+static void ended(void *arg, const rp_outcome *outcome)
+{
+    struct delivery *delivery = arg;
+    const char *reason = outcome->message ? outcome->message : rp_strerror(outcome->result);
+    if (outcome->end == RP_END_SUCCEEDED) {
+        acknowledge(delivery->entry, NULL);
+    } else if (is_hopeless(outcome)) {
+        acknowledge(delivery->entry, reason);
+    } else {
+        left_pending++;
+        warnx("%s stays pending: %s", delivery->message.id, reason);
+    }
+    release(delivery);
+}
+
+/* ---- Starting a delivery ---- */
+
+static int run(rp_ctx *ctx, void *arg)
+{
+    const struct delivery *delivery = arg;
+    return handle(ctx, settings.command, &delivery->message);
+}
+
+static const redisReply *find_field(const redisReply *entry, const char *name)
+{
+    const redisReply *fields = entry->element[1];
+    for (size_t i = 0; i + 1 < fields->elements; i += 2)
+        if (fields->element[i]->len == strlen(name) && strcmp(fields->element[i]->str, name) == 0)
+            return fields->element[i + 1];
+    return NULL;
+}
+
+/* Takes the entry out of its reply and submits it, or makes it a dead letter. */
+static void deliver(redisReply **slot, long long times_delivered)
+{
+    redisReply *entry = *slot;
+    const redisReply *key = find_field(entry, "key"), *body = find_field(entry, "body");
+    if (!body) {
+        acknowledge(entry, "it has no body field");
+        return;
+    }
+    if (key && (key->len > RP_MAX_KEY_BYTES || strlen(key->str) != key->len)) {
+        acknowledge(entry, "its key is too long or holds a zero byte");
+        return;
+    }
+    if (times_delivered > settings.deliveries) {
+        acknowledge(entry, "it was delivered too often and never acknowledged");
+        return;
+    }
+    struct delivery *delivery = malloc(sizeof *delivery);
+    if (!delivery) {
+        left_pending++;
+        return;
+    }
+    *slot = NULL;
+    *delivery = (struct delivery){
+        .entry = entry, .message = {entry->element[0]->str, key ? key->str : "", body->str, body->len}};
+    pthread_mutex_lock(&held_lock);
+    LIST_INSERT_HEAD(&held, delivery, link);
+    held_count++;
+    pthread_mutex_unlock(&held_lock);
+
+    rp_job job = {.fn = run,
+                  .arg = delivery,
+                  .done = ended,
+                  .key = key && key->len ? key->str : NULL,
+                  .timeout_ns = (int64_t)settings.timeout_ms * NS_PER_MS,
+                  .idempotent = true};
+    if (rp_submit_job(pool, &job, RP_NO_WAIT) != RP_OK) { /* There is room, so memory has run out. */
+        left_pending++;
+        release(delivery);
+    }
+}
+
+/* A job's slot is free before its `done` runs, so the pool has at least this much room. */
+static long room(void)
+{
+    pthread_mutex_lock(&held_lock);
+    long free_slots = settings.capacity - held_count;
+    pthread_mutex_unlock(&held_lock);
+    return free_slots;
+}
+
+/* ---- The main thread's commands. Each returns false if the broker did not answer. ---- */
+
+static bool read_new(long count, int wait_ms)
+{
+    redisReply *reply = broker_command(&reader, "XREADGROUP GROUP %s %s COUNT %ld BLOCK %d STREAMS %s >",
+                                       reader.group, settings.name, count, wait_ms, reader.stream);
+    if (reply && reply->elements > 0) {
+        const redisReply *entries = reply->element[0]->element[1];
+        for (size_t i = 0; i < entries->elements; i++)
+            deliver(&entries->element[i], 1);
+    }
+    return broker_succeeded(reply);
+}
+
+/* XCLAIM checks the lease again, so of several peers that saw the same message only one gets it. */
+static bool claim_abandoned(long count, bool *found_all)
+{
+    redisReply *pending = broker_command(&reader, "XPENDING %s %s IDLE %ld - + %ld", reader.stream,
+                                         reader.group, settings.lease_ms, count);
+    bool answered = pending != NULL;
+    *found_all = !pending || pending->elements < (size_t)count;
+    for (size_t i = 0; answered && i < pending->elements; i++) {
+        redisReply *const *row = pending->element[i]->element; /* id, consumer, idle time, deliveries */
+        redisReply *claimed = broker_command(&reader, "XCLAIM %s %s %s %ld %s", reader.stream, reader.group,
+                                             settings.name, settings.lease_ms, row[0]->str);
+        /* The reply is empty if a peer was quicker, or if the entry has been deleted. */
+        if (claimed && claimed->elements > 0 && claimed->element[0]->elements > 0)
+            deliver(&claimed->element[0], row[3]->integer + 1);
+        answered = broker_succeeded(claimed);
+    }
+    freeReplyObject(pending);
+    return answered;
+}
+
+/* Claiming with JUSTID resets a message's idle time and does not count as a delivery. The ids are copied, so
+ * that no worker waits for the lock while the broker answers. */
+static bool renew_leases(void)
+{
+    const char *before[] = {"XCLAIM", reader.stream, reader.group, settings.name, "0"};
+    size_t first = sizeof before / sizeof *before, count = 0;
+    const char **words = calloc(first + settings.capacity + 1, sizeof *words);
+    char(*ids)[ID_BYTES] = calloc(settings.capacity, sizeof *ids);
+    bool answered = false;
+    if (words && ids) {
+        memcpy(words, before, sizeof before);
+        pthread_mutex_lock(&held_lock);
+        for (struct delivery *each = LIST_FIRST(&held); each; each = LIST_NEXT(each, link), count++)
+            words[first + count] = strncat(ids[count], each->message.id, ID_BYTES - 1);
+        pthread_mutex_unlock(&held_lock);
+        words[first + count] = "JUSTID";
+        answered =
+            count == 0 || broker_succeeded(broker_command_words(&reader, first + count + 1, words, NULL));
+    }
+    free(words);
+    free(ids);
+    return answered;
+}
+
+/* ---- The main thread's loops ---- */
+
+static int step_ms(void)
+{
+    long period = settings.lease_ms / RENEWALS_PER_LEASE;
+    return period < LONGEST_WAIT_MS ? (int)period : LONGEST_WAIT_MS;
+}
+
+static bool renew_if_due(void)
+{
+    static rp_deadline next;
+    if (rp_remaining_ms(next) > 0)
+        return true;
+    bool answered = renew_leases();
+    if (answered)
+        next = rp_in_ms(settings.lease_ms / RENEWALS_PER_LEASE);
+    return answered;
+}
+
+/* Does one thing that is due, or waits a short while. Abandoned messages are older, so they go first. */
+static bool step(rp_deadline *next_claim)
+{
+    if (!renew_if_due())
+        return false;
+    long count = room();
+    if (count == 0) {
+        eventfd_t endings;
+        if (poll(&(struct pollfd){.fd = room_fd, .events = POLLIN}, 1, step_ms()) > 0)
+            eventfd_read(room_fd, &endings);
+        return true;
+    }
+    if (rp_remaining_ms(*next_claim) > 0)
+        return read_new(count, step_ms());
+    bool found_all, answered = claim_abandoned(count, &found_all);
+    if (found_all)
+        *next_claim = rp_in_ms(settings.lease_ms / RENEWALS_PER_LEASE);
+    return answered;
+}
+
+/* Lets the accepted jobs finish, with their leases kept alive. Returns false if it had to cancel some. */
+static bool drain(void)
+{
+    warnx("draining %ld messages", settings.capacity - room());
+    rp_deadline limit = rp_in_ms(settings.drain_ms);
+    while (rp_remaining_ms(limit) > step_ms() && rp_pool_wait(pool, rp_in_ms(step_ms())) != RP_OK)
+        renew_if_due();
+    return rp_pool_wait(pool, limit) == RP_OK;
+}
+
+int consume(const struct settings *wanted, const volatile sig_atomic_t *stop)
+{
+    settings = *wanted;
+    reader = writer = settings.broker;
+    if (!broker_connect(&reader) && reader.refused)
+        return 2;
+    rp_retry retry = {.max_attempts = settings.attempts,
+                      .delay_ns = (int64_t)settings.backoff_ms * NS_PER_MS,
+                      .max_delay_ns = (int64_t)settings.backoff_ms * NS_PER_MS * MAX_BACKOFF_FACTOR,
+                      .jitter = true,
+                      .should_retry = handler_is_transient};
+    rp_config config = {.name = "streamworker",
+                        .workers = settings.workers,
+                        .capacity = settings.capacity,
+                        .capacity_counts_running = true,
+                        .retry = &retry};
+    room_fd = eventfd(0, EFD_CLOEXEC);
+    if (room_fd < 0 || rp_pool_create(&pool, &config) != RP_OK)
+        errx(2, "out of memory, threads or descriptors");
+    warnx("consuming %s as %s", reader.stream, settings.name);
+
+    for (rp_deadline next_claim = {0}; !*stop;) {
+        if (!step(&next_claim)) {
+            poll(NULL, 0, BROKER_RETRY_MS);
+            /* An outage lets every lease run out, so live peers get time to renew theirs. */
+            next_claim = rp_in_ms(settings.lease_ms);
+        }
+    }
+    bool drained = drain();
+    rp_pool_cancel(pool);
+    rp_pool_destroy(pool);
+    broker_disconnect(&reader);
+    broker_disconnect(&writer);
+    close(room_fd);
+    warnx("handled %lu, dead %lu, left %lu", (unsigned long)handled, (unsigned long)dead,
+          (unsigned long)left_pending);
+    return drained ? 0 : 1;
+}
