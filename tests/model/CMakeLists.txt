@@ -11,15 +11,22 @@ target_include_directories(model_library PUBLIC . ${PROJECT_SOURCE_DIR}/src ${PR
 target_compile_definitions(model_library PUBLIC RP_ATOMIC_HEADER="explorer/seam.h"
                                          PRIVATE RINGPOOL_VERSION="${PROJECT_VERSION}")
 # A fortified longjmp refuses to change stacks.
-target_compile_options(model_library PUBLIC -U_FORTIFY_SOURCE)
+target_compile_options(model_library PUBLIC -U_FORTIFY_SOURCE -g1
+                                            -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+# The sanitizer's instrumentation calls explorer/races.c, and its own library is not linked.
+target_compile_options(model_library PRIVATE -fsanitize=thread
+                       $<$<C_COMPILER_ID:GNU>:--param=tsan-instrument-func-entry-exit=0>
+                       $<$<C_COMPILER_ID:Clang>:-fno-sanitize-thread-func-entry-exit>)
+target_compile_definitions(model_library PRIVATE memcpy=__tsan_memcpy memmove=__tsan_memmove memset=__tsan_memset)
 
 file(GLOB sources CONFIGURE_DEPENDS explorer/*.c scenarios/*.c)
 add_executable(ringpool-model ${sources})
 target_link_libraries(ringpool-model PRIVATE model_library)
-target_link_options(ringpool-model PRIVATE
+# Fixed addresses make a schedule replay exactly, and are what addr2line takes.
+target_link_options(ringpool-model PRIVATE -no-pie
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=free)
 
-foreach(family submit frozen stop held token caller queue)
+foreach(family litmus submit frozen stop held token caller queue)
   add_test(NAME model.${family} COMMAND ringpool-model --scenario ${family}.)
   set_tests_properties(model.${family} PROPERTIES TIMEOUT 600)
 endforeach()

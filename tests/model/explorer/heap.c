@@ -38,10 +38,9 @@ static size_t index_of(const void *address)
     return ((uintptr_t)address - (uintptr_t)heap) / sizeof(word);
 }
 
-void heap_require_live(const word *address, struct site site)
+bool heap_is_freed(const void *address)
 {
-    if (index_of(address) < HEAP_WORDS && freed[index_of(address)])
-        fail("use after free of %s in %s", site.word, site.function);
+    return index_of(address) < HEAP_WORDS && freed[index_of(address)];
 }
 
 bool heap_touch(const word *address, bool writes)
@@ -89,12 +88,12 @@ static struct block *live_block_at(const void *address)
 }
 
 /* To free is to write every word, so whoever else has touched one of them contends for it. */
-static void release(void *memory, bool poison)
+static void release(void *memory, bool poison, const void *code)
 {
     if (!memory)
         return;
-    stores_drain(run.thread);
     struct block *block = live_block_at(memory);
+    races_note_free(memory, block->words * sizeof(word), code);
     for (size_t i = block->first; run.racing && i < block->first + block->words; i++)
         if (uses[i].run == run_number)
             heap_touch(&heap[i], true);
@@ -126,7 +125,7 @@ void *rp_sys_map(size_t size)
 
 void rp_sys_unmap(void *pages, size_t size)
 {
-    release(pages, size <= MOST_POISONED_MAPPING);
+    release(pages, size <= MOST_POISONED_MAPPING, __builtin_return_address(0));
 }
 
 void *__wrap_malloc(size_t size);
@@ -150,7 +149,7 @@ void *__wrap_realloc(void *old, size_t size)
     void *memory = rp_sys_alloc_aligned(size);
     if (old)
         memcpy(memory, old, MIN(size, live_block_at(old)->words * sizeof(word)));
-    release(old, true);
+    release(old, true, __builtin_return_address(0));
     return memory;
 }
 
@@ -162,5 +161,5 @@ char *__wrap_strdup(const char *text)
 
 void __wrap_free(void *memory)
 {
-    release(memory, true);
+    release(memory, true, __builtin_return_address(0));
 }

@@ -17,8 +17,7 @@ enum question {
     ASK_SUCCESSOR,      /* which thread runs, now that this one cannot */
     ASK_WOKEN,          /* which sleeper a wake reaches */
     ASK_FREEZE,         /* 1: freeze this thread here */
-    ASK_KEEP_STORES,    /* 1: the interrupted thread's stores stay in its buffer */
-    ASK_SHOW_STORE,     /* 1: another thread's buffered store to this word lands first */
+    ASK_STORE,          /* which store a load returns, from the oldest that it may */
     ASK_PICK,
     ASK_VARY
 };
@@ -68,6 +67,11 @@ static inline bool ask_whether(enum question question)
 
 #define TRACE(format, ...) (unlikely(run.tracing) ? printf("%u  " format "\n", run.thread, __VA_ARGS__) : 0)
 
+static inline bool machine_is_weak(void)
+{
+    return run.machine >= WEAK;
+}
+
 /* scheduler.c */
 
 void run_once(const struct strategy *strategy);
@@ -75,7 +79,7 @@ void run_once(const struct strategy *strategy);
 /* A point at which other threads may run. `contended` is false if none could tell the difference. */
 void step(bool contended);
 
-/* A step that also empties the thread's store buffer. */
+/* A step that is also a fence, as the kernel's locks are. */
 void system_call(const char *name);
 
 unsigned thread_start(void *(*main)(void *), void *arg);
@@ -85,17 +89,41 @@ void **thread_pointer(void);
 bool sleep_on(const void *channel, int64_t deadline, bool interruptible, const char *what);
 void wake(const void *channel, int count);
 
-/* stores.c */
+/* ordering.c. These do nothing unless memory is weak. */
 
-bool stores_are_buffered(unsigned thread);
-void stores_drain(unsigned thread);
+extern struct observer {
+    struct knowledge knows;
+    struct knowledge at_fence;   /* what it knew at its last fence, which its relaxed stores release */
+    struct knowledge unacquired; /* what its relaxed loads found released, which its next fence acquires */
+} observers[MOST_THREADS];
+
+void learn(struct knowledge *knowledge, const struct knowledge *other);
+void release_to(struct knowledge *message);
+void acquire_from(const struct knowledge *message);
+void acquire_from_all(void);
+void fence(void);
+void fence_everywhere(void);
+void ordering_begin_run(void);
+
+/* races.c */
+
+/* To free is to write every byte. */
+void races_note_free(const void *memory, size_t size, const void *code);
+void races_begin_run(void);
+
+/* sites.c */
+
+/* Returns false if no acquire or release has this name. */
+bool sites_weaken(const char *name);
+void sites_print_all(void);
+void sites_print_reached(void);
 
 /* heap.c */
 
 /* Notes an access. Returns whether, in any schedule since
  * heap_forget_contention(), one racing thread wrote it and another touched it. */
 bool heap_touch(const word *address, bool writes);
-void heap_require_live(const word *address, struct site site);
+bool heap_is_freed(const void *address);
 void heap_forget_contention(void);
 size_t heap_contended_words(void);
 void heap_end_run(void);

@@ -10,23 +10,36 @@
 #include <string.h>
 #include <unistd.h>
 
+enum {
+    MOST_WEAKENED = 512,
+    MOST_WITNESSES = 8, /* in one scenario */
+    USUAL_RANDOM = 1000
+};
+
 static const char usage[] =
     "Usage: ringpool-model [OPTION...]\n"
     "Runs the library's sources under many schedules, and stops at the first that fails.\n"
     "\n"
     "  --scenario PREFIX   only scenarios whose names begin so\n"
-    "  --machine NAME      only one-cpu, spinning, buffered, fenced or sandboxed\n"
+    "  --machine NAME,...  only these of one-cpu, spinning, weak, fenced and sandboxed\n"
     "  --preemptions N     every schedule with up to N, or fewer in larger scenarios (default 1)\n"
     "  --random N          random schedules for each scenario on each machine (default 1000)\n"
+    "  --only-random       no systematic search\n"
     "  --seed N            the first of their seeds (default 1)\n"
-    "  --replay SCHEDULE   run one schedule, as a failure prints it, and show its steps\n";
+    "  --replay SCHEDULE   run one schedule, as a failure prints it, and show its steps\n"
+    "  --orderings         list the acquires and releases, and those that each scenario reaches\n"
+    "  --weaken ORDERING   make one of them relaxed, named as that list names it; may be repeated\n";
 
-static const char *const machine_names[] = {"one-cpu", "spinning", "buffered", "fenced", "sandboxed"};
+static const char *const machine_names[] = {"one-cpu", "spinning", "weak", "fenced", "sandboxed"};
 
 static struct options {
-    const char *scenario, *machine, *replay;
+    const char *scenario, *replay;
+    uint32_t machines;
     uint64_t preemptions, random, seed;
-} options = {.scenario = "", .preemptions = 1, .random = 1000, .seed = 1};
+    bool only_random, lists_orderings;
+    const char *weakened[MOST_WEAKENED];
+    size_t weakened_count;
+} options = {.scenario = "", .machines = ANY_MACHINE, .preemptions = 1, .random = USUAL_RANDOM, .seed = 1};
 
 static struct scenario *scenarios, **last_scenario = &scenarios;
 static uint64_t total_systematic, total_random;
@@ -39,7 +52,7 @@ void scenario_register(struct scenario *scenario)
 
 void fail(const char *format, ...)
 {
-    char reason[256];
+    char reason[512];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(reason, sizeof reason, format, arguments);
@@ -48,8 +61,41 @@ void fail(const char *format, ...)
     fprintf(stderr, "FAILED %s: %s\nReplay: %s --scenario %s --machine %s --replay ", run.scenario->name,
             reason, program_invocation_name, run.scenario->name, machine_names[LOWEST(run.machine)]);
     run.strategy->print_schedule(stderr);
+    for (size_t i = 0; i < options.weakened_count; i++)
+        fprintf(stderr, " --weaken '%s'", options.weakened[i]);
     fputc('\n', stderr);
     _exit(EXIT_FAILURE);
+}
+
+static struct witness {
+    const char *condition;
+    bool held;
+} witnesses[MOST_WITNESSES];
+static size_t witness_count;
+
+void witness(bool holds, const char *condition)
+{
+    size_t i = 0;
+    while (i < witness_count && witnesses[i].condition != condition)
+        i++;
+    if (i == witness_count) {
+        CHECK(witness_count < MOST_WITNESSES);
+        witnesses[witness_count++] = (struct witness){condition, false};
+    }
+    witnesses[i].held |= holds;
+}
+
+/* A search that was cut short need not have found them. */
+static void check_witnesses(void)
+{
+    bool thorough = !options.only_random && (run.scenario->size == TINY || options.random >= USUAL_RANDOM);
+    for (; witness_count > 0; witness_count--) {
+        if (witnesses[witness_count - 1].held || !thorough || options.weakened_count > 0)
+            continue;
+        fprintf(stderr, "FAILED %s: no schedule had %s\n", run.scenario->name,
+                witnesses[witness_count - 1].condition);
+        exit(EXIT_FAILURE);
+    }
 }
 
 /* The signal comes from the library's own code, so stdio is not in use. */
@@ -74,6 +120,21 @@ static uint64_t number(const char *text, uint64_t most)
     return value;
 }
 
+static uint32_t machines_named(char *list)
+{
+    uint32_t machines = 0;
+    for (const char *name; (name = strsep(&list, ","));) {
+        uint32_t named = strcmp(name, "buffered") == 0 ? WEAK : 0; /* its name in release 0.1 */
+        for (uint32_t left = ANY_MACHINE; left; left &= left - 1)
+            if (strcmp(name, machine_names[LOWEST(left)]) == 0)
+                named = BIT(LOWEST(left));
+        if (!named)
+            refuse("no such machine", name);
+        machines |= named;
+    }
+    return machines;
+}
+
 static void parse(int argc, char **argv)
 {
     static const struct option known[] = {{"scenario", required_argument, NULL, 's'},
@@ -82,15 +143,26 @@ static void parse(int argc, char **argv)
                                           {"random", required_argument, NULL, 'n'},
                                           {"seed", required_argument, NULL, 'e'},
                                           {"replay", required_argument, NULL, 'r'},
+                                          {"only-random", no_argument, NULL, 'R'},
+                                          {"orderings", no_argument, NULL, 'o'},
+                                          {"weaken", required_argument, NULL, 'w'},
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
     for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
         if (option == 's') {
             options.scenario = optarg;
         } else if (option == 'm') {
-            options.machine = optarg;
+            options.machines = machines_named(optarg);
         } else if (option == 'r') {
             options.replay = optarg;
+        } else if (option == 'R') {
+            options.only_random = true;
+        } else if (option == 'o') {
+            options.lists_orderings = true;
+        } else if (option == 'w') {
+            if (options.weakened_count == MOST_WEAKENED || !sites_weaken(optarg))
+                refuse("no such ordering, or too many", optarg);
+            options.weakened[options.weakened_count++] = optarg;
         } else if (option == 'p') {
             options.preemptions = number(optarg, INT8_MAX);
         } else if (option == 'n') {
@@ -117,10 +189,10 @@ static _Noreturn void replay(const char *schedule)
 
 static void explore(void)
 {
-    static const int fewer[] = {[SMALL] = 0, [MEDIUM] = 1, [LONG] = 1, [VAST] = 2};
-    enum size size = run.scenario->size;
+    static const int fewer[] = {[TINY] = 0, [SMALL] = 0, [MEDIUM] = 1, [LONG] = 1, [VAST] = 2};
+    enum size size = options.only_random ? RANDOM_ONLY : run.scenario->size;
     heap_forget_contention();
-    uint64_t random = search_randomly(options.seed, options.random), systematic = 0;
+    uint64_t random = search_randomly(options.seed, size == TINY ? 0 : options.random), systematic = 0;
     int bound = 0;
     if (size != RANDOM_ONLY) {
         bound = MAX((int)options.preemptions - fewer[size], 0);
@@ -129,8 +201,11 @@ static void explore(void)
     }
     printf("%-60s %-9s %8" PRIu64 " random %9" PRIu64 " systematic", run.scenario->name,
            machine_names[LOWEST(run.machine)], random, systematic);
-    printf(systematic ? " (preemptions: %d)\n" : "\n", bound);
+    printf(systematic && size != TINY ? " (preemptions: %d)\n" : "\n", bound);
+    if (options.lists_orderings)
+        sites_print_reached();
     fflush(stdout);
+    check_witnesses();
     total_random += random;
     total_systematic += systematic;
 }
@@ -141,14 +216,15 @@ int main(int argc, char **argv)
     struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO};
     sigaction(SIGSEGV, &action, NULL);
     sigaction(SIGBUS, &action, NULL);
+    sigaction(SIGABRT, &action, NULL);
+    if (options.lists_orderings)
+        sites_print_all();
 
     for (run.scenario = scenarios; run.scenario; run.scenario = run.scenario->next) {
         if (strncmp(run.scenario->name, options.scenario, strlen(options.scenario)) != 0)
             continue;
-        for (uint32_t left = run.scenario->machines; left; left &= left - 1) {
+        for (uint32_t left = run.scenario->machines & options.machines; left; left &= left - 1) {
             run.machine = (enum machine)BIT(LOWEST(left));
-            if (options.machine && strcmp(options.machine, machine_names[LOWEST(left)]) != 0)
-                continue;
             if (options.replay)
                 replay(options.replay);
             explore();

@@ -18,6 +18,11 @@ void set_racing(bool on)
     run.racing = on;
 }
 
+bool memory_is_weak(void)
+{
+    return machine_is_weak();
+}
+
 unsigned this_thread(void)
 {
     return run.thread;
@@ -31,7 +36,9 @@ static struct wish {
 
 void tally_add(struct tally *tally)
 {
-    system_call("adds to a tally");
+    step(true);
+    TRACE("%s", "adds to a tally");
+    release_to(&tally->released);
     tally->count++;
     for (struct wish *wish = wishes; wish < wishes + MOST_THREADS; wish++)
         if (wish->tally == tally && wish->count == tally->count)
@@ -43,4 +50,5 @@ void tally_await(struct tally *tally, unsigned count)
     wishes[run.thread] = (struct wish){tally, count};
     if (tally->count < count)
         sleep_on(&wishes[run.thread], NEVER, false, "tally");
+    acquire_from(&tally->released);
 }

@@ -1,10 +1,11 @@
 /*
  * What a scenario sees of the explorer. A scenario is a function that runs, many times over, as thread 0 of a
  * simulated machine. Threads change places only at steps: atomic operations, system calls and the calls here.
- * Plain variables are therefore safe to share, but must be reset by each run.
+ * Its own plain variables are therefore safe to share, but must be reset by each run. Reading one orders
+ * nothing in the library: where memory is weak, only tallies, joins and await_rest() do that.
  *
- * A run fails if a CHECK does, if no thread can go on, if it never ends, if freed memory or a closed
- * descriptor is used, or if memory, a descriptor or a thread is left over.
+ * A run fails if a CHECK does, if no thread can go on, if it never ends, if the library has a data race, if
+ * freed memory or a closed descriptor is used, or if memory, a descriptor or a thread is left over.
  */
 #ifndef MODEL_MODEL_H
 #define MODEL_MODEL_H
@@ -19,14 +20,15 @@ enum {
 enum machine {
     ONE_CPU = 1,    /* stores are seen at once, and the library does not spin */
     SPINNING = 2,   /* it spins */
-    BUFFERED = 4,   /* stores wait in a buffer per thread, as on x86; membarrier works */
-    FENCED = 8,     /* buffered, and membarrier is refused from the start */
-    SANDBOXED = 16, /* buffered, and membarrier is refused once the pool has been made */
+    WEAK = 4,       /* loads may be as stale as C11 allows, and data races are found; membarrier works */
+    FENCED = 8,     /* weak, and membarrier is refused from the start */
+    SANDBOXED = 16, /* weak, and membarrier is refused once the pool has been made */
     ANY_MACHINE = 31
 };
 
 /* How far the systematic search goes. Every scenario also gets random schedules. */
 enum size {
+    TINY,   /* every schedule there is */
     SMALL,  /* every schedule, up to the preemptions asked for */
     MEDIUM, /* the same with one preemption fewer */
     LONG,   /* as MEDIUM, but an unusual choice of whom to run or wake also counts as a preemption */
@@ -58,6 +60,10 @@ _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)
 
 #define CHECK(condition) ((condition) ? (void)0 : fail("%s:%d: %s", __func__, __LINE__, #condition))
 
+/* Some schedule must find the condition true, or the scenario does not test what it says. */
+#define SOMETIMES(condition) witness(condition, #condition)
+void witness(bool holds, const char *condition);
+
 /* A number below `count`, at most 32. The systematic search tries them all. */
 unsigned pick(unsigned count);
 
@@ -71,9 +77,39 @@ unsigned spawn(void (*main)(void));
 void join(unsigned thread);
 unsigned this_thread(void);
 
+bool memory_is_weak(void);
+
+/* A point in one thread's work. Zero is one that has not come. */
+struct moment {
+    unsigned thread;
+    int32_t epoch;
+};
+
+struct moment this_moment(void);
+
+/* Whether it happens before now, as C11 means it: what its thread had written is safe to read here. */
+bool has_happened(struct moment moment);
+
+/* For tests of the machine: an access as the library would make it, and a count that takes this run's races
+ * in place of a failure. */
+void touch_plainly(const void *memory, size_t size, bool writes);
+void count_races(unsigned *count);
+
+/* An epoch of each thread. */
+struct clock {
+    int32_t of[MOST_THREADS];
+};
+
+/* What a release hands to an acquire. */
+struct knowledge {
+    struct clock happened; /* these epochs happen before */
+    struct clock visible;  /* no load returns a store older than one seen in these; they include the above */
+};
+
 /* A count that threads can wait on. It never wakes a waiter early. */
 struct tally {
     unsigned count;
+    struct knowledge released;
 };
 
 void tally_add(struct tally *tally);

@@ -12,7 +12,7 @@ static int64_t priorities[MOST_THREADS], lowest_priority;
 
 /* Each event has one chance in this many. All are powers of two. */
 static struct odds {
-    uint32_t drop, inject, freeze, show_store;
+    uint32_t drop, inject, freeze, fresh;
 } odds;
 
 /* Vigna's SplitMix64. */
@@ -71,8 +71,10 @@ static unsigned answer(enum question question, uint32_t options)
         return foremost(options);
     case ASK_FREEZE:
         return happens(odds.freeze);
-    case ASK_SHOW_STORE:
-        return happens(odds.show_store);
+    case ASK_STORE:
+        if (happens(odds.fresh))
+            return (unsigned)__builtin_popcount(options) - 1;
+        return happens(2) ? 0 : any_of(options);
     default:
         return any_of(options);
     }
@@ -91,7 +93,7 @@ uint64_t search_randomly(uint64_t first_seed, uint64_t count)
         odds.drop = power_of_two(3, 8);
         odds.inject = power_of_two(5, 12);
         odds.freeze = power_of_two(3, 6);
-        odds.show_store = power_of_two(1, 6);
+        odds.fresh = power_of_two(1, 2);
         lowest_priority = 0;
         for (unsigned thread = 0; thread < MOST_THREADS; thread++)
             priorities[thread] = draw();

@@ -21,6 +21,7 @@ struct thread {
     const char *waits_for;
     int64_t deadline;
     bool timed_out;
+    struct knowledge at_end;
 };
 
 struct run run;
@@ -96,7 +97,7 @@ bool sleep_on(const void *channel, int64_t deadline, bool interruptible, const c
     if (deadline <= run.now)
         return false;
     TRACE("sleeps: %s%s", what, deadline == NEVER ? "" : ", with a deadline");
-    stores_drain(run.thread);
+    fence(); /* as every context switch is */
     self->channel = channel;
     self->waits_for = what;
     self->deadline = deadline;
@@ -106,6 +107,7 @@ bool sleep_on(const void *channel, int64_t deadline, bool interruptible, const c
     are.timed |= (uint32_t)(deadline != NEVER) << run.thread;
     are.interruptible |= (uint32_t)interruptible << run.thread;
     switch_to(successor());
+    fence();
     return !self->timed_out;
 }
 
@@ -133,8 +135,6 @@ static void interrupt(unsigned answer)
     if (how == TIME_OUT)
         leap_to(threads[thread].deadline);
     rouse(thread);
-    if (stores_are_buffered(run.thread) && !ask_whether(ASK_KEEP_STORES))
-        stores_drain(run.thread);
     switch_to(thread);
 }
 
@@ -158,16 +158,17 @@ void system_call(const char *name)
 {
     step(true);
     TRACE("%s", name);
-    stores_drain(run.thread);
+    fence();
 }
 
 static _Noreturn void live(void)
 {
     struct thread *self = &threads[run.thread];
     self->main(self->arg);
-    step(stores_are_buffered(run.thread));
+    step(false);
     TRACE("%s", "ends");
-    stores_drain(run.thread);
+    self->at_end = (struct knowledge){0};
+    release_to(&self->at_end);
     if (run.thread == 0)
         _longjmp(home, 1);
     are.alive &= ~BIT(run.thread);
@@ -208,7 +209,8 @@ unsigned thread_start(void *(*main)(void *), void *arg)
     unsigned number = LOWEST(~are.unjoined);
     CHECK(number < MOST_THREADS);
     TRACE("starts %u", number);
-    stores_drain(run.thread);
+    if (are.alive)
+        release_to(&observers[number].knows);
     struct thread *thread = &threads[number];
     thread->next = &thread->birth;
     thread->main = main;
@@ -250,11 +252,13 @@ void join(unsigned thread)
         sleep_on(&threads[thread], NEVER, false, "join");
     CHECK(are.unjoined & BIT(thread));
     are.unjoined &= ~BIT(thread);
+    acquire_from(&threads[thread].at_end);
 }
 
 void await_rest(void)
 {
     sleep_on(&rest, NEVER, false, "rest");
+    acquire_from_all();
 }
 
 void **thread_pointer(void)
@@ -275,6 +279,8 @@ void run_once(const struct strategy *strategy)
 {
     run = (struct run){run.scenario, run.machine, strategy, run.tracing, .now = NS_PER_S};
     are = (struct sets){0};
+    ordering_begin_run();
+    races_begin_run();
     set_ring_knobs();
     spawn(run.scenario->run);
     if (!_setjmp(home))

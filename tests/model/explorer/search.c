@@ -1,6 +1,7 @@
 /*
  * The systematic search: every schedule with at most a few preemptions, after Musuvathi and Qadeer's CHESS.
- * An injected timeout, a spurious wake and a buffered store that lands early each count as one.
+ * An injected timeout, a spurious wake and a load that is fresher than it must be each count as one: the
+ * usual load on weak memory is the stalest, as other machines have only fresh ones.
  *
  * A schedule is the list of its detours: the questions that did not get the usual answer. Each run notes the
  * detours that it could still afford after its last one, and each of those is then run in turn.
@@ -39,8 +40,9 @@ static int cost_of(enum question question)
     const int out_of_reach = budget + 1;
     switch (question) {
     case ASK_INTERRUPT:
-    case ASK_SHOW_STORE:
         return 1;
+    case ASK_STORE:
+        return run.racing ? 1 : out_of_reach;
     case ASK_SUCCESSOR:
     case ASK_WOKEN:
         return run.racing ? run.scenario->size >= LONG : out_of_reach;
@@ -110,6 +112,8 @@ static uint64_t explore(int budget_left)
 
 uint64_t search_all(int preemptions)
 {
+    if (run.scenario->size == TINY)
+        return explore(MOST_DETOURS);
     uint64_t schedules = 0;
     /* The cheap bounds first: they find the simplest failure, and most of the contended words. */
     for (int bound = 0; bound <= preemptions; bound++) {

@@ -63,7 +63,8 @@ struct seed rp_sys_random_seed(void)
 bool rp_sys_futex_wait(word *futex, uint64_t seen, int64_t deadline)
 {
     system_call("futex wait");
-    heap_require_live(futex, SITE(futex));
+    if (heap_is_freed(futex))
+        fail("futex wait on freed memory");
     return (uint32_t)futex->bits != (uint32_t)seen || sleep_on(futex, deadline, true, "futex");
 }
 
@@ -83,8 +84,7 @@ bool rp_sys_membarrier(void)
     system_call("membarrier");
     if (run.machine & (FENCED | SANDBOXED))
         return false;
-    for (unsigned thread = 0; thread < MOST_THREADS; thread++)
-        stores_drain(thread);
+    fence_everywhere();
     return true;
 }
 
@@ -139,7 +139,8 @@ uint64_t thread_key(void)
 void rp_sys_yield(void)
 {
     bool repeats = last_yield.thread == run.thread && run.steps - last_yield.step < YIELD_LOOP_STEPS;
-    system_call("yield");
+    step(true);
+    TRACE("%s", "yield");
     if (repeats && vary(8) == 0)
         run.now += TIME_SLICE_NS;
     last_yield = (struct yield){run.thread, run.steps};
@@ -172,13 +173,16 @@ void rp_sys_rcu_leave(void *domain)
 void rp_sys_rcu_synchronize(void *domain)
 {
     system_call("grace period");
+    fence_everywhere();
     if (rcu_readers > 0)
         sleep_on(domain, NEVER, false, "grace period");
+    fence_everywhere();
 }
 
 static struct descriptor {
     bool open;
     int64_t readable_from;
+    struct knowledge released; /* by every call on it, as the kernel locks it */
 } descriptors[MOST_DESCRIPTORS];
 static int descriptor_count;
 
@@ -187,13 +191,15 @@ static struct descriptor *use_descriptor(int fd, const char *call)
     system_call(call);
     if (fd < 0 || fd >= descriptor_count || !descriptors[fd].open)
         fail("%s of descriptor %d, which is not open", call, fd);
+    acquire_from(&descriptors[fd].released);
+    release_to(&descriptors[fd].released);
     return &descriptors[fd];
 }
 
 int rp_sys_alarm_open(void)
 {
     CHECK(descriptor_count < MOST_DESCRIPTORS);
-    descriptors[descriptor_count] = (struct descriptor){true, NEVER};
+    descriptors[descriptor_count] = (struct descriptor){.open = true, .readable_from = NEVER};
     return descriptor_count++;
 }
 
@@ -229,6 +235,7 @@ void await_readable(int fd)
     const struct descriptor *descriptor = use_descriptor(fd, "polling");
     while (descriptor->readable_from > run.now)
         sleep_on(descriptor, descriptor->readable_from, false, "poll");
+    acquire_from(&descriptor->released);
 }
 
 void system_end_run(void)

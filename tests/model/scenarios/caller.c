@@ -32,7 +32,7 @@ static void rest_and_close(void)
     rp_pool_close(ledger.pool);
 }
 
-SCENARIO(caller, sleeping_caller_misses_no_job, SMALL, ONE_CPU | SPINNING | BUFFERED)
+SCENARIO(caller, sleeping_caller_misses_no_job, SMALL, ONE_CPU | SPINNING | WEAK)
 {
     open_callers_pool(1, 1);
     unsigned caller = spawn(run_until_closed);
@@ -42,7 +42,7 @@ SCENARIO(caller, sleeping_caller_misses_no_job, SMALL, ONE_CPU | SPINNING | BUFF
     finish();
 }
 
-SCENARIO(caller, descriptor_is_readable_while_a_job_waits, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(caller, descriptor_is_readable_while_a_job_waits, SMALL, ONE_CPU | WEAK)
 {
     open_callers_pool(2, 1);
     unsigned caller = spawn(poll_until_closed);
@@ -57,7 +57,7 @@ static void run_one(void)
     CHECK(rp_pool_run(ledger.pool, 1, RP_FOREVER) == 1);
 }
 
-SCENARIO(caller, caller_that_leaves_passes_its_wake_on, SMALL, ONE_CPU | SPINNING | BUFFERED)
+SCENARIO(caller, caller_that_leaves_passes_its_wake_on, SMALL, ONE_CPU | SPINNING | WEAK)
 {
     open_callers_pool(2, 2);
     unsigned first = spawn(run_one), second = spawn(run_one);
@@ -67,7 +67,7 @@ SCENARIO(caller, caller_that_leaves_passes_its_wake_on, SMALL, ONE_CPU | SPINNIN
     finish();
 }
 
-SCENARIO(caller, descriptor_shows_a_job_that_comes_due, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(caller, descriptor_shows_a_job_that_comes_due, MEDIUM, ONE_CPU | WEAK)
 {
     open_callers_pool(2, 1);
     unsigned caller = spawn(poll_until_closed);
@@ -91,7 +91,7 @@ SCENARIO(caller, shutdown_runs_a_racing_submit, SMALL, ANY_MACHINE)
     finish();
 }
 
-SCENARIO(caller, frozen_submitter_hides_no_job_from_the_descriptor, LONG, ONE_CPU | BUFFERED | FENCED)
+SCENARIO(caller, frozen_submitter_hides_no_job_from_the_descriptor, LONG, ONE_CPU | WEAK | FENCED)
 {
     open_callers_pool(1 + pick(2), 1);
     unsigned caller = spawn(poll_until_closed), victim = spawn_freezable(submit_one);

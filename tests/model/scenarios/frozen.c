@@ -90,7 +90,7 @@ SCENARIO(frozen, blocked_submit, VAST, ABANDONING_MACHINES)
 }
 
 /* With the right number of jobs between them, the two meet in one slot, one or two laps apart. */
-SCENARIO(frozen, two_submitters_on_one_slot, VAST, BUFFERED | FENCED)
+SCENARIO(frozen, two_submitters_on_one_slot, VAST, WEAK | FENCED)
 {
     unsigned slots = open_ring(1 + vary(2), 2);
     unsigned victims[2];
@@ -130,7 +130,7 @@ SCENARIO(frozen, claimed_ticket_holds_up_no_wait_or_stop, LONG, ABANDONING_MACHI
 }
 
 /* The pool is never full, so the submitter never frees an abandoned ticket. */
-SCENARIO(frozen, ticket_claimed_beside_sleeping_workers_holds_up_no_wait, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(frozen, ticket_claimed_beside_sleeping_workers_holds_up_no_wait, MEDIUM, ONE_CPU | WEAK)
 {
     open_ring(3, 1);
     await_rest();

@@ -10,7 +10,7 @@ static void submit_keyed(void)
     CHECK(submit_job((rp_job){.key = "key"}, RP_FOREVER) == RP_OK);
 }
 
-SCENARIO(held, one_key_runs_one_job_at_a_time, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(held, one_key_runs_one_job_at_a_time, SMALL, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 2, .capacity = 2});
     submit_keyed();
@@ -18,7 +18,7 @@ SCENARIO(held, one_key_runs_one_job_at_a_time, SMALL, ONE_CPU | BUFFERED)
     finish();
 }
 
-SCENARIO(held, keyed_and_plain_jobs_share_the_bound, MEDIUM, ONE_CPU | SPINNING | BUFFERED)
+SCENARIO(held, keyed_and_plain_jobs_share_the_bound, MEDIUM, ONE_CPU | SPINNING | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 1});
     unsigned other = spawn(submit_two);
@@ -44,7 +44,7 @@ static void submit_merging(void)
     CHECK(result == RP_OK || result == RP_EALREADY);
 }
 
-SCENARIO(held, blocked_merge_joins_the_job_that_got_the_slot, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(held, blocked_merge_joins_the_job_that_got_the_slot, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.caller_driven = true, .capacity = 1});
     ledger.takers = 1;
@@ -60,7 +60,7 @@ SCENARIO(held, blocked_merge_joins_the_job_that_got_the_slot, MEDIUM, ONE_CPU | 
     audit();
 }
 
-SCENARIO(held, new_timer_wakes_the_service_thread, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(held, new_timer_wakes_the_service_thread, SMALL, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 2});
     CHECK(submit_job((rp_job){.not_before = rp_in_ms(1)}, RP_FOREVER) == RP_OK);
@@ -85,7 +85,7 @@ static bool always(void *user, const rp_outcome *attempt)
 static const rp_retry at_once = {.max_attempts = 2, .should_retry = always};
 static const rp_retry after_a_while = {.max_attempts = 2, .delay_ns = NS_PER_MS, .should_retry = always};
 
-SCENARIO(held, retry_keeps_its_key_and_is_drained, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(held, retry_keeps_its_key_and_is_drained, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1 + vary(2), .capacity = 2});
     rp_job job = {.fn = fail_once, .key = "key", .retry = pick(2) ? &after_a_while : &at_once};
@@ -96,7 +96,7 @@ SCENARIO(held, retry_keeps_its_key_and_is_drained, MEDIUM, ONE_CPU | BUFFERED)
     finish();
 }
 
-SCENARIO(held, stop_races_a_job_going_into_backoff, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(held, stop_races_a_job_going_into_backoff, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 1});
     CHECK(submit_job((rp_job){.fn = fail_once, .retry = &after_a_while}, RP_FOREVER) == RP_OK);
@@ -112,7 +112,7 @@ static int meet_and_fail(rp_ctx *ctx, void *arg)
     return fail_once(ctx, arg);
 }
 
-SCENARIO(held, leaving_worker_strands_no_retry_in_a_cancelled_pool, RANDOM_ONLY, ONE_CPU | BUFFERED)
+SCENARIO(held, leaving_worker_strands_no_retry_in_a_cancelled_pool, RANDOM_ONLY, ONE_CPU | WEAK)
 {
     static const rp_retry never_due = {.max_attempts = 2, .delay_ns = NEVER, .should_retry = always};
     open_pool((rp_config){.workers = 2, .capacity = 2});
@@ -139,7 +139,7 @@ static void open_pool_and_token(unsigned capacity)
     open_pool((rp_config){.workers = 1, .capacity = capacity});
 }
 
-SCENARIO(held, cancel_or_stop_races_the_submit_of_a_delayed_job, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(held, cancel_or_stop_races_the_submit_of_a_delayed_job, SMALL, ONE_CPU | WEAK)
 {
     open_pool_and_token(1);
     unsigned submitter = spawn(submit_for_the_end_of_time);
@@ -152,7 +152,7 @@ SCENARIO(held, cancel_or_stop_races_the_submit_of_a_delayed_job, SMALL, ONE_CPU 
     finish();
 }
 
-SCENARIO(held, cancelled_delay_frees_its_room, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(held, cancelled_delay_frees_its_room, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool_and_token(1);
     submit_for_the_end_of_time();
@@ -165,7 +165,7 @@ SCENARIO(held, cancelled_delay_frees_its_room, MEDIUM, ONE_CPU | BUFFERED)
     finish();
 }
 
-SCENARIO(held, cancel_or_discard_races_a_timer_that_fires, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(held, cancel_or_discard_races_a_timer_that_fires, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool_and_token(2);
     ledger.takers++;
@@ -181,7 +181,7 @@ SCENARIO(held, cancel_or_discard_races_a_timer_that_fires, MEDIUM, ONE_CPU | BUF
     finish();
 }
 
-SCENARIO(held, cancel_ends_a_wait_for_admission, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(held, cancel_ends_a_wait_for_admission, SMALL, ONE_CPU | WEAK)
 {
     open_pool_and_token(1);
     set_racing(false);
@@ -207,7 +207,7 @@ static void await_a_delayed_job(void *arg, const rp_outcome *outcome)
 }
 
 /* The cancelled job's callback may run on the service thread, which then cannot mind the timers. */
-SCENARIO(held, timers_fire_during_a_slow_callback, MEDIUM, ONE_CPU | SPINNING | BUFFERED)
+SCENARIO(held, timers_fire_during_a_slow_callback, MEDIUM, ONE_CPU | SPINNING | WEAK)
 {
     CHECK(rp_token_create(&token, NULL, RP_FOREVER) == RP_OK);
     open_pool((rp_config){.workers = 2, .capacity = 2});
@@ -226,7 +226,7 @@ static int poll_until_cancelled(rp_ctx *ctx, void *arg)
     return RP_ECANCELED;
 }
 
-SCENARIO(held, cancel_reaches_a_running_job, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(held, cancel_reaches_a_running_job, SMALL, ONE_CPU | WEAK)
 {
     open_pool_and_token(1);
     rp_job job = {.fn = pick(2) ? poll_until_cancelled : sleep_until_cancelled, .token = token};
@@ -236,7 +236,7 @@ SCENARIO(held, cancel_reaches_a_running_job, SMALL, ONE_CPU | BUFFERED)
     finish();
 }
 
-SCENARIO(held, group_can_be_released_as_soon_as_its_wait_ends, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(held, group_can_be_released_as_soon_as_its_wait_ends, SMALL, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1 + vary(2), .capacity = 2});
     CHECK(rp_group_create(&group, NULL, 0) == RP_OK);
@@ -248,7 +248,7 @@ SCENARIO(held, group_can_be_released_as_soon_as_its_wait_ends, SMALL, ONE_CPU | 
     finish();
 }
 
-SCENARIO(held, failure_cancels_the_rest_of_its_group, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(held, failure_cancels_the_rest_of_its_group, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 2, .capacity = 2});
     CHECK(rp_group_create(&group, NULL, RP_CANCEL_ON_FAILURE) == RP_OK);
@@ -265,7 +265,7 @@ static void submit_by_name(void)
     CHECK(result == RP_OK || result == RP_ENOENT);
 }
 
-SCENARIO(held, unregister_races_a_submit_by_name, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(held, unregister_races_a_submit_by_name, SMALL, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 1});
     register_name("name");

@@ -15,15 +15,14 @@ struct job {
     int answer;
     unsigned runner, runs, endings, dones;
     bool running;
-    /* Moments, or 0 for not yet */
-    unsigned answered_at;
-    unsigned room_freed_by;
+    struct moment room_freed, last_active; /* a refusal frees its room too */
+    unsigned known_gone;                   /* how many jobs its submitter knew to hold no room, as it began */
 };
 
 struct ledger ledger;
 
 static struct books {
-    unsigned count, moment;
+    unsigned count;
     bool counts_running;
     unsigned most_excess; /* of waiting and running jobs over the capacity */
 } books;
@@ -41,8 +40,16 @@ static bool has_begun(const struct job *job)
 
 static void note_room_freed(struct job *job)
 {
-    if (!job->room_freed_by)
-        job->room_freed_by = ++books.moment;
+    if (!job->room_freed.epoch)
+        job->room_freed = this_moment();
+}
+
+/* Each function of a job must see what its submitter wrote, and what the one before it wrote. */
+static void enter(struct job *job)
+{
+    if (!has_happened(job->last_active))
+        fail_job(job, "is not ordered after its submit, or after its own last attempt or callback");
+    job->last_active = this_moment();
 }
 
 static void end(struct job *job)
@@ -69,6 +76,8 @@ static void check_order(const struct job *job)
             continue;
         if (other->runs > 0 && other->dones == 0)
             fail_job(job, "ran while another held its key");
+        if (other->runs > 0 && !has_happened(other->last_active))
+            fail_job(job, "is not ordered after the last job with its key");
         if (is_earlier && other->answer == RP_OK && other->dones == 0)
             fail_job(job, "overtook another with its key");
     }
@@ -82,6 +91,7 @@ static int run_job(rp_ctx *ctx, void *arg)
         fail_job(job, "ran twice");
     if (job->options.not_before.ns > rp_sys_now())
         fail_job(job, "ran early");
+    enter(job);
     job->runner = this_thread();
     check_order(job);
     if (!books.counts_running && !job->options.retry)
@@ -91,6 +101,7 @@ static int run_job(rp_ctx *ctx, void *arg)
         tally_add(&ledger.started);
     int result = job->options.fn ? job->options.fn(ctx, NULL) : 0;
     job->running = false;
+    enter(job);
     if (result == 0)
         end(job);
     return result;
@@ -101,6 +112,7 @@ static void report(void *user, const rp_outcome *outcome)
     (void)user;
     struct job *job = outcome->arg;
     CHECK(!job->running && outcome->attempts == job->runs);
+    enter(job);
     ledger.discarded += outcome->end == RP_END_DISCARDED;
     note_room_freed(job);
     end(job);
@@ -110,6 +122,7 @@ static void done(void *arg, const rp_outcome *outcome)
 {
     struct job *job = arg;
     CHECK(job->endings == 1 && job->dones == 0 && outcome->attempts == job->runs);
+    enter(job);
     job->dones++;
     note_room_freed(job);
     if (job->options.done)
@@ -129,8 +142,15 @@ void open_pool(rp_config config)
 static struct job *offer(rp_job options, bool plain)
 {
     CHECK(books.count < MOST_JOBS);
-    jobs[books.count] =
-        (struct job){.options = options, .plain = plain, .submitter = this_thread(), .answer = UNANSWERED};
+    unsigned known_gone = 0;
+    for (const struct job *job = jobs; job < jobs + books.count; job++)
+        known_gone += has_happened(job->room_freed);
+    jobs[books.count] = (struct job){.options = options,
+                                     .plain = plain,
+                                     .submitter = this_thread(),
+                                     .answer = UNANSWERED,
+                                     .last_active = this_moment(),
+                                     .known_gone = known_gone};
     return &jobs[books.count++];
 }
 
@@ -152,39 +172,36 @@ static void check_bound(void)
 }
 
 /* Counts every other job that can have held room at any time since the call began. */
-static void check_full(const struct job *refused, unsigned called_at)
+static void check_full(const struct job *refused)
 {
-    unsigned holders = 0;
-    for (const struct job *job = jobs; job < jobs + books.count; job++) {
-        unsigned gone_at = job->answer < RP_OK ? job->answered_at : job->room_freed_by;
-        bool same_call = job >= refused && job->submitter == refused->submitter;
-        holders += !same_call && (gone_at == 0 || gone_at > called_at);
-    }
+    unsigned holders = books.count - refused->known_gone;
+    for (const struct job *job = refused; job < jobs + books.count; job++)
+        holders -= job->submitter == refused->submitter;
     if (holders < ledger.capacity)
         fail("full with at most %u jobs, at capacity %u", holders, ledger.capacity);
 }
 
 /* Records the answer to a call that offered `count` jobs and had a prefix accepted. */
-static int answered(struct job *first, size_t count, size_t accepted, int result, unsigned called_at)
+static int answered(struct job *first, size_t count, size_t accepted, int result)
 {
     CHECK(accepted <= count && (result == RP_OK) == (accepted == count));
     for (size_t i = 0; i < count; i++) {
         first[i].answer = i < accepted ? RP_OK : result;
-        first[i].answered_at = ++books.moment;
+        if (i >= accepted)
+            note_room_freed(&first[i]);
     }
     ledger.accepted += (unsigned)accepted;
     check_bound();
     if (result == RP_EFULL)
-        check_full(&first[accepted], called_at);
+        check_full(&first[accepted]);
     return result;
 }
 
 static int submit_plain(int (*call)(rp_pool *pool, rp_job_fn fn, void *arg), rp_job_fn body)
 {
-    unsigned called_at = books.moment;
     struct job *job = offer((rp_job){.fn = body}, true);
     int result = call(ledger.pool, run_job, job);
-    return answered(job, 1, result == RP_OK, result, called_at);
+    return answered(job, 1, result == RP_OK, result);
 }
 
 int submit(rp_job_fn body)
@@ -199,25 +216,23 @@ int try_submit(rp_job_fn body)
 
 int submit_batch(unsigned count, rp_deadline deadline)
 {
-    unsigned called_at = books.moment;
     void *args[MOST_IN_BATCH];
     CHECK(count > 0 && count <= MOST_IN_BATCH);
     for (unsigned i = 0; i < count; i++)
         args[i] = offer((rp_job){0}, true);
     size_t accepted;
     int result = rp_submit_batch(ledger.pool, run_job, args, count, deadline, &accepted);
-    return answered(args[0], count, accepted, result, called_at);
+    return answered(args[0], count, accepted, result);
 }
 
 int submit_job(rp_job job, rp_deadline deadline)
 {
-    unsigned called_at = books.moment;
     job.arg = offer(job, false);
     job.fn = job.name ? NULL : run_job;
     job.done = done;
     job.idempotent = job.retry != NULL;
     int result = rp_submit_job(ledger.pool, &job, deadline);
-    return answered(job.arg, 1, result == RP_OK, result, called_at);
+    return answered(job.arg, 1, result == RP_OK, result);
 }
 
 void register_name(const char *name)
@@ -282,12 +297,27 @@ void occupy_workers(unsigned count)
         fail("a job waits while a worker idles");
 }
 
+static void check_ended(const struct job *job)
+{
+    if (job->answer != RP_OK)
+        return;
+    if (job->endings == 0 || (!job->plain && job->dones == 0))
+        fail_job(job, "was accepted but has not ended");
+    if (!has_happened(job->last_active))
+        fail_job(job, "is not ordered before the end of the wait for it");
+}
+
 void check_all_ended(void)
 {
-    for (const struct job *job = jobs; job < jobs + books.count; job++) {
-        if (job->answer == RP_OK && (job->endings == 0 || (!job->plain && job->dones == 0)))
-            fail_job(job, "was accepted but has not ended");
-    }
+    for (const struct job *job = jobs; job < jobs + books.count; job++)
+        check_ended(job);
+}
+
+void check_own_ended(void)
+{
+    for (const struct job *job = jobs; job < jobs + books.count; job++)
+        if (job->submitter == this_thread())
+            check_ended(job);
 }
 
 void destroy_pool(void)

@@ -57,6 +57,9 @@ void occupy_workers(unsigned count);
 /* Checks that every job accepted so far has ended. */
 void check_all_ended(void);
 
+/* The same for the jobs that this thread submitted. */
+void check_own_ended(void);
+
 /* Destroys the pool now, whatever is under way. */
 void destroy_pool(void);
 

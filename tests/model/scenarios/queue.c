@@ -102,7 +102,7 @@ static void clean_and_destroy(void)
         CHECK(books.seen[writer] == (2U << books.written[writer]) - 2);
 }
 
-SCENARIO(queue, items_pass_through_one_cell_in_order, SMALL, ONE_CPU | SPINNING | BUFFERED)
+SCENARIO(queue, items_pass_through_one_cell_in_order, SMALL, ONE_CPU | SPINNING | WEAK)
 {
     open_queue(1, 2);
     unsigned writer = spawn(write_items);
@@ -112,7 +112,7 @@ SCENARIO(queue, items_pass_through_one_cell_in_order, SMALL, ONE_CPU | SPINNING 
     clean_and_destroy();
 }
 
-SCENARIO(queue, reader_that_leaves_passes_its_wake_on, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(queue, reader_that_leaves_passes_its_wake_on, SMALL, ONE_CPU | WEAK)
 {
     open_queue(2, 2);
     unsigned first = spawn(read_one), second = spawn(read_one);
@@ -123,7 +123,7 @@ SCENARIO(queue, reader_that_leaves_passes_its_wake_on, SMALL, ONE_CPU | BUFFERED
     clean_and_destroy();
 }
 
-SCENARIO(queue, wait_ends_with_the_last_acknowledgement, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(queue, wait_ends_with_the_last_acknowledgement, SMALL, ONE_CPU | WEAK)
 {
     open_queue(2, 2);
     unsigned reader = spawn(read_to_the_end);
@@ -134,7 +134,7 @@ SCENARIO(queue, wait_ends_with_the_last_acknowledgement, SMALL, ONE_CPU | BUFFER
     clean_and_destroy();
 }
 
-SCENARIO(queue, descriptor_is_readable_while_an_item_waits, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(queue, descriptor_is_readable_while_an_item_waits, SMALL, ONE_CPU | WEAK)
 {
     open_queue(2, 2);
     unsigned reader = spawn(poll_to_the_end);
@@ -146,7 +146,7 @@ SCENARIO(queue, descriptor_is_readable_while_an_item_waits, SMALL, ONE_CPU | BUF
     clean_and_destroy();
 }
 
-SCENARIO(queue, close_or_finish_races_a_writer_and_a_reader, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(queue, close_or_finish_races_a_writer_and_a_reader, SMALL, ONE_CPU | WEAK)
 {
     open_queue(1, 2);
     unsigned writer = spawn(write_items), reader = spawn(read_to_the_end);
@@ -178,7 +178,7 @@ static bool seems_closed_to(unsigned call)
     return result == RP_ECLOSED;
 }
 
-SCENARIO(queue, closed_to_one_call_is_closed_to_every_later_one, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(queue, closed_to_one_call_is_closed_to_every_later_one, SMALL, ONE_CPU | WEAK)
 {
     open_queue(4, pick(2));
     write_items();
@@ -202,7 +202,7 @@ static void clean_items(void)
     CHECK(rp_queue_clean(queue, announce_item, NULL) == books.writes);
 }
 
-SCENARIO(queue, destroy_waits_for_a_clean_still_inside, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(queue, destroy_waits_for_a_clean_still_inside, SMALL, ONE_CPU | WEAK)
 {
     cleaning = (struct tally){0};
     open_queue(2, 2);
@@ -220,7 +220,7 @@ static void write_and_read_one(void)
     read_one();
 }
 
-SCENARIO(queue, size_is_never_too_low, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(queue, size_is_never_too_low, SMALL, ONE_CPU | WEAK)
 {
     open_queue(2, 1);
     write_items();
@@ -231,7 +231,7 @@ SCENARIO(queue, size_is_never_too_low, SMALL, ONE_CPU | BUFFERED)
     clean_and_destroy();
 }
 
-SCENARIO(queue, destroy_waits_for_a_write_still_inside, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(queue, destroy_waits_for_a_write_still_inside, SMALL, ONE_CPU | WEAK)
 {
     open_queue(1, 1);
     unsigned writer = spawn(write_items);
@@ -240,7 +240,7 @@ SCENARIO(queue, destroy_waits_for_a_write_still_inside, SMALL, ONE_CPU | BUFFERE
     join(writer);
 }
 
-SCENARIO(queue, crowd_runs_several_laps, RANDOM_ONLY, ONE_CPU | SPINNING | BUFFERED)
+SCENARIO(queue, crowd_runs_several_laps, RANDOM_ONLY, ONE_CPU | SPINNING | WEAK)
 {
     open_queue(1 + vary(4), 5);
     unsigned first = spawn(read_to_the_end), second = spawn(vary(2) ? poll_to_the_end : read_to_the_end);

@@ -45,22 +45,22 @@ SCENARIO(stop, close_races_a_submit, SMALL, ANY_MACHINE)
     race_one_submit(CLOSE);
 }
 
-SCENARIO(stop, shutdown_races_a_submit, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(stop, shutdown_races_a_submit, SMALL, ONE_CPU | WEAK)
 {
     race_one_submit(SHUT_DOWN);
 }
 
-SCENARIO(stop, stop_races_a_submit, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(stop, stop_races_a_submit, SMALL, ONE_CPU | WEAK)
 {
     race_one_submit(STOP);
 }
 
-SCENARIO(stop, cancel_races_a_submit, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(stop, cancel_races_a_submit, SMALL, ONE_CPU | WEAK)
 {
     race_one_submit(CANCEL);
 }
 
-SCENARIO(stop, closing_releases_a_blocked_submitter, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(stop, closing_releases_a_blocked_submitter, SMALL, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 1});
     set_racing(false);
@@ -77,7 +77,7 @@ SCENARIO(stop, closing_releases_a_blocked_submitter, SMALL, ONE_CPU | BUFFERED)
     finish();
 }
 
-SCENARIO(stop, cancel_reaches_a_sleeping_job, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(stop, cancel_reaches_a_sleeping_job, SMALL, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 1});
     CHECK(submit(sleep_until_cancelled) == RP_OK);
@@ -89,12 +89,11 @@ SCENARIO(stop, cancel_reaches_a_sleeping_job, SMALL, ONE_CPU | BUFFERED)
 static void submit_and_wait(void)
 {
     submit_one();
-    unsigned accepted = ledger.accepted;
     CHECK(rp_pool_wait(ledger.pool, RP_FOREVER) == RP_OK);
-    CHECK(ledger.ended.count >= accepted);
+    check_own_ended();
 }
 
-SCENARIO(stop, wait_sees_every_job_end, SMALL, ONE_CPU | SPINNING | BUFFERED)
+SCENARIO(stop, wait_sees_every_job_end, SMALL, ONE_CPU | SPINNING | WEAK)
 {
     open_pool((rp_config){.workers = 1 + vary(2), .capacity = 2});
     submit_and_wait();
@@ -102,7 +101,7 @@ SCENARIO(stop, wait_sees_every_job_end, SMALL, ONE_CPU | SPINNING | BUFFERED)
     finish();
 }
 
-SCENARIO(stop, two_waiters_are_both_woken, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(stop, two_waiters_are_both_woken, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1 + vary(2), .capacity = 2});
     unsigned other = spawn(submit_and_wait);
@@ -112,7 +111,7 @@ SCENARIO(stop, two_waiters_are_both_woken, MEDIUM, ONE_CPU | BUFFERED)
 }
 
 /* The job's end is the destroyer's only sign that the submit has begun. */
-SCENARIO(stop, destroy_waits_for_a_submit_still_inside, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(stop, destroy_waits_for_a_submit_still_inside, SMALL, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 1});
     unsigned submitter = spawn(submit_one);
@@ -129,7 +128,7 @@ static void cancel_token(void)
     rp_token_cancel(token);
 }
 
-SCENARIO(stop, pools_token_races_destroy, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(stop, pools_token_races_destroy, MEDIUM, ONE_CPU | WEAK)
 {
     CHECK(rp_token_create(&token, NULL, vary(2) ? rp_in_ms(1) : RP_FOREVER) == RP_OK);
     open_pool((rp_config){.workers = 1, .capacity = 1, .token = token});
@@ -148,7 +147,7 @@ static void submit_and_be_refused(void)
     CHECK(submit(NULL) == RP_ECLOSED);
 }
 
-SCENARIO(stop, pools_token_closes_it_before_a_cancelled_job_frees_room, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(stop, pools_token_closes_it_before_a_cancelled_job_frees_room, MEDIUM, ONE_CPU | WEAK)
 {
     rp_token *request;
     CHECK(rp_token_create(&token, NULL, RP_FOREVER) == RP_OK);
@@ -174,7 +173,7 @@ static void exit_slowly(void *user, unsigned index, void *local)
     wait_at_gate(NULL, user);
 }
 
-SCENARIO(stop, leaving_worker_passes_its_wake_on, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(stop, leaving_worker_passes_its_wake_on, SMALL, ONE_CPU | WEAK)
 {
     exits.count = 0;
     open_pool((rp_config){.workers = 2, .capacity = 2, .worker_exit = exit_slowly});
@@ -187,7 +186,7 @@ SCENARIO(stop, leaving_worker_passes_its_wake_on, SMALL, ONE_CPU | BUFFERED)
     finish();
 }
 
-SCENARIO(stop, shrinking_and_growing_leaves_enough_workers, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(stop, shrinking_and_growing_leaves_enough_workers, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 2, .capacity = 2});
     CHECK(rp_pool_resize(ledger.pool, 1) == RP_OK && rp_pool_resize(ledger.pool, 2) == RP_OK);
@@ -214,7 +213,7 @@ static void resize(void)
     CHECK(result == RP_OK || result == RP_ECLOSED);
 }
 
-SCENARIO(stop, resize_races_a_shutdown, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(stop, resize_races_a_shutdown, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 1});
     submit_one();

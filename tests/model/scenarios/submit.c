@@ -35,14 +35,14 @@ SCENARIO(submit, batch_keeps_its_order_when_abandoned, SMALL, ANY_MACHINE)
     finish();
 }
 
-SCENARIO(submit, two_jobs_that_wait_for_each_other_both_run, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(submit, two_jobs_that_wait_for_each_other_both_run, SMALL, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 2, .capacity = 2});
     CHECK(submit(wait_for_the_other_takers) == RP_OK && submit(wait_for_the_other_takers) == RP_OK);
     finish();
 }
 
-SCENARIO(submit, wake_is_passed_along_three_workers, MEDIUM, ONE_CPU | SPINNING | BUFFERED)
+SCENARIO(submit, wake_is_passed_along_three_workers, MEDIUM, ONE_CPU | SPINNING | WEAK)
 {
     open_pool((rp_config){.workers = 3, .capacity = 1 + vary(3)});
     for (int i = 0; i < 3; i++)
@@ -62,7 +62,7 @@ static void try_batch(void)
     CHECK(result == RP_OK || result == RP_EFULL);
 }
 
-SCENARIO(submit, exactly_capacity_is_accepted_under_a_race, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(submit, exactly_capacity_is_accepted_under_a_race, SMALL, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 1 + pick(3)});
     set_racing(false);
@@ -78,7 +78,7 @@ SCENARIO(submit, exactly_capacity_is_accepted_under_a_race, SMALL, ONE_CPU | BUF
     finish();
 }
 
-SCENARIO(submit, abandoned_ticket_does_not_make_it_full, SMALL, BUFFERED)
+SCENARIO(submit, abandoned_ticket_does_not_make_it_full, SMALL, WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 2});
     unsigned other = spawn(try_one);
@@ -90,7 +90,7 @@ SCENARIO(submit, abandoned_ticket_does_not_make_it_full, SMALL, BUFFERED)
 }
 
 /* Less than half the capacity comes free, and no other job ends until the submitter has had it. */
-SCENARIO(submit, blocked_submitter_gets_a_lone_free_slot, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(submit, blocked_submitter_gets_a_lone_free_slot, SMALL, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 3});
     CHECK(submit(wait_at_gate) == RP_OK);
@@ -99,7 +99,7 @@ SCENARIO(submit, blocked_submitter_gets_a_lone_free_slot, SMALL, ONE_CPU | BUFFE
     finish();
 }
 
-SCENARIO(submit, several_blocked_submitters_all_get_in, MEDIUM, ONE_CPU | SPINNING | BUFFERED)
+SCENARIO(submit, several_blocked_submitters_all_get_in, MEDIUM, ONE_CPU | SPINNING | WEAK)
 {
     ring_knobs.spare_slots = 3;
     open_pool((rp_config){.workers = 1, .capacity = 1});
@@ -110,7 +110,7 @@ SCENARIO(submit, several_blocked_submitters_all_get_in, MEDIUM, ONE_CPU | SPINNI
     finish();
 }
 
-SCENARIO(submit, hand_off_admits_one_job_for_each_worker, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(submit, hand_off_admits_one_job_for_each_worker, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1 + vary(2), .handoff = true});
     unsigned other = spawn(submit_one);
@@ -131,7 +131,7 @@ static int submit_children(rp_ctx *ctx, void *arg)
     return 0;
 }
 
-SCENARIO(submit, jobs_that_submit_never_all_block, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(submit, jobs_that_submit_never_all_block, MEDIUM, ONE_CPU | WEAK)
 {
     ring_knobs.spare_slots = 3;
     open_pool((rp_config){.workers = 2, .capacity = 1});
@@ -139,7 +139,7 @@ SCENARIO(submit, jobs_that_submit_never_all_block, MEDIUM, ONE_CPU | BUFFERED)
     finish();
 }
 
-SCENARIO(submit, blocked_job_notices_the_last_other_worker_leave, MEDIUM, ONE_CPU | BUFFERED)
+SCENARIO(submit, blocked_job_notices_the_last_other_worker_leave, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 2, .capacity = 1});
     CHECK(submit(submit_children) == RP_OK);

@@ -17,7 +17,7 @@ static void replace_a_child(void)
     CHECK(rp_token_create(child, parent, RP_FOREVER) == RP_OK);
 }
 
-SCENARIO(token, children_come_and_go_during_a_cancel, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(token, children_come_and_go_during_a_cancel, SMALL, ONE_CPU | WEAK)
 {
     CHECK(rp_token_create(&parent, NULL, RP_FOREVER) == RP_OK);
     for (unsigned i = 0; i < CHILDREN; i++)
@@ -42,7 +42,7 @@ static void look_until_decided(void)
     while (first_seen == RP_OK);
 }
 
-SCENARIO(token, cancel_races_expiry, SMALL, ONE_CPU | BUFFERED)
+SCENARIO(token, cancel_races_expiry, SMALL, ONE_CPU | WEAK)
 {
     int64_t before = rp_sys_now(), now = rp_sys_now();
     CHECK(rp_token_create(&parent, NULL, (rp_deadline){now + 2 * (now - before)}) == RP_OK);
