@@ -60,7 +60,8 @@ def survey(explorer: Explorer, folders: list[str]) -> tuple[list[Ordering], dict
     uses: Counter[str] = Counter()
     for each in sorted(found):
         uses[each.name] += 1
-        orderings.append(each if uses[each.name] == 1 else each._replace(name=f"{each.name} {uses[each.name]}"))
+        ordinal = f" {uses[each.name]}" if uses[each.name] > 1 else ""
+        orderings.append(each._replace(name=each.name + ordinal))
     return orderings, reached
 
 
@@ -118,7 +119,8 @@ def main() -> int:
     if not options.under:
         for name in sorted(set(UNCAUGHT) - {each.name for each in orderings if each not in caught}):
             print(f"uncaught.py need not list {name}")
-    print(f"{len(orderings)} orderings: " + ", ".join(f"{n} {verdict}" for verdict, n in verdicts.most_common()))
+    totals = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
+    print(f"{len(orderings)} orderings: {totals}")
     return 1 if verdicts["ERROR"] else 0
 
 

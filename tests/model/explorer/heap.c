@@ -123,6 +123,15 @@ void *rp_sys_map(size_t size)
     return rp_sys_alloc_aligned(size);
 }
 
+void *rp_sys_map_sparse(size_t size)
+{
+    return rp_sys_alloc_aligned(size);
+}
+
+void rp_sys_trim(void)
+{
+}
+
 void rp_sys_unmap(void *pages, size_t size)
 {
     release(pages, size <= MOST_POISONED_MAPPING, __builtin_return_address(0));

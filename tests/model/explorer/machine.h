@@ -130,6 +130,11 @@ void heap_end_run(void);
 
 /* system.c */
 
+void system_begin_thread(unsigned thread);
 void system_end_run(void);
+
+/* descriptors.c */
+
+void descriptors_end_run(void);
 
 #endif

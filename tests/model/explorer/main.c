@@ -12,8 +12,8 @@
 
 enum {
     MOST_WEAKENED = 512,
-    MOST_WITNESSES = 8, /* in one scenario */
-    USUAL_RANDOM = 1000
+    MOST_WITNESSES = 8,   /* in one scenario */
+    THOROUGH_RANDOM = 200 /* schedules, in which SOMETIMES must hold */
 };
 
 static const char usage[] =
@@ -39,7 +39,7 @@ static struct options {
     bool only_random, lists_orderings;
     const char *weakened[MOST_WEAKENED];
     size_t weakened_count;
-} options = {.scenario = "", .machines = ANY_MACHINE, .preemptions = 1, .random = USUAL_RANDOM, .seed = 1};
+} options = {.scenario = "", .machines = ANY_MACHINE, .preemptions = 1, .random = 1000, .seed = 1};
 
 static struct scenario *scenarios, **last_scenario = &scenarios;
 static uint64_t total_systematic, total_random;
@@ -88,7 +88,7 @@ void witness(bool holds, const char *condition)
 /* A search that was cut short need not have found them. */
 static void check_witnesses(void)
 {
-    bool thorough = !options.only_random && (run.scenario->size == TINY || options.random >= USUAL_RANDOM);
+    bool thorough = !options.only_random && (run.scenario->size == TINY || options.random >= THOROUGH_RANDOM);
     for (; witness_count > 0; witness_count--) {
         if (witnesses[witness_count - 1].held || !thorough || options.weakened_count > 0)
             continue;

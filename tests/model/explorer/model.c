@@ -18,6 +18,11 @@ void set_racing(bool on)
     run.racing = on;
 }
 
+void dawdle(void)
+{
+    step(true);
+}
+
 bool memory_is_weak(void)
 {
     return machine_is_weak();

@@ -77,6 +77,9 @@ unsigned spawn(void (*main)(void));
 void join(unsigned thread);
 unsigned this_thread(void);
 
+/* Only a step: a place where other threads may run. */
+void dawdle(void);
+
 bool memory_is_weak(void);
 
 /* A point in one thread's work. Zero is one that has not come. */
@@ -120,6 +123,7 @@ void await_rest(void);
 
 /* Sleeps until the library's descriptor is readable. */
 void await_readable(int fd);
+bool is_readable(int fd);
 
 /* The same as spawn(), but the thread may be frozen at any one step; the systematic search tries them all. */
 unsigned spawn_freezable(void (*main)(void));

@@ -216,6 +216,7 @@ unsigned thread_start(void *(*main)(void *), void *arg)
     thread->main = main;
     thread->arg = arg;
     thread->pointer = NULL;
+    system_begin_thread(number);
     are.unjoined |= BIT(number);
     are.alive |= BIT(number);
     are.runnable |= BIT(number);
@@ -288,5 +289,6 @@ void run_once(const struct strategy *strategy)
     if (are.unjoined != BIT(0))
         fail("thread %u was never joined", LOWEST(are.unjoined & ~BIT(0)));
     system_end_run();
+    descriptors_end_run();
     heap_end_run();
 }

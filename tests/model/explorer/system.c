@@ -4,9 +4,9 @@
 #include "sys/fork.h"
 #include "sys/futex.h"
 #include "sys/local.h"
-#include "sys/pollfd.h"
 #include "sys/rcu.h"
 #include "sys/seed.h"
+#include "sys/stderr.h"
 #include "sys/thread.h"
 
 #include <ringpool/result.h>
@@ -14,8 +14,7 @@
 enum {
     CLOCK_READ_NS = 20,
     TIME_SLICE_NS = 4000000,
-    YIELD_LOOP_STEPS = 16, /* more than one turn of such a loop takes */
-    MOST_DESCRIPTORS = 16
+    YIELD_LOOP_STEPS = 16 /* more than one turn of such a loop takes */
 };
 
 static struct yield {
@@ -97,6 +96,22 @@ int rp_sys_thread_start(pthread_t *thread, void *(*main)(void *), void *arg,
     return RP_OK;
 }
 
+void rp_sys_traits_capture(struct thread_traits *traits)
+{
+    (void)traits;
+}
+
+bool rp_sys_traits_are_reachable(const struct thread_traits *traits)
+{
+    (void)traits;
+    return vary(8) != 1;
+}
+
+int rp_sys_thread_id(void)
+{
+    return (int)run.thread + 1;
+}
+
 void rp_sys_thread_join(pthread_t thread)
 {
     join((unsigned)thread);
@@ -132,6 +147,40 @@ void rp_sys_local_set(void *pointer)
 uint64_t thread_key(void)
 {
     return run.thread + 1;
+}
+
+/* A thread's index is its number, so an index passes to a new thread when the number does. */
+static struct indexes {
+    uint32_t claimed, refused;
+    word used;
+} indexes;
+
+void system_begin_thread(unsigned thread)
+{
+    indexes.claimed &= ~BIT(thread);
+    indexes.refused &= ~BIT(thread);
+    indexes.refused |= (uint32_t)(vary(16) == 1) << thread;
+}
+
+unsigned thread_index_peek(void)
+{
+    return indexes.claimed & BIT(run.thread) ? run.thread : THREAD_INDEXES;
+}
+
+unsigned rp_sys_thread_index(void)
+{
+    if (!((indexes.claimed | indexes.refused) & BIT(run.thread))) {
+        for (uint64_t used; (used = load_relaxed(&indexes.used)) <= run.thread;)
+            compare_swap(&indexes.used, used, run.thread + 1);
+        fence();
+        indexes.claimed |= BIT(run.thread);
+    }
+    return thread_index_peek();
+}
+
+unsigned rp_sys_thread_indexes_used(void)
+{
+    return (unsigned)load_acquire(&indexes.used);
 }
 
 /* It promises nothing, so it is only one more place to be preempted. One that follows another closely may
@@ -179,69 +228,19 @@ void rp_sys_rcu_synchronize(void *domain)
     fence_everywhere();
 }
 
-static struct descriptor {
-    bool open;
-    int64_t readable_from;
-    struct knowledge released; /* by every call on it, as the kernel locks it */
-} descriptors[MOST_DESCRIPTORS];
-static int descriptor_count;
-
-static struct descriptor *use_descriptor(int fd, const char *call)
+void rp_sys_stderr_line(struct stderr_log *log, const char *line, size_t length)
 {
-    system_call(call);
-    if (fd < 0 || fd >= descriptor_count || !descriptors[fd].open)
-        fail("%s of descriptor %d, which is not open", call, fd);
-    acquire_from(&descriptors[fd].released);
-    release_to(&descriptors[fd].released);
-    return &descriptors[fd];
+    (void)log;
+    fail("the library printed %.*s", (int)length - 1, line);
 }
 
-int rp_sys_alarm_open(void)
+void rp_sys_stderr_flush(struct stderr_log *log)
 {
-    CHECK(descriptor_count < MOST_DESCRIPTORS);
-    descriptors[descriptor_count] = (struct descriptor){.open = true, .readable_from = NEVER};
-    return descriptor_count++;
-}
-
-void rp_sys_alarm_set(int fd, int64_t time)
-{
-    struct descriptor *descriptor = use_descriptor(fd, time == NEVER ? "lowering" : "raising");
-    descriptor->readable_from = time;
-    wake(descriptor, WAKE_ALL);
-}
-
-int rp_sys_flag_open(void)
-{
-    return rp_sys_alarm_open();
-}
-
-void rp_sys_flag_raise(int fd)
-{
-    rp_sys_alarm_set(fd, 0);
-}
-
-void rp_sys_flag_lower(int fd)
-{
-    rp_sys_alarm_set(fd, NEVER);
-}
-
-void rp_sys_close(int fd)
-{
-    use_descriptor(fd, "closing")->open = false;
-}
-
-void await_readable(int fd)
-{
-    const struct descriptor *descriptor = use_descriptor(fd, "polling");
-    while (descriptor->readable_from > run.now)
-        sleep_on(descriptor, descriptor->readable_from, false, "poll");
-    acquire_from(&descriptor->released);
+    (void)log;
 }
 
 void system_end_run(void)
 {
     last_yield = (struct yield){0};
-    for (; descriptor_count > 0; descriptor_count--)
-        if (descriptors[descriptor_count - 1].open)
-            fail("a descriptor leaked");
+    indexes = (struct indexes){0};
 }
