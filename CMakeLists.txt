@@ -1,5 +1,11 @@
 cmake_minimum_required(VERSION 3.21)
 project(ringpool VERSION 0.2.0 DESCRIPTION "A bounded worker pool for Linux services" LANGUAGES C)
+if(POLICY CMP0167)
+  cmake_policy(SET CMP0167 NEW) # Boost is found through its own package file
+endif()
+if(POLICY CMP0174)
+  cmake_policy(SET CMP0174 NEW) # a keyword of a function may be given an empty value
+endif()
 
 option(RINGPOOL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(RINGPOOL_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
@@ -13,6 +19,15 @@ if(PROJECT_IS_TOP_LEVEL OR RINGPOOL_BUILD_TESTS OR RINGPOOL_BUILD_BENCHMARKS OR 
   include(cmake/Development.cmake)
 endif()
 include(cmake/Dependencies.cmake)
+if(BUILD_SHARED_LIBS)
+  # A parent project sets this for its own libraries, and has done nothing wrong.
+  set(level STATUS)
+  if(PROJECT_IS_TOP_LEVEL)
+    set(level WARNING)
+  endif()
+  message(${level} "ringpool is always a static library, whatever BUILD_SHARED_LIBS says: its structs grow between "
+                   "releases, so it has no stable ABI. The archive can be linked into a shared object.")
+endif()
 
 add_subdirectory(src)
 if(RINGPOOL_INSTALL)

@@ -9,5 +9,12 @@ if(RINGPOOL_URCU_LIBRARY AND NOT TARGET ringpool::dependencies)
   # By name, not by path, so that the linker takes the shared libraries by default and the archives with -static.
   get_filename_component(ringpool_urcu_directory "${RINGPOOL_URCU_LIBRARY}" DIRECTORY)
   target_link_directories(ringpool::dependencies INTERFACE "${ringpool_urcu_directory}")
-  target_link_libraries(ringpool::dependencies INTERFACE urcu-bp urcu-common pthread)
+  get_filename_component(ringpool_urcu_suffix "${RINGPOOL_URCU_LIBRARY}" EXT)
+  foreach(ringpool_part urcu-bp urcu-common)
+    # CMake uses only the name. Meson, which also reads this file, understands only the location.
+    add_library(ringpool::${ringpool_part} INTERFACE IMPORTED GLOBAL)
+    set_target_properties(ringpool::${ringpool_part} PROPERTIES IMPORTED_LIBNAME ${ringpool_part}
+      IMPORTED_LOCATION "${ringpool_urcu_directory}/lib${ringpool_part}${ringpool_urcu_suffix}")
+  endforeach()
+  target_link_libraries(ringpool::dependencies INTERFACE ringpool::urcu-bp ringpool::urcu-common -lpthread)
 endif()

@@ -1,13 +1,17 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(ringpool STATIC ${sources})
 add_library(ringpool::ringpool ALIAS ringpool)
-set_target_properties(ringpool PROPERTIES POSITION_INDEPENDENT_CODE ON C_STANDARD 11
+set_target_properties(ringpool PROPERTIES POSITION_INDEPENDENT_CODE ON C_STANDARD 11 C_VISIBILITY_PRESET hidden
                                           ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_include_directories(ringpool PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                     PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(ringpool PRIVATE _GNU_SOURCE RINGPOOL_VERSION="${PROJECT_VERSION}")
-target_compile_options(ringpool PRIVATE -fno-semantic-interposition)
+target_compile_options(ringpool PRIVATE -includesys/exports.h $<$<C_COMPILER_ID:GNU>:-fno-semantic-interposition>)
 if(PROJECT_IS_TOP_LEVEL)
   target_compile_options(ringpool PRIVATE -Wpedantic -Wconversion -Wcast-qual -Wundef -Wvla -Wformat=2)
 endif()
-target_link_libraries(ringpool PRIVATE ringpool::dependencies)
+# If dlclose unloaded liburcu with a plugin, a thread that had used a name would crash when it exited.
+target_link_options(ringpool INTERFACE -Wl,-z,nodelete)
+# Installed, a private dependency would be inside $<LINK_ONLY>, which Meson cannot read.
+target_link_libraries(ringpool PRIVATE $<BUILD_INTERFACE:ringpool::dependencies>
+                               INTERFACE $<INSTALL_INTERFACE:ringpool::dependencies>)

@@ -1,10 +1,15 @@
 # shellcheck shell=bash
 # Source this file, then call: require_packages PKG...
 # It says which of the named Debian packages are missing and installs them, through sudo when not root.
-# Where it cannot install them it lists them and exits. Everything it prints goes to standard error.
+# Without apt it looks for what they provide. Where it cannot install what is missing, it lists that and exits.
+# Everything it prints goes to standard error.
+
+# shellcheck source=scripts/lib/probes.sh
+source "${BASH_SOURCE[0]%/*}/probes.sh"
 
 package_installed() {
-    [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]]
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]] ||
+        { ! command -v apt-get >/dev/null && provided "$1"; }
 }
 
 require_packages() {
@@ -15,7 +20,7 @@ require_packages() {
     ((${#missing[@]})) || return 0
 
     if ! command -v apt-get >/dev/null; then
-        echo "This system has no apt. These Debian packages, or their equivalents, are needed:" >&2
+        echo "This system has no apt. These Debian packages, or their equivalents, are missing:" >&2
         printf '  %s\n' "${missing[@]}" >&2
         exit 1
     fi

@@ -16,6 +16,7 @@ build_packages=(
 )
 test_packages=(
     binutils dpkg-dev file util-linux valgrind    # tests/consumers
+    meson                                         # tests/consumers
     shellcheck                                    # tests/docs
     wrk redis-tools                               # tests/examples
     golang-go cargo librust-crossbeam-channel-dev # tests/bench
@@ -40,6 +41,7 @@ require_all_packages() {
 require_promtool() {
     PATH=$PATH:$1/usr/bin
     command -v promtool >/dev/null && return
+    command -v apt-get >/dev/null || require_packages promtool # which says that it is missing
     local package=promtool
     apt-cache show $package >/dev/null 2>&1 || package=prometheus
     echo "Unpacking promtool from the $package package into $1" >&2

@@ -54,7 +54,7 @@ static void remove_entry(void *entry)
 static word *add_entry(unsigned index)
 {
     uint64_t key = thread_key(), hash = key;
-    for (int probes = 0; probes < THREAD_PROBES; probes++) {
+    for (int tried = 0; tried < THREAD_PROBES; tried++) {
         word *entry = thread_table_probe(&hash);
         if (compare_swap(entry, 0, key | index))
             return entry;

@@ -69,8 +69,8 @@ ALWAYS_INLINE unsigned thread_index_peek(void)
 {
     uint64_t key = thread_key(), hash = key;
     uint64_t index = load_relaxed(thread_table_probe(&hash)) ^ key;
-    for (int probes = 1; unlikely(index >= THREAD_INDEXES); probes++) {
-        if (probes == THREAD_PROBES)
+    for (int tried = 1; unlikely(index >= THREAD_INDEXES); tried++) {
+        if (tried == THREAD_PROBES)
             return THREAD_INDEXES;
         index = load_relaxed(thread_table_probe(&hash)) ^ key;
     }

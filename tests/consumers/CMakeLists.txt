@@ -7,20 +7,24 @@ endif()
 function(add_consumer_tests script)
   foreach(name IN LISTS ARGN)
     add_test(NAME consumers.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${name})
-    set_tests_properties(consumers.${name} PROPERTIES TIMEOUT 300 ENVIRONMENT
+    set_tests_properties(consumers.${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77 ENVIRONMENT
       "SOURCE=${PROJECT_SOURCE_DIR};BUILD=${PROJECT_BINARY_DIR};VERSION=${PROJECT_VERSION};CC=${CMAKE_C_COMPILER}")
   endforeach()
 endfunction()
 
 add_consumer_tests(routes.sh
   find_package add_subdirectory fetch_content pkg_config fully_static shared_object deb tarball
-  missing_dependency_is_named dependencies_from_chosen_directories)
+  missing_dependency_is_named dependencies_from_chosen_directories meson_finds_both_packages
+  documented_cmake_line_works_under_sh build_shared_libs_is_answered examples_of_the_first_release_still_work)
+add_consumer_tests(guest.sh
+  plugin_with_thread_local_data_loads two_plugins_survive_a_fork plugin_without_names_can_be_unloaded
+  plugin_exports_only_public_names fork_is_noticed_without_help_from_the_kernel)
 add_consumer_tests(tools.sh
   archive_exports_only_rp_names headers_compile_in_every_language thread_sanitizer_sees_no_false_race
   thread_sanitizer_sees_a_real_race valgrind_is_clean threads_are_named_after_their_pool)
 add_consumer_tests(setup.sh
   setup_leaves_a_complete_machine_alone setup_installs_only_what_is_missing setup_uses_sudo_when_not_root
-  setup_stops_where_it_cannot_install)
+  setup_stops_where_it_cannot_install setup_without_apt_lists_only_what_is_missing)
 # With Makefiles, cpack runs make in the build directory.
 set_tests_properties(consumers.deb consumers.tarball PROPERTIES RESOURCE_LOCK cpack)
 

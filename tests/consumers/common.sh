@@ -17,6 +17,12 @@ fail() {
     exit 1
 }
 
+# skip REASON
+skip() {
+    echo "Skipped: $*"
+    exit 77
+}
+
 # expect_equal WHAT EXPECTED ACTUAL
 expect_equal() {
     [[ $2 == "$3" ]] || fail "$1: expected '$2', got '$3'"
@@ -53,4 +59,15 @@ compile() {
 
 compile_tour() {
     compile app "$@" "${tour[@]}"
+}
+
+# run_host PLUGIN... loads, uses and closes them, with forks in between.
+run_host() {
+    "$CC" -o host "$programs/host.c" -pthread -ldl
+    ./host "$@"
+}
+
+# configure_project ROUTE FROM [CMAKE_ARGUMENT...]
+configure_project() {
+    cmake -S "$SOURCE/tests/consumers/project" -B build -G Ninja -DROUTE="$1" -DFROM="$2" "${@:3}"
 }

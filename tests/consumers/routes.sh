@@ -5,11 +5,6 @@ source "$(dirname "$0")/common.sh"
 
 library_only=(-DRINGPOOL_BUILD_{TESTS,BENCHMARKS,EXAMPLES}"=OFF")
 
-# configure_project ROUTE FROM [CMAKE_ARGUMENT...]
-configure_project() {
-    cmake -S "$SOURCE/tests/consumers/project" -B build -G Ninja -DROUTE="$1" -DFROM="$2" "${@:3}"
-}
-
 run_project() {
     configure_project "$@"
     cmake --build build
@@ -42,6 +37,17 @@ find_package() {
     install_ringpool
     run_project find_package "$scratch/prefix"
     expect_shared_liburcu build/app
+    cmake --build build --target plugin
+    run_host build/libplugin.so
+}
+
+meson_finds_both_packages() {
+    install_ringpool
+    meson setup --fatal-meson-warnings build "$SOURCE/tests/consumers/project" -Dcmake_prefix_path="$scratch/prefix" \
+        -Dpkg_config_path="$(find "$scratch/prefix" -name pkgconfig)"
+    ninja -C build
+    expect_tour build/app-cmake
+    expect_tour build/app-pkg-config
 }
 
 add_subdirectory() {
@@ -79,10 +85,9 @@ fully_static() {
 
 shared_object() {
     install_ringpool
-    compile plugin.so -shared -fPIC -Wl,-z,nodelete -Wl,-z,defs -Wl,--exclude-libs,libringpool.a "$programs/tour.c"
+    compile plugin.so -shared -fPIC -Wl,-z,defs -Wl,--exclude-libs,libringpool.a "$programs/tour.c"
     [[ $(nm --dynamic --defined-only plugin.so) != *" rp_"* ]] || fail "the plugin exports the library's names"
-    "$CC" -o host "$programs/host.c" -pthread -ldl
-    ./host "$scratch/plugin.so"
+    run_host ./plugin.so
 }
 
 # Both ways in work on a package unpacked at the given prefix.
@@ -96,6 +101,7 @@ expect_usable_package() {
 }
 
 deb() {
+    command -v dpkg-deb >/dev/null || skip "this system has no dpkg"
     cpack --config "$BUILD/CPackConfig.cmake" -G DEB -B "$scratch"
     [[ $(dpkg-deb --field libringpool-dev_"$VERSION"_*.deb Depends) == *liburcu-dev* ]] ||
         fail "the package does not depend on liburcu-dev"
@@ -107,6 +113,36 @@ tarball() {
     cpack --config "$BUILD/CPackConfig.cmake" -G TGZ -B "$scratch"
     tar -xf ringpool-"$VERSION"-*.tar.gz
     expect_usable_package ringpool-"$VERSION"-*/
+}
+
+# A Dockerfile runs its lines under sh.
+documented_cmake_line_works_under_sh() {
+    local page line pages=(docs/linking.md)
+    ln -s "$SOURCE"/{CMakeLists.txt,cmake,include,src} .
+    for page in "${pages[@]}"; do
+        line=$(grep -m 1 '^cmake -B build ' "$SOURCE/$page")
+        CMAKE_GENERATOR=Ninja sh -c "$line"
+        expect_equal "options turned off by $page" 3 "$(grep -c '^RINGPOOL_BUILD_[A-Z]*:BOOL=OFF' build/CMakeCache.txt)"
+        rm -r build
+    done
+}
+
+build_shared_libs_is_answered() {
+    local output
+    output=$(cmake -S "$SOURCE" -B build -G Ninja "${library_only[@]}" -DBUILD_SHARED_LIBS=ON 2>&1)
+    [[ $output == *"always a static library"*ABI* ]] || fail "no explanation in: $output"
+    grep -q '^build libringpool.a:' build/build.ninja || fail "no archive would be built"
+}
+
+# The examples of release 0.1, with their own CMakeLists.txt, come from the history.
+examples_of_the_first_release_still_work() {
+    local release=998fe58
+    git -C "$SOURCE" cat-file -e $release 2>/dev/null || skip "a tarball or shallow clone lacks commit $release"
+    git -C "$SOURCE" archive $release examples tests/examples | tar -x
+    install_ringpool
+    run_project find_package "$scratch/prefix" -DEXAMPLES="$scratch/examples" -DCMAKE_C_FLAGS="-Wall -Werror"
+    # That release's own tests run them. The servers' tests take long, and today's examples cover the same calls.
+    RINGPOOL_EXAMPLES=$scratch/build/examples python3 -B -m unittest discover -s tests/examples -p test_patterns.py
 }
 
 missing_dependency_is_named() {

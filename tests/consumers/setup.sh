@@ -55,4 +55,26 @@ setup_stops_where_it_cannot_install() {
     expect_failure "no apt.*removed.*absent" require present removed absent
 }
 
+# Puts all of this machine's commands in bin, except those of apt and dpkg.
+hide_apt() {
+    local folder folders
+    rm bin/*
+    IFS=: read -ra folders <<<"$PATH"
+    for folder in "${folders[@]}"; do
+        cp --symbolic-link --no-clobber "$folder"/* bin 2>/dev/null || true
+    done
+    rm -f bin/{apt,dpkg}*
+}
+
+setup_without_apt_lists_only_what_is_missing() {
+    hide_apt
+    cd "$SOURCE"
+    # shellcheck source=scripts/lib/project.sh
+    source scripts/lib/project.sh
+    PATH=$scratch/bin
+    expect_equal "output" "" "$(require_test_packages 2>&1)"
+    rm "$scratch"/bin/{ninja,valgrind}
+    expect_equal "missing" "ninja-build valgrind libabsent-dev" "$(require_test_packages libabsent-dev 2>&1 | tail -n +2 | xargs)"
+}
+
 "$1"

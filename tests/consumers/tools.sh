@@ -37,6 +37,15 @@ thread_sanitizer_sees_no_false_race() {
     done
 }
 
+thread_sanitizer_is_quiet_as_threads_come_and_go() {
+    compile app -fsanitize=thread -g -O1 "$programs"/{main,passers_by}.c
+    expect_tour without_randomisation ./app
+    # Here the library is instrumented too.
+    configure_project add_subdirectory "$SOURCE" -DTOUR=passers_by.c -DCMAKE_C_FLAGS=-fsanitize=thread
+    cmake --build build
+    expect_tour without_randomisation build/app
+}
+
 thread_sanitizer_sees_a_real_race() {
     compile race -fsanitize=thread -g -O1 "$programs/race.c"
     expect_failure "data race.*write_second.*write_first.*unguarded" without_randomisation ./race
