@@ -45,5 +45,6 @@ add_contender(ck_ring ABOUT "threads on ConcurrencyKit's stock ring" VERSION "${
 include(Peers.cmake)
 include(Features.cmake)
 add_subdirectory(coresim)
+add_subdirectory(studies)
 
 write_manifest(${CMAKE_CURRENT_BINARY_DIR}/contenders.json)

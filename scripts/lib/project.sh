@@ -12,7 +12,7 @@ build_packages=(
     libcurl4-openssl-dev libevent-dev zlib1g-dev # the examples
     libhiredis-dev                               # the streamworker example
     # the benchmarks' peers
-    libglib2.0-dev libuv1-dev libtbb-dev libboost-dev libconcurrentqueue-dev
+    libglib2.0-dev libuv1-dev libtbb-dev libboost-dev libconcurrentqueue-dev pigz
 )
 test_packages=(
     binutils dpkg-dev file util-linux valgrind    # tests/consumers
@@ -20,6 +20,7 @@ test_packages=(
     shellcheck                                    # tests/docs
     wrk redis-tools                               # tests/examples
     golang-go cargo librust-crossbeam-channel-dev # tests/bench
+    librust-rayon-dev                             # the fork-join study
 )
 lint_packages=(clang-format clang-tidy flake8 mypy shellcheck)
 

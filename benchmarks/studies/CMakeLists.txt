@@ -1,0 +1,71 @@
+# The studies' programs, and studies.tsv, which lists them for ringpool-bench. See docs/benchmarking.md.
+set(listing "")
+set(contenders ${PROJECT_SOURCE_DIR}/benchmarks/contenders)
+
+add_library(study-common STATIC common/main.c common/study.c)
+target_include_directories(study-common PUBLIC common ${contenders} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(study-common PUBLIC bench-harness)
+add_library(study-pools STATIC common/pools.c)
+target_link_libraries(study-pools PUBLIC study-common ringpool::ringpool)
+
+# list_study(<study> <contender> <target> <command>). The command runs in this build directory.
+macro(list_study study contender target command)
+  add_dependencies(ringpool-bench ${target})
+  string(APPEND listing "${study}\t${contender}\t${command}\n")
+endmacro()
+
+# add_study(<study> <contender> [SLOW_TO_BUILD] SOURCES <file>... [LIBRARIES <library>...])
+# A build with the tests in it leaves out the peers that are slow to build, though the linter still sees them.
+function(add_study study contender)
+  cmake_parse_arguments(PARSE_ARGV 2 arg SLOW_TO_BUILD "" "SOURCES;LIBRARIES")
+  set(program study-${study}-${contender})
+  add_executable(${program} EXCLUDE_FROM_ALL ${arg_SOURCES})
+  target_link_libraries(${program} PRIVATE ${arg_LIBRARIES} study-common)
+  if(NOT (arg_SLOW_TO_BUILD AND RINGPOOL_BUILD_TESTS))
+    list_study(${study} ${contender} ${program} ./${program})
+    set(listing "${listing}" PARENT_SCOPE)
+  endif()
+endfunction()
+
+# Cases that several contenders share are compiled once.
+function(add_cases name source)
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(${name} PRIVATE study-common)
+endfunction()
+add_cases(study-blocked overload/blocked.c)
+add_cases(study-overtaking overload/overtaking.c)
+add_cases(study-urgent sharing/urgent.c)
+add_cases(study-splits fork-join/cases.c)
+add_cases(study-callables cpp/cases.c)
+
+add_study(overload ringpool SOURCES ${contenders}/ringpool.c overload/pool.c overload/keys.c
+          LIBRARIES study-blocked study-overtaking study-pools)
+add_study(overload ringpool-queue SOURCES ${contenders}/ringpool_queue.c overload/queue.c
+          LIBRARIES study-blocked study-overtaking study-pools)
+add_study(overload mutex SOURCES ${contenders}/mutex.c LIBRARIES study-blocked)
+add_study(sharing ringpool SOURCES sharing/ringpool.c sharing/children.c LIBRARIES study-urgent study-pools)
+if(EXISTS ${PROJECT_SOURCE_DIR}/src/sched) # until the library has these calls
+add_study(sharing ringpool-limits SOURCES sharing/limits.c LIBRARIES study-pools)
+add_study(fork-join ringpool SOURCES fork-join/ringpool.c fork-join/busy.c LIBRARIES study-splits study-pools)
+endif() # until the library has these calls
+add_study(fork-join serial SOURCES fork-join/serial.c LIBRARIES study-splits)
+add_study(timers ringpool SOURCES timers.c LIBRARIES study-pools)
+
+find_package(ZLIB QUIET)
+if(ZLIB_FOUND AND EXISTS ${PROJECT_SOURCE_DIR}/examples/pgzip)
+  add_executable(study-gzip gzip.c)
+  target_link_libraries(study-gzip PRIVATE study-common ZLIB::ZLIB)
+  if(NOT TARGET pgzip) # The other examples need libraries that the benchmarks do not.
+    add_executable(pgzip ${PROJECT_SOURCE_DIR}/examples/pgzip/main.c)
+    target_include_directories(pgzip PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+    target_link_libraries(pgzip PRIVATE ringpool::ringpool ZLIB::ZLIB)
+  endif()
+  add_dependencies(study-gzip pgzip)
+  list_study(gzip ringpool study-gzip "./study-gzip \"$<TARGET_FILE:pgzip>\"")
+endif()
+
+if(RINGPOOL_BENCH_PEERS)
+  include(Peers.cmake)
+endif()
+
+file(GENERATE OUTPUT studies.tsv CONTENT "${listing}")

@@ -1,0 +1,45 @@
+# The contenders that need other libraries or compilers. ../Peers.cmake has looked for most of them.
+if(TARGET build-bench-go)
+  add_custom_target(study-overload-go # go does its own dependency tracking
+    COMMAND ${GO} build -buildvcs=false -o ${CMAKE_CURRENT_BINARY_DIR}/go/overload .
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/overload/go VERBATIM)
+  list_study(overload go study-overload-go go/overload)
+endif()
+
+if(GLIB_FOUND)
+  add_study(sharing glib SOURCES sharing/glib.c LIBRARIES study-urgent PkgConfig::GLIB)
+endif()
+
+add_study(cpp ringpool SOURCES cpp/ringpool.cpp LIBRARIES study-callables ringpool::ringpool)
+if(TBB_FOUND)
+  add_study(sharing tbb SLOW_TO_BUILD SOURCES sharing/tbb.cpp LIBRARIES study-urgent PkgConfig::TBB)
+  add_study(fork-join tbb SLOW_TO_BUILD SOURCES fork-join/tbb.cpp LIBRARIES study-splits PkgConfig::TBB)
+  add_study(cpp tbb SLOW_TO_BUILD SOURCES cpp/tbb.cpp LIBRARIES study-callables PkgConfig::TBB)
+endif()
+if(Boost_FOUND)
+  add_study(cpp asio SLOW_TO_BUILD SOURCES cpp/asio.cpp LIBRARIES study-callables Boost::boost)
+endif()
+
+find_package(OpenMP QUIET COMPONENTS C)
+if(OpenMP_C_FOUND)
+  add_study(fork-join openmp SOURCES fork-join/openmp.c LIBRARIES study-splits OpenMP::OpenMP_C)
+endif()
+
+file(GLOB rayon ${crates}/rayon-1.*)
+if(CARGO AND rayon)
+  set(crate ${CMAKE_CURRENT_BINARY_DIR}/rayon)
+  set(archive ${crate}/target/release/librayon_contender.a)
+  foreach(name IN ITEMS Cargo.toml lib.rs) # copies, so that Cargo.lock stays out of the sources
+    configure_file(fork-join/rayon/${name} ${crate}/${name} COPYONLY)
+  endforeach()
+  add_custom_command(OUTPUT ${archive} DEPENDS ${crate}/Cargo.toml ${crate}/lib.rs WORKING_DIRECTORY ${crate}
+    COMMAND ${CARGO} build --quiet --release --offline --target-dir target
+            --config "source.crates-io.replace-with='debian'" --config "source.debian.directory='${crates}'"
+    VERBATIM)
+  add_study(fork-join rayon SLOW_TO_BUILD SOURCES ${archive} LIBRARIES study-splits ${archive} ${CMAKE_DL_LIBS})
+endif()
+
+find_program(PIGZ pigz)
+if(PIGZ AND TARGET study-gzip)
+  list_study(gzip pigz study-gzip "./study-gzip \"${PIGZ}\"")
+endif()
