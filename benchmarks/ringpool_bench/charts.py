@@ -7,7 +7,7 @@ from html import escape
 from typing import Callable, NamedTuple
 
 from .cases import Case, Shape
-from .results import RATE, SUBJECT, UNORDERED, Figure, Quantity, Results
+from .results import RATE, STUDY_TIME, SUBJECT, UNORDERED, Figure, Results, is_peer_in_study
 from .tables import POOL_ROLES, SIMULATED_NOTE, UNBOUNDED_NOTE, growth
 from .text import METRIC_NAMES, amount, printable, times
 
@@ -116,20 +116,22 @@ def rankings(results: Results, title: str, subtitle: str, panels: list[Panel]) -
     return page(title, subtitle, footnote, drawn, max(map(len, ranks)) * BAR_PITCH)
 
 
-def study(results: Results, title: str, subtitle: str, name: str,
-          wanted: Callable[[Quantity], bool]) -> str | None:
-    """A panel of bars for each wanted quantity, each on its own scale."""
-    drawn, rows = [], 0
-    for quantity, figures in results.study(name).items():
-        if wanted(quantity):
-            marks = [Mark(label, figure, amount("", figure.median),
-                          OURS if label.startswith(SUBJECT) else BOUNDED)
-                     for label, figure in figures.items()]
-            place = axis(list(figures.values()), True, sys.float_info.min)
-            drawn.append((f"{quantity.case}: {quantity.heading}", ranking(marks, place, True)))
-            rows = max(rows, len(marks))
-    footnote = "Bars are medians. Thin lines span the runs. Each panel has its own scale."
-    return page(title, subtitle, footnote, drawn, rows * BAR_PITCH) if drawn else None
+def study(results: Results, title: str, subtitle: str, name: str, times_only: bool) -> str | None:
+    """A panel of bars for each quantity that a peer has, or for every one if there are no peers."""
+    everything = [(quantity, figures) for quantity, figures in results.study(name).items()
+                  if quantity.judged_as == STUDY_TIME or not times_only]
+    shown = [each for each in everything if any(map(is_peer_in_study, each[1]))] or everything
+    if not shown:
+        return None
+    drawn = []
+    for quantity, figures in shown:
+        marks = [Mark(label, figure, amount("", figure.median),
+                      OURS if label.startswith(SUBJECT) else BOUNDED) for label, figure in figures.items()]
+        bars = ranking(marks, axis(list(figures.values()), True, sys.float_info.min), True)
+        drawn.append((quantity.case, [text(0, 8, quantity.heading, fill=FAINT),
+                                      f'<g transform="translate(0 {BAR_HEIGHT})">', *bars, "</g>"]))
+    return page(title, subtitle, "Bars are medians. Thin lines span the runs. Each panel has its own scale.",
+                drawn, BAR_HEIGHT + max(len(figures) for _, figures in shown) * BAR_PITCH)
 
 
 def many_cores(results: Results, title: str, kinds: dict[str, str]) -> str | None:

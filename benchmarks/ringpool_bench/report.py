@@ -55,8 +55,8 @@ def costs(workload: str, work: str, metrics: tuple[str, ...]) -> Chart:
     return lambda results, title: charts.costs(results, title, standard(results, workload, work), metrics)
 
 
-def study(name: str, subtitle: str) -> Chart:
-    return lambda results, title: charts.study(results, title, subtitle, name, lambda quantity: True)
+def study(name: str, subtitle: str, times_only: bool = False) -> Chart:
+    return lambda results, title: charts.study(results, title, subtitle, name, times_only)
 
 
 SIMULATED_KINDS = {"plain": "Plain jobs", "keyed": "Keyed jobs", "chain": "Jobs that submit their successors"}
@@ -70,9 +70,10 @@ CHARTS: dict[str, tuple[str, Chart]] = {
     "light-load": ("One job per millisecond", costs("idle", "empty", ("p50_ns", "p99_ns", "cpu_ns_per_job"))),
     "features": ("The price of each feature", rates("features", "empty")),
     "scaling": ("Growth of cost with size", charts.scaling),
-    "overload": ("Overload", study("overload", "")),
-    "sharing": ("Priorities", study("sharing", "")),
-    "fork-join": ("Fork-join", study("fork-join", "")),
+    "overload": ("Threads blocked on a full pool",
+                 study("overload", "Longer is better for throughput, and shorter for CPU and waits.")),
+    "sharing": ("Priorities", study("sharing", "Shorter is better.", times_only=True)),
+    "fork-join": ("Fork-join", study("fork-join", "Shorter is better.", times_only=True)),
     "many-cores": ("Many cores, simulated",
                    lambda results, title: charts.many_cores(results, title, SIMULATED_KINDS)),
 }

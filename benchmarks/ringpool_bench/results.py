@@ -14,7 +14,9 @@ FORMAT = "ringpool-bench"
 FORMAT_VERSION = 1
 SUBJECT, UNORDERED, BASELINE = "ringpool", "ringpool-unordered", "baseline"
 
-RATE = "jobs_per_second"  # the only metric of which more is better
+RATE = "jobs_per_second"
+STUDY_RATE, STUDY_TIME = "a study's rate", "a study's time"  # these stand for metrics that studies name
+MORE_IS_BETTER = (RATE, STUDY_RATE)
 PERCENTILES = ("p50_ns", "p99_ns", "p999_ns")
 METRICS: dict[str, tuple[str, ...]] = {
     "throughput": (RATE,),
@@ -80,6 +82,13 @@ class Quantity(NamedTuple):
     @property
     def heading(self) -> str:
         return f"{self.metric}, {self.unit}" if self.unit else self.metric
+
+    @property
+    def judged_as(self) -> str:
+        """Only the unit of a rate or a time says which way is better. For any other this is empty."""
+        if self.unit.endswith("/s"):
+            return STUDY_RATE
+        return STUDY_TIME if self.unit in ("ns", "µs", "ms", "s") else ""
 
 
 @dataclass
@@ -162,6 +171,11 @@ class Results:
         return [f"{name} failed in {place}: {failure}" for name, place, failure in ends if failure]
 
 
+def is_peer_in_study(name: str) -> bool:
+    """The contender "serial" uses no threads, and is there only to give the scale."""
+    return name != "serial" and not name.startswith(SUBJECT)
+
+
 def baseline_of(name: str) -> str:
     """The contender that does the same on the baseline's library, whether or not it exists."""
     return BASELINE + name.removeprefix(SUBJECT) if name.startswith(SUBJECT) else ""
@@ -175,7 +189,7 @@ def advantage(metric: str, ours: float, theirs: float) -> float:
     """How many times better `ours` is."""
     if ours == theirs:
         return 1
-    return ratio(ours, theirs) if metric == RATE else ratio(theirs, ours)
+    return ratio(ours, theirs) if metric in MORE_IS_BETTER else ratio(theirs, ours)
 
 
 def read_json(path: Path) -> Any:

@@ -4,9 +4,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .cases import DEFAULT_CAPACITY, Case, count_cpus
-from .results import METRICS, RATE, SUBJECT, Results, advantage, ratio
-from .tables import TITLES, grouped
+from .results import RATE, SUBJECT, Results, ratio
+from .tables import grouped
 from .text import METRIC_NAMES, Table, amount, span, three_digits, times
+from .verdicts import find_losses
 
 HEADLINE_OPTIONS = ("done", "group", "keyed")  # from the cheapest to the dearest
 
@@ -63,19 +64,12 @@ def summary(results: Results) -> list[Table]:
 def clear_losses(results: Results) -> list[Table]:
     """For each setting in which a peer's worst run beats ringpool's best, the largest such lead."""
     worst: dict[str, tuple[float, list[str]]] = {}
-    for case in results.cases:
-        for metric in METRICS[case.workload] if case.workload != "features" else ():
-            ours = results.figure(case, SUBJECT, metric)
-            for name, figure in results.ranked(case, metric, "peer"):
-                if not ours or ours.overlaps(figure):
-                    continue
-                lead = advantage(metric, figure.median, ours.median)
-                setting = TITLES.get(case.workload, f"Throughput of {case.setting}")
-                if lead > worst.get(setting, (1, []))[0]:
-                    where = f"{case.shape}{f', {case.load}% load' if case.load else ''}"
-                    worst[setting] = (lead, [setting, where, METRIC_NAMES[metric], results.label(name),
-                                             amount(metric, ours.median), amount(metric, figure.median),
-                                             times(lead)])
+    for loss in find_losses(results):
+        for name, figure in loss.ahead:
+            if not loss.ours.overlaps(figure) and loss.lead(figure) > worst.get(loss.setting, (1, []))[0]:
+                cells = [loss.setting, loss.place, loss.heading, name, amount(loss.metric, loss.ours.median),
+                         amount(loss.metric, figure.median), times(loss.lead(figure))]
+                worst[loss.setting] = (loss.lead(figure), cells)
     return [Table(f"Where every run of a peer beats every run of {SUBJECT}",
                   ["Setting", "Worst case", "Figure", "Peer", SUBJECT, "Peer's", "Its lead"],
                   [row for _, row in sorted(worst.values(), reverse=True)], labels=4)]

@@ -3,11 +3,12 @@ from __future__ import annotations
 
 import itertools
 import statistics
-from dataclasses import dataclass
-from typing import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Callable, Iterable, NamedTuple
 
 from .cases import DEFAULT_CAPACITY, Case
-from .results import METRICS, RATE, SUBJECT, UNORDERED, Results, advantage, baseline_of, ratio
+from .results import (METRICS, RATE, SUBJECT, UNORDERED, Figure, Results, advantage, baseline_of,
+                      is_peer_in_study, ratio)
 from .text import METRIC_NAMES, Table, amount, times, with_spread
 
 BEST_PEER, IDEAL = "best peer", "ideal"
@@ -113,24 +114,52 @@ def targets(results: Results) -> list[Table]:
     return [table]
 
 
+class Loss(NamedTuple):
+    """A figure in which the medians of some peers are better than ringpool's."""
+    setting: str
+    place: str  # within the setting
+    heading: str
+    metric: str
+    ours: Figure
+    ahead: list[tuple[str, Figure]]  # the best first
+
+    def lead(self, figure: Figure) -> float:
+        return advantage(self.metric, figure.median, self.ours.median)
+
+
+def find_losses(results: Results) -> list[Loss]:
+    found = []
+
+    def add(contest: Loss) -> None:
+        if ahead := [(name, figure) for name, figure in contest.ahead if contest.lead(figure) > 1]:
+            found.append(contest._replace(ahead=sorted(ahead, key=lambda peer: -contest.lead(peer[1]))))
+
+    for case in results.cases:
+        setting = f"{case.workload}, {replace(case, load=0).setting}"
+        place = f"{case.shape}{f', {case.load}% load' if case.load else ''}"
+        for metric in METRICS[case.workload] if case.workload != "features" else ():
+            if ours := results.figure(case, SUBJECT, metric):
+                peers = [(results.label(name), each) for name, each in results.ranked(case, metric, "peer")]
+                add(Loss(setting, place, METRIC_NAMES[metric], metric, ours, peers))
+    for study in results.studies:
+        for quantity, figures in results.study(study).items():
+            if quantity.judged_as and SUBJECT in figures:
+                peers = [(name, each) for name, each in figures.items() if is_peer_in_study(name)]
+                add(Loss(study, quantity.case, quantity.heading, quantity.judged_as, figures[SUBJECT], peers))
+    return found
+
+
 def losses(results: Results) -> list[Table]:
     """Every median of a peer that is better than ringpool's, by however little. The worst come first."""
-    found = []
-    for case in results.cases:
-        for metric in METRICS[case.workload] if case.workload != "features" else ():
-            ours = results.figure(case, SUBJECT, metric)
-            ahead = [(name, figure) for name, figure in results.ranked(case, metric, "peer")
-                     if ours and advantage(metric, ours.median, figure.median) < 1]
-            if ours and ahead:
-                best = ahead[0][1]
-                lead = advantage(metric, best.median, ours.median)
-                found.append((lead, [str(case), METRIC_NAMES[metric],
-                                     ", ".join(results.label(name) for name, _ in ahead),
-                                     with_spread(metric, ours), with_spread(metric, best), times(lead),
-                                     "yes" if ours.overlaps(best) else "no"]))
-    header = ["Case", "Figure", "Peers ahead, best first", SUBJECT, "Best peer", "Its lead", "Runs overlap"]
-    return [Table(f"Every case in which a peer beats {SUBJECT}", header,
-                  [row for _, row in sorted(found, reverse=True)], labels=3)]
+    table = Table(f"Every case in which a peer beats {SUBJECT}",
+                  ["Setting", "Case", "Figure", "Peers ahead, best first", SUBJECT, "Best peer", "Its lead",
+                   "Runs overlap"], labels=4)
+    for loss in sorted(find_losses(results), key=lambda loss: -loss.lead(loss.ahead[0][1])):
+        best = loss.ahead[0][1]
+        table.rows.append([loss.setting, loss.place, loss.heading, ", ".join(name for name, _ in loss.ahead),
+                           with_spread(loss.metric, loss.ours), with_spread(loss.metric, best),
+                           times(loss.lead(best)), "yes" if loss.ours.overlaps(best) else "no"])
+    return [table]
 
 
 def against_baseline(results: Results) -> list[Table]:
@@ -165,20 +194,31 @@ def with_tally(table: Table) -> Table:
 def changes(old: Results, new: Results, threshold: float, names: list[str] | None) -> Table:
     """Compares the medians that both have. A change counts if it passes the threshold and no runs overlap."""
     table = Table("Changes", ["Case", "Contender", "Figure", "Old", "New", "New / old", "Verdict"], labels=3)
+
+    def add(cells: list[str], metric: str, before: Figure | None, after: Figure | None, failure: str) -> None:
+        if before and failure:
+            table.rows.append([*cells, with_spread(metric, before), "FAILED", "-", "worse"])
+        elif before and after:
+            change = ratio(after.median, before.median) if after.median != before.median else 1
+            verdict = "better" if advantage(metric, after.median, before.median) > 1 else "worse"
+            if abs(change - 1) <= threshold:
+                verdict = "same"
+            elif before.overlaps(after):
+                verdict = "unclear"
+            table.rows.append([*cells, with_spread(metric, before), with_spread(metric, after), times(change),
+                               verdict])
+
+    def chosen(row: Iterable[str]) -> list[str]:
+        return list(row) if names is None else [name for name in names if name in row]
+
     for case, row in new.cases.items():
-        for name in row if names is None else [name for name in names if name in row]:
-            for metric in METRICS[case.workload]:
-                before, after = old.figure(case, name, metric), new.figure(case, name, metric)
-                cells = [str(case), name, METRIC_NAMES[metric]]
-                if before and row[name].failure:
-                    table.rows.append([*cells, with_spread(metric, before), "FAILED", "-", "worse"])
-                elif before and after:
-                    change = ratio(after.median, before.median) if after.median != before.median else 1
-                    verdict = "better" if advantage(metric, after.median, before.median) > 1 else "worse"
-                    if abs(change - 1) <= threshold:
-                        verdict = "same"
-                    elif before.overlaps(after):
-                        verdict = "unclear"
-                    table.rows.append([*cells, with_spread(metric, before), with_spread(metric, after),
-                                       times(change), verdict])
+        for name, metric in itertools.product(chosen(row), METRICS[case.workload]):
+            add([str(case), name, METRIC_NAMES[metric]], metric, old.figure(case, name, metric),
+                new.figure(case, name, metric), row[name].failure)
+    for study, entrants in new.studies.items():
+        later = new.study(study)
+        for (quantity, earlier), name in itertools.product(old.study(study).items(), chosen(entrants)):
+            if quantity.judged_as:
+                add([f"{study}: {quantity.case}", name, quantity.heading], quantity.judged_as,
+                    earlier.get(name), later.get(quantity, {}).get(name), entrants[name].failure)
     return with_tally(table)

@@ -30,6 +30,13 @@ def result_file(*measurements: dict[str, Any]) -> dict[str, Any]:
                            for name in names]}
 
 
+def studied(name: str, **values: float) -> dict[str, Any]:
+    units = {"rate": "MB/s", "wait": "µs", "share": "%"}
+    return {"study": "sharing", "contender": name, "failure": "",
+            "figures": [{"case": "<c>", "metric": metric, "unit": units[metric], "samples": [value]}
+                        for metric, value in values.items()]}
+
+
 class Report(ToolTest):
     def region(self, name: str, *measurements: dict[str, Any], **additions: object) -> str:
         self.write_json("r.json", {**result_file(*measurements), **additions})
@@ -84,6 +91,21 @@ class Report(ToolTest):
             for name, samples in (("ringpool", [10e6]), ("go", theirs))))
         self.assertIn("| 2:2 | M jobs/s | go | 10.0 | 20.0 | 2.00× |", text)
         self.assertEqual(text.count("×"), 1)
+
+    def test_a_study_is_judged_by_its_units_and_against_peers_only(self) -> None:
+        studies = [studied("ringpool", rate=10, wait=8, share=5), studied("tbb", rate=30, wait=4, share=1),
+                   studied("glib", rate=5, wait=9, share=9), studied("serial", rate=99, wait=1),
+                   studied("ringpool-queue", rate=99)]
+        text = self.region("losses", studies=studies)
+        self.assertIn("| rate, MB/s | tbb | 10.0 | 30.0 | 3.00× | no |", text)
+        self.assertIn("| wait, µs | tbb | 8.00 | 4.00 | 2.00× | no |", text)
+        self.assertEqual(text.count("×"), 2)
+        self.region("chart:sharing", studies=studies)
+        chart = ElementTree.parse(self.folder / "docs/charts/sharing.svg")
+        self.assertLessEqual({"<c>", "wait, µs", "glib", "9.00"}, {each.text for each in chart.iter()})
+
+        self.write_json("new.json", {**result_file(), "studies": [studied("tbb", rate=60, wait=8, share=2)]})
+        self.assertRegex(self.tool("compare r.json new.json", 1), r"MB/s .* better\n.*µs .* worse\n1 better")
 
     def test_the_baseline_is_compared_round_by_round(self) -> None:
         old = [10.0, 20, 40, 20, 10]
