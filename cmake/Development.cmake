@@ -8,6 +8,9 @@ option(RINGPOOL_WERROR "Treat compiler warnings as errors" OFF)
 set(RINGPOOL_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
 
 add_compile_definitions(_GNU_SOURCE)
+if(RINGPOOL_SANITIZE OR CMAKE_BUILD_TYPE STREQUAL "Debug")
+  add_compile_definitions(RP_ASSERTIONS) # see src/sys/invariant.h
+endif()
 add_compile_options(-Wall -Wextra -Wshadow
                     "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
 if(RINGPOOL_WERROR)

@@ -7,68 +7,88 @@ int rp_group_create(rp_group **group, rp_token *parent, unsigned flags)
     if (!group)
         return RP_EINVAL;
     *group = NULL;
-    if (flags & ~(unsigned)RP_CANCEL_ON_FAILURE)
+    if (flags & ~(unsigned)(RP_CANCEL_ON_FAILURE | RP_ORDERED))
         return RP_EINVAL;
     rp_group *made = calloc(1, sizeof *made);
     if (!made)
         return RP_ENOMEM;
-    int result = rp_token_create(&made->token, parent, RP_FOREVER);
-    if (result != RP_OK) {
-        free(made);
-        return result;
-    }
     made->cancel_on_failure = flags & RP_CANCEL_ON_FAILURE;
-    store_relaxed(&made->references, 1);
+    made->ordered = flags & RP_ORDERED;
+    list_init(&made->turns);
+    if (!rp_token_init(&made->token, parent, NEVER, TOKEN_IN_GROUP)) {
+        free(made);
+        return RP_EINVAL;
+    }
     *group = made;
     return RP_OK;
 }
 
 void rp_group_release(rp_group *group)
 {
-    if (!group)
-        return;
-    tsan_release(&group->references);
-    if (fetch_sub(&group->references, 1) != 1)
-        return;
-    tsan_acquire(&group->references);
-    tsan_acquire(&group->unfinished);
-    rp_token_release(group->token);
-    free(group);
+    /* Threads may hold spare references for long, and a descriptor should not wait for them. */
+    if (group && flag_fd(&group->fd) >= 0) {
+        lock_acquire(&group->lock);
+        flag_close(&group->fd);
+        group->raised = false;
+        lock_release(&group->lock);
+    }
+    rp_token_release(group_token(group));
 }
 
-void rp_group_join(rp_group *group)
+void rp_group_finalize(rp_group *group)
 {
-    if (fetch_add(&group->unfinished, 1) == 0)
-        group_retain(group);
-}
-
-void rp_group_leave(rp_group *group)
-{
-    tsan_release(&group->unfinished);
-    if (fetch_sub(&group->unfinished, 1) != 1) /* P */
-        return;
-    rp_wake_all(&group->waiters);
-    rp_group_release(group);
-}
-
-void rp_group_note_failure(rp_group *group, int result)
-{
-    if (compare_swap(&group->result, 0, (uint32_t)result) && group->cancel_on_failure)
-        rp_token_cancel(group->token);
+    flag_close(&group->fd);
+    rp_inflight_destroy(&group->unfinished);
 }
 
 static bool is_finished(void *arg)
 {
     const rp_group *group = arg;
-    return load_acquire(&group->unfinished) == 0; /* P; and the jobs' effects are visible */
+    return rp_inflight_is_zero(&group->unfinished);
+}
+
+void rp_group_refresh_fd(rp_group *group)
+{
+    if (flag_fd(&group->fd) < 0)
+        return;
+    lock_acquire(&group->lock);
+    int fd = flag_fd(&group->fd);
+    if (fd >= 0 && group->raised != is_finished(group)) {
+        group->raised = !group->raised;
+        (group->raised ? rp_sys_flag_raise : rp_sys_flag_lower)(fd);
+    }
+    lock_release(&group->lock);
+}
+
+int rp_group_fd(rp_group *group)
+{
+    if (!group)
+        return RP_EINVAL;
+    if (!flag_open(&group->fd))
+        return RP_ENOMEM;
+    rp_group_refresh_fd(group);
+    return flag_fd(&group->fd);
+}
+
+void rp_group_leave(rp_group *group, uint64_t jobs)
+{
+    rp_inflight_leave(&group->unfinished, jobs);
+    rp_group_refresh_fd(group);
+    if (eventcount_has_waiters(&group->waiters) && is_finished(group))
+        rp_eventcount_notify(&group->waiters);
+}
+
+void rp_group_note_failure(rp_group *group, int result)
+{
+    if (compare_swap(&group->result, 0, (uint32_t)result) && group->cancel_on_failure)
+        rp_token_cancel(&group->token);
 }
 
 int rp_group_await(rp_group *group, int64_t deadline)
 {
-    if (!rp_park_until(&group->waiters, is_finished, group, deadline))
-        return RP_ETIMEDOUT;
-    tsan_acquire(&group->unfinished);
-    return RP_OK;
+    bool finished = rp_eventcount_await(&group->waiters, is_finished, group, deadline);
+    rp_group_refresh_fd(group); /* The thread that changed the count may not have got that far. */
+    return finished ? RP_OK : RP_ETIMEDOUT;
 }
 
 int rp_group_result(const rp_group *group)

@@ -1,42 +1,82 @@
-/* A group is a token, a count of unfinished jobs and the first failure. */
+/*
+ * A group is a token, a count of unfinished jobs and the first failure. It lives as long as its token, so a
+ * reference to that is a reference to the group.
+ */
 #ifndef RP_JOB_GROUP_H
 #define RP_JOB_GROUP_H
 
-#include "core/parking.h"
 #include "job/token.h"
+#include "sync/eventcount.h"
+#include "sync/flag.h"
+#include "sync/inflight.h"
+#include "sync/list.h"
 
 #include <ringpool/group.h>
 
 struct rp_group {
-    rp_token *token;
-    bool cancel_on_failure;
+    rp_token token;
+    bool cancel_on_failure, ordered;
     word result; /* an int's bits; it leaves 0 once */
-    /* Keeps the counts, which every job writes, off the line that every job reads. */
-    char apart[CACHE_LINE];
-    word unfinished;
-    word references; /* the creator's, blocked submitters', and one while `unfinished` is above 0 */
-    struct parking waiters;
+    word fd;     /* as in sync/flag.h; it is raised, lowered and closed under the lock */
+    struct inflight unfinished;
+    struct eventcount waiters;
+
+    struct lock lock; /* guards the rest; it is taken before any lock of a lane */
+    bool raised;
+    struct link turns; /* if ordered: the jobs that have not ended, in the order accepted */
+    const void *pool;  /* of those jobs, while there are any */
+    word parked;       /* how many of them only wait for their turn; it may be read without the lock */
 };
 
-static inline rp_token *group_token(const rp_group *group)
+static inline rp_token *group_token(rp_group *group)
 {
-    return group ? group->token : NULL;
+    return group ? &group->token : NULL;
 }
 
-static inline rp_group *group_retain(rp_group *group)
+/* Makes the descriptor, if there is one, agree with the count. */
+void rp_group_refresh_fd(rp_group *group);
+
+/* Count jobs in and out. Both need a reference. */
+static inline void group_enter(rp_group *group, unsigned thread)
 {
-    if (group)
-        fetch_add(&group->references, 1);
-    return group;
+    inflight_enter(&group->unfinished, thread);
+    if (unlikely(flag_fd(&group->fd) >= 0))
+        rp_group_refresh_fd(group);
 }
 
-/* Counts a job in and out. Leaving may free the group. */
-void rp_group_join(rp_group *group);
-void rp_group_leave(rp_group *group);
+void rp_group_leave(rp_group *group, uint64_t jobs);
+
+/* The order of ending. These need the lock. */
+
+static inline bool group_is_bound_elsewhere(const rp_group *group, const void *pool)
+{
+    return !list_is_empty(&group->turns) && group->pool != pool;
+}
+
+static inline void group_append_turn(rp_group *group, struct link *turn, const void *pool)
+{
+    group->pool = pool;
+    list_append(&group->turns, turn);
+}
+
+static inline bool group_is_turn_of(const rp_group *group, const struct link *turn)
+{
+    return group->turns.next == turn;
+}
+
+/* Ends the first turn, and returns the next or NULL. */
+static inline struct link *group_pass_turn(rp_group *group)
+{
+    list_pop(&group->turns);
+    return list_is_empty(&group->turns) ? NULL : group->turns.next;
+}
 
 void rp_group_note_failure(rp_group *group, int result);
 
 /* rp_group_wait() without its checks. */
 int rp_group_await(rp_group *group, int64_t deadline);
+
+/* Frees what the group owns, just before its token's memory goes. */
+void rp_group_finalize(rp_group *group);
 
 #endif

@@ -47,3 +47,12 @@ uint64_t rp_hash(const struct seed *seed, const void *bytes, size_t length)
         mix(v);
     return v[0] ^ v[1] ^ v[2] ^ v[3];
 }
+
+uint64_t rp_hash_quickly(const struct seed *seed, const void *bytes, size_t length)
+{
+    /* FNV-1a, by Fowler, Noll and Vo, with the high half folded into the low bits that pick a slot. */
+    uint64_t hash = seed->half[0];
+    for (size_t i = 0; i < length; i++)
+        hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001B3);
+    return hash ^ hash >> 32;
+}

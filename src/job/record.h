@@ -1,38 +1,40 @@
-/* A job with options. Whoever took it last owns it, except that pool/held.c owns it while it waits there. */
+/* A job with options. Whoever took it last owns it, except that its lane owns it while it waits there. */
 #ifndef RP_JOB_RECORD_H
 #define RP_JOB_RECORD_H
 
 #include "job/group.h"
-#include "job/keys.h"
 #include "job/registry.h"
-
 #include "sys/clock.h"
 #include "sys/memory.h"
-
-enum place {
-    PLACE_ELSEWHERE, /* being submitted, in the ring, ready, running or ending */
-    PLACE_TIMER,     /* put on a timer; only the timers know whether it is still there */
-    PLACE_KEY
-};
 
 /* Watches on the two tokens that can cancel a job: its own and its group's. */
 struct record_watch {
     struct watch token, group;
 };
 
-/* Most jobs need only a short record. A backlog of those takes a third of the memory, and of the TLB. */
+/* Each size begins with the one before. Most jobs need only the shortest. */
 enum record_size {
     RECORD_SHORT,
+    RECORD_WITH_ARG,
     RECORD_LONG,
     RECORD_SIZES
 };
 
+/* What was asked for a job. These do not change after its submit. */
+enum {
+    JOB_MORTAL = 1, /* it has a token, a group, an expiry or a period, so it can die while it waits */
+    JOB_KEYED = 2,
+    JOB_HAS_TIMEOUT = 4,
+    JOB_RETRIES = 8,
+    JOB_PERIODIC = 16,
+    JOB_ORDERED = 32,
+    JOB_OWNS_ARG = 64, /* `arg` is a copy from malloc */
+    JOB_WATCHED = 128  /* it is mortal and may wait on a timer, where a watch finds it */
+};
+
 struct record {
     /* The first line is all that most jobs touch. */
-    alignas(CACHE_PAIR) union {
-        rp_job_fn fn;
-        struct record *next_free;
-    };
+    alignas(CACHE_LINE) rp_job_fn fn;
     void *arg;
     rp_done_fn done;
     rp_token *token;
@@ -40,67 +42,68 @@ struct record {
     struct entry *entry;
     int64_t expires;
     unsigned attempts;
-    bool has_timeout : 1, keyed : 1, merges : 1, retries : 1;
-    bool timed : 1; /* it is delayed, or retries */
-    bool is_long : 1;
-    bool watching;
+    uint8_t options;
+    uint8_t shard;              /* whose bound it counts against */
+    uint8_t size : 2, seat : 6; /* its record_size, and its index in its slab; these never change */
 
-    /* If keyed or timed, and guarded by `lock` in pool/held.h: */
-    struct link link; /* at PLACE_KEY */
-    enum place place;
-    uint32_t timer_run; /* at PLACE_TIMER */
-    bool taken;         /* if keyed: by a worker, at least once */
-    bool doomed;        /* cancelled or expired on its timer; its room is already free */
+    /* While it waits outside the ring; each is guarded by the lock of the place where it waits. */
+    struct link link;
+    struct key *key; /* if keyed; NULL once it has left the key's line without a turn */
+    word taken;      /* if keyed: it has left the lane at least once, so a merge must not count on it */
+    union {
+        uint32_t timer_run; /* on a timer */
+        uint32_t ticket;    /* in a ready queue: the low bits of the ring's tail when it became runnable */
+    };
+    bool on_timer; /* if keyed, changed under the key's lock too */
+    bool has_key;  /* it is one of those that hold the key */
+    bool roomless; /* it is dead, and its room is already free */
 
-    int64_t timeout_ns;        /* if has_timeout */
-    int64_t waiting_since;     /* if the pool keeps time */
-    struct record *next_chain; /* in the depot */
-    rp_pool *pool;             /* if timed */
+    int64_t timeout_ns;         /* with JOB_HAS_TIMEOUT */
+    int64_t waiting_since, due; /* if the pool keeps time; `due` also while on a timer */
 };
 
 _Static_assert(sizeof(struct record) == CACHE_PAIR, "a short record is two lines");
 
-/* For a job that has a key, retries, or is delayed and has a token or a group. */
-struct long_record {
-    struct record record;
-    struct key key;            /* if keyed */
-    struct record_watch watch; /* if watching */
+enum {
+    RECORD_ARG_BYTES = CACHE_LINE
+};
 
-    /* If it retries: */
+struct record_with_arg {
+    struct record record;
+    char arg[RECORD_ARG_BYTES];
+};
+
+/* For a job that retries, is periodic or ordered, or is watched. */
+struct long_record {
+    struct record_with_arg base;
+    struct record_watch watch; /* if `watching` */
+    struct lane *lane;         /* likewise */
+    struct link turn;          /* if ordered: in its group's list */
+    bool watching;
+    bool parked;        /* if ordered: it has its outcome, and waits for its turn to end */
+    bool between_beats; /* if periodic: its next attempt begins a beat */
     int last_result;
     char *last_message;
-    int64_t last_start; /* no attempt begins after this */
+    int64_t last_start; /* no retry begins after this */
+    union {
+        struct {
+            int64_t every_ns, beat; /* if periodic */
+        };
+        struct {
+            int64_t waited_ns, ran_ns; /* if parked: of its last attempt */
+        };
+    };
     rp_retry retry;
 };
 
-/* Only if `is_long`. */
 static inline struct long_record *long_of(const struct record *record)
 {
     return (struct long_record *)(uintptr_t)record;
 }
 
-static inline struct key *key_of(const struct record *record)
+static inline struct record *record_linked_by(struct link *link)
 {
-    return &long_of(record)->key;
-}
-
-static inline struct record *record_with(struct key *key)
-{
-    return &container_of(key, struct long_record, key)->record;
-}
-
-/* Asks for the lines that running a job touches. They were last written by another thread, or long ago. */
-static inline void record_prefetch(const struct record *record, bool keyed)
-{
-    size_t end = keyed ? offsetof(struct long_record, key) + sizeof(struct key) : CACHE_LINE;
-    for (size_t offset = 0; offset < end; offset += CACHE_LINE)
-        prefetch_for_write((uintptr_t)record + offset);
-}
-
-/* For any record: `doomed` is stale in one that is neither keyed nor timed. */
-static inline bool record_is_doomed(const struct record *record)
-{
-    return record->timed && record->doomed;
+    return link ? container_of(link, struct record, link) : NULL;
 }
 
 /* When it stops being wanted, if nobody cancels it. */
@@ -113,9 +116,11 @@ static inline int64_t record_deadline(const struct record *record)
 /* RP_OK while it is still wanted. */
 static inline int record_status(const struct record *record)
 {
-    int status = record->token ? rp_token_status(record->token) : RP_OK;
-    if (status == RP_OK && record->group)
-        status = rp_token_status(record->group->token);
+    if (!(record->options & JOB_MORTAL))
+        return RP_OK;
+    int status = token_status(record->token);
+    if (status == RP_OK)
+        status = token_status(group_token(record->group));
     return status == RP_OK && has_passed(record->expires) ? RP_ETIMEDOUT : status;
 }
 

@@ -35,7 +35,7 @@ static struct entry *entry_in(const struct name_slot *slot)
 
 static uint64_t hash_of(const struct registry *registry, const char *name)
 {
-    return rp_hash(&registry->seed, name, strlen(name));
+    return rp_hash_quickly(&registry->seed, name, strlen(name));
 }
 
 /* Needs the lock or a read section. */
@@ -75,6 +75,8 @@ static void free_graves(struct grave *grave)
 {
     for (struct grave *next; grave; grave = next) {
         next = grave->next;
+        if (grave->is_entry)
+            rp_inflight_destroy(&container_of(grave, struct entry, grave)->jobs);
         free(grave);
     }
 }
@@ -110,6 +112,7 @@ int rp_registry_add(struct registry *registry, const char *name, const rp_defini
     struct entry *entry = rp_sys_rcu_prepare() ? calloc(1, sizeof *entry + size) : NULL;
     if (!entry)
         return RP_ENOMEM;
+    entry->grave.is_entry = true;
     entry->hash = hash_of(registry, name);
     entry->definition = *definition;
     memcpy(entry->name, name, size);
@@ -131,30 +134,42 @@ int rp_registry_add(struct registry *registry, const char *name, const rp_defini
     return taken ? RP_EEXIST : RP_ENOMEM;
 }
 
-struct entry *rp_registry_enter(struct registry *registry, const char *name)
+bool rp_registry_begin_peek(const struct registry *registry)
 {
     if (!load_acquire(&registry->table)) /* pairs with make_room(): RCU has been prepared */
-        return NULL;
-    uint64_t hash = hash_of(registry, name);
+        return false;
     rp_sys_rcu_enter();
+    return true;
+}
+
+void rp_registry_end_peek(struct registry *registry)
+{
+    rp_sys_rcu_leave(registry);
+}
+
+struct entry *rp_registry_enter(struct registry *registry, const char *name, unsigned thread)
+{
+    uint64_t hash = hash_of(registry, name);
+    if (!rp_registry_begin_peek(registry))
+        return NULL;
     struct name_slot *slot;
     struct entry *entry = find(registry, name, hash, &slot);
-    while (entry) {
-        uint64_t entered = load_relaxed(&entry->entered);
-        if (entered & ENTRY_RETIRED)
-            entry = NULL;
-        else if (compare_swap(&entry->entered, entered, entered + 1))
-            break;
+    if (entry && entry_is_retired(entry)) /* or refused submits could keep the count from ever being 0 */
+        entry = NULL;
+    if (entry)
+        inflight_enter(&entry->jobs, thread);
+    if (entry && entry_is_retired(entry)) {
+        rp_registry_leave(registry, entry, 1);
+        entry = NULL;
     }
-    rp_sys_rcu_leave(registry);
+    rp_registry_end_peek(registry);
     return entry;
 }
 
-void rp_registry_leave(struct registry *registry, struct entry *entry)
+void rp_registry_leave(struct registry *registry, struct entry *entry, uint64_t jobs)
 {
-    tsan_release(&entry->left);
-    if (fetch_add(&entry->left, 1) & ENTRY_RETIRED) /* P; the entry may be gone now */
-        rp_wake_all(&registry->unregisterers);
+    rp_inflight_leave(&entry->jobs, jobs); /* The entry may be gone now. */
+    rp_eventcount_notify(&registry->unregisterers);
 }
 
 struct entry *rp_registry_retire(struct registry *registry, const char *name)
@@ -164,8 +179,7 @@ struct entry *rp_registry_retire(struct registry *registry, const char *name)
     struct entry *entry = find(registry, name, hash_of(registry, name), &slot);
     if (entry) {
         entry->unregistering++;
-        set_bits(&entry->entered, ENTRY_RETIRED);
-        set_bits(&entry->left, ENTRY_RETIRED);
+        exchange(&entry->retired, 1);
     }
     lock_release(&registry->lock);
     return entry;
@@ -174,22 +188,20 @@ struct entry *rp_registry_retire(struct registry *registry, const char *name)
 static bool is_unused(void *arg)
 {
     const struct entry *entry = arg;
-    return load_acquire(&entry->left) == load_relaxed(&entry->entered); /* P; and callbacks have returned */
+    return rp_inflight_is_zero(&entry->jobs);
 }
 
 int rp_registry_remove(struct registry *registry, struct entry *entry, int64_t deadline)
 {
-    rp_park_until(&registry->unregisterers, is_unused, entry, deadline);
+    bool unused = rp_eventcount_await(&registry->unregisterers, is_unused, entry, deadline);
     lock_acquire(&registry->lock);
-    bool unused = is_unused(entry);
     struct name_slot *slot;
-    if (unused) {
-        tsan_acquire(&entry->left);
-        if (find(registry, entry->name, entry->hash, &slot) == entry) {
-            store_relaxed(&slot->entry, TOMBSTONE);
-            registry->names--;
-        }
+    bool is_listed = find(registry, entry->name, entry->hash, &slot) == entry;
+    if (unused && is_listed) {
+        store_relaxed(&slot->entry, TOMBSTONE);
+        registry->names--;
     }
+    unused |= !is_listed; /* Another call has found it so. */
     if (--entry->unregistering == 0 && unused)
         bury(registry, &entry->grave);
     struct grave *graves = NULL;
@@ -210,7 +222,8 @@ void rp_registry_destroy(struct registry *registry)
 {
     struct table *table = load_pointer_acquire(&registry->table);
     for (size_t i = 0; table && i <= table->mask; i++)
-        free(entry_in(&table->slots[i]));
+        if (entry_in(&table->slots[i]))
+            bury(registry, &entry_in(&table->slots[i])->grave);
     free(table);
     free_graves(registry->graves);
 }

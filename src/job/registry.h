@@ -7,28 +7,25 @@
 #ifndef RP_JOB_REGISTRY_H
 #define RP_JOB_REGISTRY_H
 
-#include "core/lock.h"
-#include "core/parking.h"
+#include "sync/eventcount.h"
+#include "sync/inflight.h"
+#include "sync/lock.h"
 #include "sys/seed.h"
 
 #include <ringpool/submit.h>
 
-/* The top bit of both counts of an entry. */
-#define ENTRY_RETIRED (UINT64_C(1) << 63)
-
 /* The first member of whatever waits for a grace period. */
 struct grave {
     struct grave *next;
+    bool is_entry;
 };
 
 struct entry {
     struct grave grave;
     unsigned unregistering; /* calls that wait on it; guarded by the registry's lock */
-    /* Jobs counted out by workers and in by submitters, each on a line of its own. */
-    word left;
-    char apart_from_entered[CACHE_LINE - sizeof(word)];
-    word entered;
+    struct inflight jobs;
     char apart_from_definition[CACHE_LINE - sizeof(word)];
+    word retired;
     uint64_t hash;
     rp_definition definition;
     char name[];
@@ -37,7 +34,7 @@ struct entry {
 struct registry {
     word table; /* NULL until the first name; published with a release, as are its slots */
     struct seed seed;
-    struct parking unregisterers;
+    struct eventcount unregisterers;
     struct lock lock; /* guards the rest */
     size_t names;
     size_t slots_used; /* by names and by tombstones */
@@ -52,8 +49,13 @@ void rp_registry_destroy(struct registry *registry);
 int rp_registry_add(struct registry *registry, const char *name, const rp_definition *definition);
 
 /* Counts one job into the name's entry, which then stays valid; or returns NULL. Takes no lock. */
-struct entry *rp_registry_enter(struct registry *registry, const char *name);
-void rp_registry_leave(struct registry *registry, struct entry *entry);
+struct entry *rp_registry_enter(struct registry *registry, const char *name, unsigned thread);
+void rp_registry_leave(struct registry *registry, struct entry *entry, uint64_t jobs);
+
+/* Between these, an entry that has a job at any moment in between is not freed. Peeking returns false, and
+ * needs no end, if no name was ever registered. */
+bool rp_registry_begin_peek(const struct registry *registry);
+void rp_registry_end_peek(struct registry *registry);
 
 /* Refuses the name from now on, or returns NULL for an unknown one. rp_registry_remove() must follow. */
 struct entry *rp_registry_retire(struct registry *registry, const char *name);
@@ -63,7 +65,7 @@ int rp_registry_remove(struct registry *registry, struct entry *entry, int64_t d
 
 static inline bool entry_is_retired(const struct entry *entry)
 {
-    return (load_acquire(&entry->entered) & ENTRY_RETIRED) != 0; /* P, with rp_registry_retire() */
+    return load_acquire(&entry->retired) != 0; /* Handshake P, with rp_registry_retire() */
 }
 
 #endif

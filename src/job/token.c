@@ -1,10 +1,14 @@
 #include "job/token.h"
 
+#include "job/group.h"
+#include "sys/invariant.h"
+
 #include <stdlib.h>
 
 enum {
     DECIDED = TOKEN_CANCELED | TOKEN_TIMED_OUT,
-    IS_CHILD = 1 /* in a hook's address */
+    IS_CHILD = 1,    /* in a hook's address */
+    CREDIT = 1 << 16 /* references taken at once; each taking costs every core that reads the token a miss */
 };
 
 static struct hook *hook_at(uintptr_t address)
@@ -41,24 +45,38 @@ static int decide(rp_token *token, int status)
     return state & TOKEN_CANCELED ? RP_ECANCELED : RP_ETIMEDOUT;
 }
 
-/* Recurses at most RP_MAX_TOKEN_DEPTH deep. */
-static void cancel(rp_token *token)
+/* Decides and locks a token. Returns the first of its hooks that a cancel has yet to reach, or 0. */
+static uintptr_t begin_cancel(rp_token *token)
 {
     tsan_release(&token->state);
     decide(token, has_passed(token->deadline) ? RP_ETIMEDOUT : RP_ECANCELED);
     lock_acquire(&token->lock);
-    if (!(load_relaxed(&token->state) & TOKEN_FIRED)) {
-        for (uintptr_t at = token->hooks; at; at = hook_at(at)->next) {
-            if (at & IS_CHILD) {
-                cancel(container_of(hook_at(at), rp_token, on_parent));
-            } else {
-                const struct watch *watch = container_of(hook_at(at), struct watch, hook);
-                watch->fire(watch->arg);
-            }
+    return load_relaxed(&token->state) & TOKEN_FIRED ? 0 : token->hooks;
+}
+
+/* Walks the tree depth first. The path back is in the parent pointers, so depth takes no stack. */
+static void cancel(rp_token *root)
+{
+    rp_token *token = root;
+    for (uintptr_t at = begin_cancel(token);;) {
+        if (at & IS_CHILD) {
+            token = container_of(hook_at(at), rp_token, on_parent);
+            at = begin_cancel(token);
+        } else if (at) {
+            const struct watch *watch = container_of(hook_at(at), struct watch, hook);
+            watch->fire(watch->arg);
+            at = hook_at(at)->next;
+        } else {
+            if (!(load_relaxed(&token->state) & TOKEN_FIRED))
+                rp_listeners_fire(&token->listeners);
+            set_bits(&token->state, TOKEN_FIRED);
+            lock_release(&token->lock);
+            if (token == root)
+                return;
+            at = token->on_parent.next; /* The parent's lock keeps the child from being freed. */
+            token = token->parent;
         }
-        set_bits(&token->state, TOKEN_FIRED);
     }
-    lock_release(&token->lock);
 }
 
 static uint64_t depth_of(const rp_token *token)
@@ -66,27 +84,47 @@ static uint64_t depth_of(const rp_token *token)
     return token ? load_relaxed(&token->state) % TOKEN_REFERENCE / TOKEN_DEPTH_ONE : 0;
 }
 
+bool rp_token_init(rp_token *token, rp_token *parent, int64_t expires, uint64_t flags)
+{
+    uint64_t depth = depth_of(parent) + 1;
+    if (depth > RP_MAX_TOKEN_DEPTH)
+        return false;
+    store_relaxed(&token->state, TOKEN_REFERENCE + depth * TOKEN_DEPTH_ONE + flags);
+    token->deadline = MIN(expires, token_deadline(parent));
+    token->parent = token_retain(parent);
+    if (parent)
+        attach(parent, &token->on_parent, IS_CHILD);
+    int inherited = rp_token_status(parent);
+    if (inherited != RP_OK)
+        decide(token, inherited);
+    return true;
+}
+
 int rp_token_create(rp_token **token, rp_token *parent, rp_deadline expires)
 {
     if (!token)
         return RP_EINVAL;
-    *token = NULL;
-    uint64_t depth = depth_of(parent) + 1;
-    if (depth > RP_MAX_TOKEN_DEPTH)
-        return RP_EINVAL;
-    rp_token *child = calloc(1, sizeof *child);
-    if (!child)
+    *token = calloc(1, sizeof **token);
+    if (!*token)
         return RP_ENOMEM;
-    store_relaxed(&child->state, TOKEN_REFERENCE + depth * TOKEN_DEPTH_ONE);
-    child->deadline = MIN(time_of(expires), token_deadline(parent));
-    child->parent = token_retain(parent);
-    if (parent)
-        attach(parent, &child->on_parent, IS_CHILD);
-    int inherited = rp_token_status(parent);
-    if (inherited != RP_OK)
-        decide(child, inherited);
-    *token = child;
-    return RP_OK;
+    if (rp_token_init(*token, parent, time_of(expires), 0))
+        return RP_OK;
+    free(*token);
+    *token = NULL;
+    return RP_EINVAL;
+}
+
+bool rp_token_refill(struct token_credit *credit, rp_token *token, struct listener *listener)
+{
+    if (!rp_listeners_add(&token->listeners, &token->lock, listener))
+        return false;
+    /* A token that serves one job, as many do, should be freed when that ends. So credit needs a second use.
+     */
+    uint64_t count = credit->token == token ? CREDIT : 0;
+    token_credit_return(credit);
+    fetch_add(&token->state, (count + 1) * TOKEN_REFERENCE);
+    *credit = (struct token_credit){token, count};
+    return true;
 }
 
 void rp_token_cancel(rp_token *token)
@@ -108,19 +146,29 @@ int rp_token_status(const rp_token *token)
     return status;
 }
 
-void rp_token_release(rp_token *token)
+void rp_token_drop(rp_token *token, uint64_t count)
 {
-    while (token) {
+    for (; token; count = 1) {
         tsan_release(&token->parent); /* not the state's address, or a release would pass for a cancel */
-        if (fetch_sub(&token->state, TOKEN_REFERENCE) / TOKEN_REFERENCE != 1)
+        uint64_t before = fetch_sub(&token->state, count * TOKEN_REFERENCE);
+        INVARIANT(before / TOKEN_REFERENCE >= count);
+        if (before / TOKEN_REFERENCE != count)
             return;
         tsan_acquire(&token->parent);
         rp_token *parent = token->parent;
         if (parent)
             detach(parent, &token->on_parent);
+        rp_listeners_release(&token->listeners);
+        if (before & TOKEN_IN_GROUP)
+            rp_group_finalize(container_of(token, rp_group, token));
         free(token);
         token = parent;
     }
+}
+
+void rp_token_release(rp_token *token)
+{
+    rp_token_drop(token, 1);
 }
 
 void rp_token_watch(rp_token *token, struct watch *watch, void (*fire)(void *arg), void *arg)

@@ -1,13 +1,13 @@
 /*
  * Tokens, and watches on them. A deadline needs no thread: a child copies its parent's, and whoever waits on
- * a token also waits for that time. Only an explicit cancel fires watches.
+ * a token also waits for that time. Only an explicit cancel fires watches and listeners.
  *
- * Locks are taken parent first, then child, then whatever a watch takes.
+ * Locks are taken parent first, then child, then whatever a watch or listener takes.
  */
 #ifndef RP_JOB_TOKEN_H
 #define RP_JOB_TOKEN_H
 
-#include "core/lock.h"
+#include "job/listener.h"
 #include "sys/clock.h"
 
 #include <ringpool/result.h>
@@ -31,9 +31,10 @@ struct watch {
 enum {
     TOKEN_CANCELED = 1, /* one of these two is set, once */
     TOKEN_TIMED_OUT = 2,
-    TOKEN_FIRED = 4, /* set and read under the lock */
-    TOKEN_DEPTH_ONE = 8,
-    TOKEN_REFERENCE = 1 << 14
+    TOKEN_FIRED = 4,    /* set and read under the lock */
+    TOKEN_IN_GROUP = 8, /* it is the first member of an rp_group */
+    TOKEN_DEPTH_ONE = 16,
+    TOKEN_REFERENCE = 1 << 15
 };
 
 _Static_assert(RP_MAX_TOKEN_DEPTH < TOKEN_REFERENCE / TOKEN_DEPTH_ONE, "the depth fits its field");
@@ -46,9 +47,40 @@ struct rp_token {
     struct hook on_parent;
     struct lock lock;
     uintptr_t hooks; /* as `next`; the lock guards the whole list */
+    word listeners;
 };
 
-_Static_assert(sizeof(rp_token) == 56, "with malloc's header, a token takes 64 bytes");
+/* Makes a token in zeroed memory from malloc, which its last release frees. Returns false if it is too deep.
+ */
+bool rp_token_init(rp_token *token, rp_token *parent, int64_t expires, uint64_t flags);
+
+/* Drops `count` references. */
+void rp_token_drop(rp_token *token, uint64_t count);
+
+/* References that one thread has taken in advance, so that its submits do not write the token. */
+struct token_credit {
+    rp_token *token; /* only a hint, which may dangle, while `count` is 0 */
+    uint64_t count;
+};
+
+bool rp_token_refill(struct token_credit *credit, rp_token *token, struct listener *listener);
+
+/* Takes a reference for a job, and has a cancel fire `listener`, which must be the same each time. Returns
+ * false, with no reference taken, if memory ran out. */
+static inline bool token_take(struct token_credit *credit, rp_token *token, struct listener *listener)
+{
+    if (credit->token != token || credit->count == 0)
+        return rp_token_refill(credit, token, listener);
+    credit->count--;
+    return true;
+}
+
+static inline void token_credit_return(struct token_credit *credit)
+{
+    if (credit->count > 0)
+        rp_token_drop(credit->token, credit->count);
+    credit->count = 0;
+}
 
 /* These take NULL for a token that is never cancelled. */
 
@@ -57,6 +89,13 @@ static inline rp_token *token_retain(rp_token *token)
     if (token)
         fetch_add(&token->state, TOKEN_REFERENCE);
     return token;
+}
+
+static inline int token_status(const rp_token *token)
+{
+    bool is_plainly_live = !token || (!(load_relaxed(&token->state) & (TOKEN_CANCELED | TOKEN_TIMED_OUT)) &&
+                                      token->deadline == NEVER);
+    return likely(is_plainly_live) ? RP_OK : rp_token_status(token);
 }
 
 static inline int64_t token_deadline(const rp_token *token)

@@ -1,4 +1,6 @@
 #include "job/retry.h"
+#include "pool/pool.h"
+#include "sched/family.h"
 #include "sys/cpus.h"
 
 #include <ringpool/pool.h>
@@ -24,6 +26,63 @@ static const char *check_threads(const rp_config *config)
     return NULL;
 }
 
+static const char *check_growth(const rp_config *config)
+{
+    if (config->idle_ns < 0)
+        return "idle_ns is negative.";
+    if (!config->max_workers)
+        return NULL;
+    if (config->max_workers > RP_MAX_WORKERS)
+        return "max_workers is above 4096.";
+    if (config->max_workers < config->workers)
+        return "max_workers is below workers.";
+    if (config->handoff)
+        return "max_workers conflicts with handoff: no job waits in a hand-off pool, so it would never grow.";
+    return config->caller_driven ? "max_workers conflicts with caller_driven: such a pool has no workers."
+                                 : NULL;
+}
+
+static const char *check_unordered(const rp_config *config)
+{
+    if (!config->unordered)
+        return NULL;
+    if (config->handoff)
+        return "unordered conflicts with handoff.";
+    if (config->capacity_counts_running)
+        return "unordered conflicts with capacity_counts_running.";
+    return config->caller_driven ? "unordered conflicts with caller_driven." : NULL;
+}
+
+static const char *check_family(const rp_config *config)
+{
+    if (!config->parent) {
+        if (config->priority)
+            return "priority needs a parent: it ranks a child pool among its siblings.";
+        return config->weight ? "weight needs a parent: it is a child pool's share of the workers." : NULL;
+    }
+#define CONFLICT(field)                                                                            \
+    {                                                                                              \
+        config->field, #field " conflicts with parent: a child pool runs on its parent's threads." \
+    }
+    const struct {
+        bool is_set;
+        const char *sentence;
+    } conflicts[] = {CONFLICT(caller_driven),   CONFLICT(handoff),     CONFLICT(max_workers),
+                     CONFLICT(unblock_signals), CONFLICT(worker_init), CONFLICT(worker_exit),
+                     CONFLICT(stack_size),      CONFLICT(cpus)};
+    for (size_t i = 0; i < sizeof conflicts / sizeof conflicts[0]; i++)
+        if (conflicts[i].is_set)
+            return conflicts[i].sentence;
+    const rp_config *parents = &config->parent->member.config;
+    if (parents->parent)
+        return "parent is itself a child pool.";
+    if (parents->caller_driven)
+        return "parent is caller_driven, and so has no workers to share.";
+    if (parents->handoff)
+        return "parent is a handoff pool, whose workers must be free for its own jobs.";
+    return family_is_full(&config->parent->member) ? "parent has 4096 living children already." : NULL;
+}
+
 const char *rp_config_check(const rp_config *config)
 {
     if (!config)
@@ -38,6 +97,17 @@ const char *rp_config_check(const rp_config *config)
         return "caller_driven conflicts with workers: a caller-driven pool has none.";
     if (config->caller_driven && config->handoff)
         return "caller_driven conflicts with handoff: there is no worker to hand a job to.";
-    const char *problem = check_threads(config);
+    if (!rate_is_valid(config->rate))
+        return "rate is negative, infinite or not a number.";
+    if (config->stuck_ns < 0)
+        return "stuck_ns is negative.";
+    if (config->stuck_ns && config->caller_driven)
+        return "stuck_ns conflicts with caller_driven: such a pool runs callbacks only inside its callers' "
+               "calls.";
+    const char *(*const checks[])(const rp_config *) = {check_family, check_threads, check_growth,
+                                                        check_unordered};
+    const char *problem = NULL;
+    for (size_t i = 0; !problem && i < sizeof checks / sizeof checks[0]; i++)
+        problem = checks[i](config);
     return problem ? problem : rp_retry_check(config->retry);
 }

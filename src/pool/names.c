@@ -1,24 +1,29 @@
 #include "pool/names.h"
 
-#include "pool/ctx.h"
+#include "pool/pool.h"
+#include "sched/ctx.h"
 
 int rp_register(rp_pool *pool, const char *name, const rp_definition *definition)
 {
     int result = name_is_valid(name) && definition && definition->fn ? pool_check(pool) : RP_EINVAL;
     if (result != RP_OK)
         return result;
-    struct guest *guest = guest_enter(&pool->guests);
-    result = rp_registry_add(&pool->registry, name, definition);
-    guest_leave(guest);
+    struct lane_slot *slot = pool_enter(pool);
+    result = rp_registry_add(&pool->member.lane.registry, name, definition);
+    lane_leave(slot);
     return result;
 }
 
-static bool is_running_here(const rp_pool *pool, const char *name)
+struct named {
+    const struct member *member;
+    const char *name;
+};
+
+static bool has_name(rp_ctx *ctx, void *arg)
 {
-    for (const rp_ctx *ctx = ctx_innermost(); ctx; ctx = ctx->outer)
-        if (ctx->pool == pool && ctx->record->entry && strcmp(ctx->record->entry->name, name) == 0)
-            return true;
-    return false;
+    const struct named *named = arg;
+    return ctx->member == named->member && ctx->record->entry &&
+           strcmp(ctx->record->entry->name, named->name) == 0;
 }
 
 int rp_unregister(rp_pool *pool, const char *name, rp_deadline deadline)
@@ -26,12 +31,14 @@ int rp_unregister(rp_pool *pool, const char *name, rp_deadline deadline)
     int result = name_is_valid(name) ? pool_check(pool) : RP_EINVAL;
     if (result != RP_OK)
         return result;
-    if (is_running_here(pool, name))
+    struct lane *lane = &pool->member.lane;
+    if (rp_ctx_any(ctx_innermost(), has_name, &(struct named){&pool->member, name}))
         return RP_EDEADLK;
-    struct guest *guest = guest_enter(&pool->guests);
-    struct entry *entry = rp_registry_retire(&pool->registry, name);
-    room_wake_all(&pool->room); /* blocked submitters of this name give up */
-    result = entry ? rp_registry_remove(&pool->registry, entry, time_of(deadline)) : RP_ENOENT;
-    guest_leave(guest);
+    struct lane_slot *slot = pool_enter(pool);
+    struct entry *entry = rp_registry_retire(&lane->registry, name);
+    if (entry)
+        rp_sched_tell(&pool->member, rp_lane_note_retired(lane));
+    result = entry ? rp_registry_remove(&lane->registry, entry, time_of(deadline)) : RP_ENOENT;
+    lane_leave(slot);
     return result;
 }

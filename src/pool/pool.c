@@ -1,7 +1,11 @@
 /* Making and freeing a pool. */
-#include "pool/crew.h"
-#include "pool/held.h"
-#include "pool/service.h"
+#include "pool/pool.h"
+
+#include "sched/chores.h"
+#include "sched/family.h"
+#include "sched/monitor.h"
+#include "sched/service.h"
+#include "sched/workers.h"
 #include "sys/cpus.h"
 
 #include <stdlib.h>
@@ -10,8 +14,6 @@
 enum {
     DEFAULT_CAPACITY = 1024
 };
-
-_Static_assert(POSITION_BITS == 64 - CURSOR_COUNT_SHIFT, "the head's count is the room's position");
 
 static unsigned usable_cpus(void)
 {
@@ -23,7 +25,7 @@ static unsigned usable_cpus(void)
 /* Fills in the defaults, and points the config at the pool's own copies. */
 static int adopt_config(rp_pool *pool, const rp_config *given)
 {
-    rp_config *config = &pool->config;
+    rp_config *config = &pool->member.config;
     if (given)
         *config = *given;
     const char *name = config->name && *config->name ? config->name : "ringpool";
@@ -31,12 +33,12 @@ static int adopt_config(rp_pool *pool, const rp_config *given)
     if (config->retry)
         pool->retry = *config->retry;
     config->retry = &pool->retry;
-    if (!config->workers && !config->caller_driven)
-        config->workers = usable_cpus();
+    if (!config->workers && !config->caller_driven && !config->parent) {
+        unsigned cpus = usable_cpus();
+        config->workers = config->max_workers ? MIN(cpus, config->max_workers) : cpus;
+    }
     if (!config->capacity)
         config->capacity = config->handoff ? config->workers : DEFAULT_CAPACITY;
-    pool->counts_running = config->capacity_counts_running || config->handoff;
-    pool->keeps_time = config->timing || config->observer;
     if (!config->cpus)
         return RP_OK;
     pool->cpus = calloc(config->cpu_count, sizeof *pool->cpus);
@@ -46,61 +48,33 @@ static int adopt_config(rp_pool *pool, const rp_config *given)
     return RP_OK;
 }
 
-/* Pinned workers may have CPUs that the creating thread does not. */
-static unsigned cpus_in_play(const rp_config *config)
+static void free_pool(rp_pool *pool)
 {
-    unsigned cpus = rp_sys_cpus_allowed();
-    for (size_t i = 1; cpus == 1 && i < config->cpu_count; i++)
-        cpus += config->cpus[i] != config->cpus[0];
-    return cpus;
-}
-
-/* Everything but the threads. */
-static int build(rp_pool *pool, const rp_config *given)
-{
-    const rp_config *config = &pool->config;
-    guests_init(&pool->guests);
-    rp_held_init(&pool->held);
-    pool->seed = rp_sys_random_seed();
-    pool->registry.seed = pool->seed;
-    int result = adopt_config(pool, given);
-    if (result == RP_OK)
-        result = rp_token_create(&pool->token, NULL, (rp_deadline){token_deadline(config->token)});
-    if (result != RP_OK)
-        return result;
-    struct ring_shape shape = {
-        .capacity = config->capacity,
-        .most_capacity = config->handoff ? RP_MAX_WORKERS : config->capacity,
-        .counts_running = pool->counts_running,
-        .stamped = pool->keeps_time,
-        .pace = rp_pace_measure(cpus_in_play(config)),
-    };
-    result = rp_ring_init(&pool->ring, &shape);
-    store_relaxed(&pool->settled, cursor_count(load_relaxed(&pool->ring.tail)));
-    return result;
-}
-
-static void demolish(rp_pool *pool)
-{
-    rp_crew_destroy(&pool->crew);
-    rp_idlers_destroy(&pool->idlers);
-    rp_registry_destroy(&pool->registry);
-    rp_held_destroy(&pool->held);
-    rp_depot_destroy(&pool->depot);
-    rp_ring_destroy(&pool->ring);
-    rp_token_release(pool->token);
     free(pool->cpus);
     free(pool);
 }
 
+static bool needs_service(const rp_config *config)
+{
+    /* A caller-driven pool's callers discard its jobs when its token is cancelled. */
+    bool for_token = config->token && (!config->caller_driven || token_deadline(config->token) != NEVER);
+    return for_token || config->rate > 0 || config->max_workers || config->stuck_ns;
+}
+
 static int start(rp_pool *pool)
 {
-    const rp_config *config = &pool->config;
-    int result = config->caller_driven ? RP_OK : rp_crew_resize(pool, config->workers);
-    if (result == RP_OK && config->token && (!config->caller_driven || config->token->deadline != NEVER))
-        result = rp_service_need(pool);
-    rp_token_watch(token_retain(config->token), &pool->on_token, rp_pool_halt, pool);
-    rp_pool_heed_token(pool);
+    struct member *member = &pool->member;
+    const rp_config *config = &member->config;
+    int result =
+        config->caller_driven || config->parent ? RP_OK : rp_workers_resize(member->sched, config->workers);
+    if (result == RP_OK && needs_service(config))
+        result = rp_service_need(member->sched);
+    if (config->stuck_ns)
+        rp_monitor_watch(member);
+    rp_token_watch(token_retain(config->token), &pool->on_token, rp_family_halt, member);
+    rp_family_heed_token(member);
+    if (result == RP_OK)
+        rp_chores_schedule(member);
     return result;
 }
 
@@ -109,21 +83,25 @@ int rp_pool_create(rp_pool **pool, const rp_config *config)
     if (!pool)
         return RP_EINVAL;
     *pool = NULL;
-    if (rp_config_check(config))
-        return RP_EINVAL;
+    rp_pool *parent = config ? config->parent : NULL;
+    int result = rp_config_check(config) ? RP_EINVAL : parent ? pool_check(parent) : RP_OK;
+    if (result != RP_OK)
+        return result;
     rp_pool *made = rp_sys_alloc_aligned(sizeof *made);
     if (!made)
         return RP_ENOMEM;
-    int result = build(made, config);
-    if (result != RP_OK) {
-        demolish(made);
-        return result;
-    }
-    result = start(made);
+    struct lane_slot *slot = parent ? pool_enter(parent) : NULL;
+    result = adopt_config(made, config);
     if (result == RP_OK)
-        *pool = made;
-    else
+        result = rp_family_join(&made->member, parent ? &parent->member : NULL);
+    if (result != RP_OK)
+        free_pool(made);
+    else if ((result = start(made)) != RP_OK)
         rp_pool_destroy(made);
+    else
+        *pool = made;
+    if (slot)
+        lane_leave(slot);
     return result;
 }
 
@@ -132,9 +110,9 @@ void rp_pool_destroy(rp_pool *pool)
     /* An inherited pool is left as it is: threads that no longer exist may have held its locks. */
     if (rp_pool_shutdown(pool, RP_FOREVER) != RP_OK)
         return;
-    rp_token_unwatch(pool->config.token, &pool->on_token);
-    rp_guests_wait_gone(&pool->guests);
-    rp_service_stop(pool);
-    rp_token_release(pool->config.token);
-    demolish(pool);
+    rp_token *token = pool->member.config.token;
+    rp_token_unwatch(token, &pool->on_token);
+    rp_family_leave(&pool->member);
+    rp_token_release(token);
+    free_pool(pool);
 }

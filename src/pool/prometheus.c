@@ -37,12 +37,17 @@ static const struct family numbers[] = {
     {"jobs_merged_total", "counter", "Submits merged into a waiting job.", FIELD(stats.merged)},
     {"jobs_active", "gauge", "Jobs running now.", FIELD(stats.active)},
     {"jobs_queued", "gauge", "Jobs waiting now.", FIELD(stats.queued)},
-    {"workers", "gauge", "Configured worker threads.", FIELD(stats.workers)},
+    {"workers", "gauge", "Configured worker threads.", FIELD(workers)},
     {"capacity", "gauge", "The bound on jobs.", FIELD(stats.capacity)},
+    {"threads", "gauge", "Worker threads alive now.", FIELD(threads)},
+    {"paused", "gauge", "1 while the pool is paused.", FIELD(paused)},
+    {"job_longest_running_seconds", "gauge", "How long the oldest attempt in progress has run, at least.",
+     FIELD(longest_ns)},
 };
 
 static const struct family histograms[] = {
-    {"job_wait_seconds", "histogram", "Time that an attempt waited to start.", FIELD(waited)},
+    {"job_wait_seconds", "histogram", "Time that an attempt waited to start, once it was due.",
+     FIELD(waited)},
     {"job_run_seconds", "histogram", "Time that an attempt ran.", FIELD(ran)},
 };
 
@@ -110,10 +115,14 @@ static const void *field_of(const struct source *source, const struct family *fa
 
 static void put_number(struct page *page, const struct family *family, const struct source *source)
 {
-    uint64_t value = family->offset == FIELD(stats.workers) ? source->snapshot.stats.workers
-                                                            : *(const uint64_t *)field_of(source, family);
+    uint64_t value = *(const uint64_t *)field_of(source, family);
     put_series(page, family, "", source->pool);
-    put(page, "} %" PRIu64 "\n", value);
+    put(page, "} ");
+    if (family->offset == FIELD(longest_ns))
+        put_seconds(page, 0, value);
+    else
+        put(page, "%" PRIu64, value);
+    put(page, "\n");
 }
 
 static void put_histogram(struct page *page, const struct family *family, const struct source *source)
@@ -143,7 +152,7 @@ static void put_family(struct page *page, const struct family *family, const str
 {
     bool introduced = false;
     for (const struct source *source = sources; source < sources + count; source++) {
-        if (is_histogram && !source->pool->config.timing)
+        if (is_histogram && !source->pool->member.config.timing)
             continue;
         if (!introduced)
             put(page, "# HELP ringpool_%s %s\n# TYPE ringpool_%s %s\n", family->name, family->help,

@@ -1,116 +1,107 @@
 /* Waiting for a pool or a group, and the ways to stop a pool. */
-#include "pool/caller.h"
-#include "pool/ctx.h"
+#include "pool/pool.h"
+#include "sched/caller.h"
+#include "sched/controls.h"
+#include "sched/ctx.h"
+#include "sched/family.h"
+
+static bool is_inside(rp_ctx *ctx, void *arg)
+{
+    const struct member *member = arg;
+    return member_is_root(member) ? ctx->sched == member->sched : ctx->member == member;
+}
+
+/* A bare rp_pool_call is not a job, so it may wait for its pool. It still may not stop it. */
+static bool is_awaited(rp_ctx *ctx, void *member)
+{
+    return is_inside(ctx, member) && ctx_ties_pool(ctx);
+}
 
 /* Makes a call that waits for the pool, unless that would be to wait for the caller. */
-static int from_outside(rp_pool *pool, rp_deadline deadline, bool (*wait)(rp_pool *pool, int64_t deadline))
+static int from_outside(rp_pool *pool, rp_deadline deadline, bool (*forbids)(rp_ctx *ctx, void *member),
+                        bool (*wait)(struct member *member, int64_t deadline))
 {
     int result = pool_check(pool);
     if (result != RP_OK)
         return result;
-    if (rp_ctx_in(pool))
+    if (rp_ctx_any(ctx_innermost(), forbids, &pool->member))
         return RP_EDEADLK;
-    struct guest *guest = guest_enter(&pool->guests);
-    if (wait(pool, time_of(deadline)))
-        tsan_acquire(&pool->settled);
-    else
-        result = RP_ETIMEDOUT;
-    guest_leave(guest);
+    struct lane_slot *slot = pool_enter(pool);
+    result = wait(&pool->member, time_of(deadline)) ? RP_OK : RP_ETIMEDOUT;
+    lane_leave(slot);
     return result;
 }
 
-/* A frozen submitter's ticket counts until a worker abandons it, and that submitter has woken nobody. */
-static bool is_idle_else_nudge(void *arg)
+static bool wait_idle(struct member *member, int64_t deadline)
 {
-    rp_pool *pool = arg;
-    if (rp_pool_is_idle(pool))
+    return rp_eventcount_await(member_watchers(member), rp_family_is_idle, member, deadline);
+}
+
+static bool wait_ended(struct member *member, int64_t deadline)
+{
+    return rp_eventcount_await(member_watchers(member), rp_family_has_ended, member, deadline);
+}
+
+static bool shut_down(struct member *member, int64_t deadline)
+{
+    rp_family_close(member);
+    rp_resume(member, true);
+    if (member->config.caller_driven ? rp_caller_drain(member, deadline) : wait_ended(member, deadline))
         return true;
-    if (pool_has_work(pool))
-        idlers_notify(&pool->idlers);
+    rp_family_abandon(member, true);
+    rp_caller_sweep(member, deadline);
     return false;
 }
 
-static bool wait_idle(rp_pool *pool, int64_t deadline)
+static bool stop(struct member *member, int64_t deadline)
 {
-    return rp_park_until(&pool->watchers, is_idle_else_nudge, pool, deadline);
-}
-
-static bool has_ended(void *arg)
-{
-    const rp_pool *pool = arg;
-    return (pool_flags(pool) & POOL_DRAINED) && load_acquire(&pool->crew.alive) == 0; /* P */
-}
-
-static bool wait_ended(rp_pool *pool, int64_t deadline)
-{
-    if (!rp_park_until(&pool->watchers, has_ended, pool, deadline))
-        return false;
-    tsan_acquire(&pool->crew.alive);
-    return true;
-}
-
-static void cancel(rp_pool *pool)
-{
-    rp_pool_halt(pool);
-    rp_caller_sweep(pool);
-}
-
-static bool shut_down(rp_pool *pool, int64_t deadline)
-{
-    rp_pool_refuse(pool);
-    bool ended = pool->config.caller_driven ? rp_caller_drain(pool, deadline) : wait_ended(pool, deadline);
-    if (!ended)
-        cancel(pool);
-    return ended;
-}
-
-static bool stop(rp_pool *pool, int64_t deadline)
-{
-    rp_pool_abandon_waiting(pool);
-    rp_caller_sweep(pool);
-    return wait_ended(pool, deadline);
+    rp_family_abandon(member, false);
+    rp_caller_sweep(member, deadline);
+    return wait_ended(member, deadline);
 }
 
 int rp_pool_wait(rp_pool *pool, rp_deadline deadline)
 {
-    return from_outside(pool, deadline, wait_idle);
+    return from_outside(pool, deadline, is_awaited, wait_idle);
 }
 
 int rp_pool_shutdown(rp_pool *pool, rp_deadline deadline)
 {
-    return from_outside(pool, deadline, shut_down);
+    return from_outside(pool, deadline, is_inside, shut_down);
 }
 
 int rp_pool_stop(rp_pool *pool, rp_deadline deadline)
 {
-    return from_outside(pool, deadline, stop);
+    return from_outside(pool, deadline, is_inside, stop);
 }
 
-static void as_guest(rp_pool *pool, void (*call)(rp_pool *pool))
-{
-    if (pool_check(pool) != RP_OK)
-        return;
-    struct guest *guest = guest_enter(&pool->guests);
-    call(pool);
-    guest_leave(guest);
-}
-
+/* It takes no slot, which a signal handler could not claim. Destroy waits for it as a visitor of the family.
+ */
 void rp_pool_close(rp_pool *pool)
 {
-    as_guest(pool, rp_pool_refuse);
+    if (pool_check(pool) == RP_OK)
+        rp_family_close(&pool->member);
 }
 
 void rp_pool_cancel(rp_pool *pool)
 {
-    as_guest(pool, cancel);
+    if (pool_check(pool) != RP_OK)
+        return;
+    struct lane_slot *slot = pool_enter(pool);
+    rp_family_abandon(&pool->member, true);
+    rp_caller_sweep(&pool->member, NEVER);
+    lane_leave(slot);
+}
+
+static bool is_of_group(rp_ctx *ctx, void *group)
+{
+    return ctx->record->group == group;
 }
 
 int rp_group_wait(rp_group *group, rp_deadline deadline)
 {
     if (!group)
         return RP_EINVAL;
-    for (const rp_ctx *ctx = ctx_innermost(); ctx; ctx = ctx->outer)
-        if (ctx->record->group == group)
-            return RP_EDEADLK;
-    return rp_group_await(group, time_of(deadline));
+    return rp_ctx_any(ctx_innermost(), is_of_group, group) ? RP_EDEADLK
+                                                           : rp_group_await(group, time_of(deadline));
 }

@@ -1,6 +1,6 @@
 #include "pool/stats.h"
 
-#include "pool/crew.h"
+#include "sched/workers.h"
 
 /* Every load here pairs with the release in counter_add(). */
 
@@ -12,77 +12,64 @@ static void add_histogram(struct distribution *sum, const struct histogram *hist
     sum->sum_spare_ns += load_acquire(&histogram->sum_spare_ns);
 }
 
-static void add_endings(rp_stats *stats, const struct counters *counters)
-{
-    stats->succeeded += load_acquire(&counters->succeeded);
-    stats->failed += load_acquire(&counters->failed);
-    stats->discarded += load_acquire(&counters->discarded);
-}
+#define EACH_SLOT(slot_, lane) \
+    for (const struct lane_slot *slot_ = NULL; (slot_ = rp_slots_next(&(lane)->slots, slot_));)
 
-static void add_attempts(struct snapshot *snapshot, const struct counters *counters, bool timing)
+/* Submits are read first, so that the gauges err low under load. Endings are read before starts, so that no
+ * job is seen to end without having begun. */
+static void add_counters(const struct lane *lane, rp_stats *stats)
 {
-    snapshot->stats.active += load_acquire(&counters->active);
-    snapshot->stats.panics += load_acquire(&counters->panics);
-    snapshot->stats.retries += load_acquire(&counters->retries);
-    snapshot->stats.started += load_acquire(&counters->started);
-    if (timing) {
-        add_histogram(&snapshot->waited, &counters->waited);
-        add_histogram(&snapshot->ran, &counters->ran);
+    EACH_SLOT (slot, lane) {
+        stats->submitted += load_acquire(&slot->counters.submitted);
+        stats->rejected += load_acquire(&slot->counters.rejected);
+        stats->merged += load_acquire(&slot->counters.merged);
     }
-}
-
-/* Endings are read before starts, so that no job is seen to end without having begun. */
-static void add_counters(rp_pool *pool, struct snapshot *snapshot)
-{
-    struct crew *crew = &pool->crew;
-    lock_acquire(&crew->lock);
-    add_endings(&snapshot->stats, &pool->callers_counters);
-    for (unsigned i = 0; i < crew->count; i++)
-        add_endings(&snapshot->stats, &crew->workers[i]->counters);
-    add_attempts(snapshot, &pool->callers_counters, pool->config.timing);
-    for (unsigned i = 0; i < crew->count; i++)
-        add_attempts(snapshot, &crew->workers[i]->counters, pool->config.timing);
-    lock_release(&crew->lock);
-}
-
-void rp_pool_snapshot(rp_pool *pool, struct snapshot *snapshot)
-{
-    *snapshot = (struct snapshot){0};
-    if (pool_check(pool) != RP_OK)
-        return;
-    rp_stats *stats = &snapshot->stats;
-    /* Submits are read first, so that the gauges err low under load. */
-    for (size_t i = 0; i <= SEATS; i++) {
-        const struct guest *guest = &pool->guests.seats[i];
-        stats->submitted += load_acquire(&guest->submitted);
-        stats->rejected += load_acquire(&guest->rejected);
-        stats->merged += load_acquire(&guest->merged);
+    EACH_SLOT (slot, lane) {
+        stats->succeeded += load_acquire(&slot->counters.succeeded);
+        stats->failed += load_acquire(&slot->counters.failed);
+        stats->discarded += load_acquire(&slot->counters.discarded);
     }
-    add_counters(pool, snapshot);
-    tsan_acquire(&pool->settled);
+    EACH_SLOT (slot, lane) {
+        stats->panics += load_acquire(&slot->counters.panics);
+        stats->retries += load_acquire(&slot->counters.retries);
+        stats->started += load_acquire(&slot->counters.started);
+    }
+    tsan_acquire(&lane->finished);
+}
+
+static void take_stats(const struct member *member, rp_stats *stats)
+{
+    const struct lane *lane = &member->lane;
+    const struct sched *sched = member->sched;
+    add_counters(lane, stats);
     stats->failed += stats->discarded;
     stats->completed = stats->succeeded + stats->failed;
     /* A job can start before its submitter has counted it. */
     stats->submitted = MAX(stats->submitted, stats->started + stats->discarded);
-    stats->workers = (unsigned)load_relaxed(&pool->crew.configured);
-    stats->capacity = load_relaxed(&pool->ring.capacity);
+    stats->workers = member_is_root(member) ? workers_configured(sched) : member_limit(member);
+    stats->threads = member_is_root(member) ? workers_alive(sched) : 0;
+    stats->paused = member_is_paused(member);
+    stats->capacity = lane_capacity(lane);
 
     /* Counters move a little after a job leaves the bound, and that must not seem to break it. */
-    uint64_t counted = rp_ring_counted_at_least(&pool->ring);
+    uint64_t counted = rp_lane_counted_at_least(lane), active = rp_statuses_count(&sched->statuses, member);
     uint64_t bound = MAX(counted, stats->capacity);
     uint64_t unfinished = stats->submitted - stats->completed;
-    if (pool->counts_running)
+    if (lane->shape.counts_running)
         unfinished = MIN(unfinished, bound);
-    stats->active = MIN(stats->active, unfinished);
+    if (!member_is_root(member) && stats->workers) /* One place may be seen on two threads in turn. */
+        active = MIN(active, MAX(stats->workers, member_running(member)));
+    stats->active = MIN(active, unfinished);
     stats->queued = MIN(unfinished - stats->active, bound);
 }
 
 void rp_pool_stats(rp_pool *pool, rp_stats *stats)
 {
-    struct snapshot snapshot;
-    rp_pool_snapshot(pool, &snapshot);
-    if (stats)
-        *stats = snapshot.stats;
+    if (!stats)
+        return;
+    *stats = (rp_stats){0};
+    if (pool_check(pool) == RP_OK)
+        take_stats(&pool->member, stats);
 }
 
 size_t rp_pool_size(rp_pool *pool)
@@ -90,4 +77,49 @@ size_t rp_pool_size(rp_pool *pool)
     rp_stats stats;
     rp_pool_stats(pool, &stats);
     return stats.queued + stats.active;
+}
+
+size_t rp_pool_running(rp_pool *pool, rp_running *jobs, size_t max)
+{
+    if (pool_check(pool) != RP_OK)
+        return 0;
+    struct member *member = &pool->member;
+    struct statuses *statuses = &member->sched->statuses;
+    struct lane_slot *slot = pool_enter(pool);
+    int64_t now = rp_sys_now();
+    size_t count = 0;
+    EACH_STATUS (status, statuses) {
+        rp_running job;
+        if (!rp_status_read(statuses, status, member, &member->lane.registry, now, &job))
+            continue;
+        size_t place = jobs ? MIN(count, max) : 0;
+        for (; place > 0 && jobs[place - 1].ran_ns < job.ran_ns; place--)
+            if (place < max)
+                jobs[place] = jobs[place - 1];
+        if (jobs && place < max)
+            jobs[place] = job;
+        count++;
+    }
+    lane_leave(slot);
+    return count;
+}
+
+void rp_pool_snapshot(rp_pool *pool, struct snapshot *snapshot)
+{
+    const struct lane *lane = &pool->member.lane;
+    rp_running longest = {0};
+    *snapshot = (struct snapshot){0};
+    take_stats(&pool->member, &snapshot->stats);
+    rp_pool_running(pool, &longest, 1);
+    snapshot->workers = snapshot->stats.workers;
+    snapshot->threads = snapshot->stats.threads;
+    snapshot->paused = snapshot->stats.paused;
+    snapshot->longest_ns = (uint64_t)longest.ran_ns;
+    EACH_SLOT (slot, lane) {
+        const struct histograms *histograms = lane_histograms(lane, slot);
+        if (histograms) {
+            add_histogram(&snapshot->waited, &histograms->waited);
+            add_histogram(&snapshot->ran, &histograms->ran);
+        }
+    }
 }

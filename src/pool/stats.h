@@ -2,7 +2,7 @@
 #ifndef RP_POOL_STATS_H
 #define RP_POOL_STATS_H
 
-#include "pool/state.h"
+#include "pool/pool.h"
 
 #include <ringpool/stats.h>
 
@@ -13,10 +13,11 @@ struct distribution {
 
 struct snapshot {
     rp_stats stats;
-    struct distribution waited, ran; /* with `timing` */
+    uint64_t workers, threads, paused, longest_ns; /* as wide as the other numbers */
+    struct distribution waited, ran;               /* with `timing` */
 };
 
-/* All zeros for a pool that cannot be used. */
+/* The pool must pass pool_check(). */
 void rp_pool_snapshot(rp_pool *pool, struct snapshot *snapshot);
 
 #endif

@@ -1,78 +1,73 @@
 /* The plain path. */
-#include "pool/admission.h"
+#include "pool/pool.h"
+#include "sched/blocking.h"
+#include "sched/wake.h"
 
-static int leave_accepted(struct guest *guest)
+/* Ends the call that `slot` began. */
+static int submit_all(rp_pool *pool, struct lane_slot *slot, rp_job_fn fn, void *const *args, size_t count,
+                      int64_t deadline, size_t *accepted)
 {
-    counter_add(&guest->submitted, 1, guest->shared);
-    guest_leave(guest);
-    return RP_OK;
+    struct submission submission = {
+        .admission = {.lane = &pool->member.lane, .slot = slot},
+        .member = &pool->member,
+        .fn = fn,
+        .args = args,
+        .count = count,
+    };
+    int result = rp_submit_until(&submission, deadline);
+    lane_leave(slot);
+    if (accepted)
+        *accepted = submission.accepted;
+    return result;
 }
 
-static NEVER_INLINE int submit_as_guest(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline,
-                                        struct guest *guest)
+static NEVER_INLINE int submit_entered(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline,
+                                       struct lane_slot *slot)
 {
-    int result;
-    do
-        result = rp_push_one(pool, guest, fn, arg);
-    while (result == RP_EFULL && (result = rp_await_room(pool, guest, deadline, NULL)) == RP_OK);
-    if (result == RP_OK)
-        return leave_accepted(guest);
-    guest_leave(guest);
-    return result;
+    return submit_all(pool, slot, fn, &arg, 1, deadline, NULL);
 }
 
 static NEVER_INLINE int submit_in_full(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline)
 {
     int result = fn ? pool_check(pool) : RP_EINVAL;
-    return result == RP_OK ? submit_as_guest(pool, fn, arg, deadline, guest_enter(&pool->guests)) : result;
+    return result == RP_OK ? submit_entered(pool, fn, arg, deadline, pool_enter(pool)) : result;
 }
 
-static NEVER_INLINE int wake_and_leave(rp_pool *pool, struct guest *guest)
+static NEVER_INLINE int wake_and_leave(rp_pool *pool, struct lane_slot *slot)
 {
-    idlers_notify(&pool->idlers);
-    return leave_accepted(guest);
-}
-
-static NEVER_INLINE int settle_doubt(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline,
-                                     struct guest *guest, uint64_t ticket)
-{
-    return rp_ring_settle_doubt(&pool->ring, ticket) ? wake_and_leave(pool, guest)
-                                                     : submit_as_guest(pool, fn, arg, deadline, guest);
-}
-
-/* submit_in_full(), unrolled for the usual case. Every way out is a tail call, so it needs no stack frame. */
-ALWAYS_INLINE int submit_one(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline)
-{
-    struct guest *guest = likely(fn && pool_check(pool) == RP_OK && !pool->ring.unusual)
-                              ? guest_usual_seat(&pool->guests)
-                              : NULL;
-    if (unlikely(!guest))
-        return submit_in_full(pool, fn, arg, deadline);
-    counter_add(&guest->inside, 1, false);
-    uint64_t ticket;
-    if (unlikely(!ring_claim_quickly(&pool->ring, &guest->tail, &ticket)))
-        return submit_as_guest(pool, fn, arg, deadline, guest);
-    if (unlikely(!ring_publish_quickly(&pool->ring, ticket, fn, arg)))
-        return settle_doubt(pool, fn, arg, deadline, guest, ticket);
-    if (unlikely(parking_is_occupied(&pool->idlers.parking))) /* the claim was the read-modify-write */
-        return wake_and_leave(pool, guest);
-    counter_add(&guest->submitted, 1, false);
-    counter_add(&guest->inside, (uint64_t)-1, false);
+    rp_wake_for_job(&pool->member);
+    counter_add(&slot->counters.submitted, 1);
+    lane_leave(slot);
     return RP_OK;
 }
 
-static int submit_all(rp_pool *pool, rp_job_fn fn, void *const *args, size_t count, int64_t deadline,
-                      size_t *accepted)
+static NEVER_INLINE int resolve_doubt(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline,
+                                      struct lane_slot *slot, uint64_t ticket)
 {
-    struct guest *guest = guest_enter(&pool->guests);
-    int result;
-    do {
-        size_t before = *accepted;
-        result = rp_push(pool, fn, args, count, accepted);
-        counter_add(&guest->submitted, *accepted - before, guest->shared);
-    } while (result == RP_EFULL && (result = rp_await_room(pool, guest, deadline, NULL)) == RP_OK);
-    guest_leave(guest);
-    return result;
+    return rp_ring_resolve_doubt(&slot->shard->ring, ticket) ? wake_and_leave(pool, slot)
+                                                             : submit_entered(pool, fn, arg, deadline, slot);
+}
+
+/* submit_in_full(), unrolled for the usual case. Every way out is a tail call. */
+ALWAYS_INLINE int submit_one(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline)
+{
+    unsigned index = thread_index_peek();
+    if (unlikely(!fn || pool_check(pool) != RP_OK || index == THREAD_INDEXES))
+        return submit_in_full(pool, fn, arg, deadline);
+    struct lane *lane = &pool->member.lane;
+    struct lane_slot *slot = slot_numbered(&lane->slots, index);
+    slot_enter(&slot->header);
+    uint64_t ticket;
+    struct ring *ring = lane_claim_quickly(lane, slot, &ticket);
+    if (unlikely(!ring))
+        return submit_entered(pool, fn, arg, deadline, slot);
+    if (unlikely(!ring_publish_quickly(ring, ticket, fn, arg)))
+        return resolve_doubt(pool, fn, arg, deadline, slot, ticket);
+    if (unlikely(wake_is_owed(&pool->member))) /* The claim was the read-modify-write. */
+        return wake_and_leave(pool, slot);
+    counter_add(&slot->counters.submitted, 1);
+    slot_leave_unwatched(&slot->header);
+    return RP_OK;
 }
 
 int rp_submit(rp_pool *pool, rp_job_fn fn, void *arg)
@@ -88,13 +83,12 @@ int rp_try_submit(rp_pool *pool, rp_job_fn fn, void *arg)
 int rp_submit_batch(rp_pool *pool, rp_job_fn fn, void *const *args, size_t count, rp_deadline deadline,
                     size_t *accepted)
 {
-    size_t prefix = 0;
     int result = !fn || (!args && count > 0) ? RP_EINVAL : pool_check(pool);
-    if (result == RP_OK && ring_is_closed(&pool->ring))
+    if (result == RP_OK && count == 0 && lane_is_closing(&pool->member.lane))
         result = RP_ECLOSED;
     if (result == RP_OK)
-        result = submit_all(pool, fn, args, count, time_of(deadline), &prefix);
+        return submit_all(pool, pool_enter(pool), fn, args, count, time_of(deadline), accepted);
     if (accepted)
-        *accepted = prefix;
+        *accepted = 0;
     return result;
 }

@@ -1,12 +1,18 @@
 /* Submitting a job with options: checking it, filling its record, and admitting that. */
 #include "job/retry.h"
-#include "pool/admission.h"
-#include "pool/held.h"
-#include "pool/lifecycle.h"
+#include "lane/delays.h"
+#include "lane/take.h"
 #include "pool/names.h"
-#include "pool/service.h"
+#include "pool/pool.h"
+#include "sched/blocking.h"
+#include "sched/service.h"
 
-_Static_assert(sizeof(((struct guest *)0)->stash) == RECORD_SIZES * sizeof(void *), "a chain of each size");
+#include <stdlib.h>
+
+static bool is_keyed(const rp_job *job)
+{
+    return job->key || job->key_bytes;
+}
 
 static size_t key_length(const rp_job *job)
 {
@@ -15,19 +21,21 @@ static size_t key_length(const rp_job *job)
 
 static bool key_is_valid(const rp_job *job)
 {
-    if (!job->key && !job->key_bytes)
+    if (!is_keyed(job))
         return job->key_len == 0 && job->key_mode == RP_KEY_SERIAL;
-    if (job->key && (job->key_bytes || job->key_len))
+    if ((job->key && (job->key_bytes || job->key_len)) || job->every_ns ||
+        (job->group && job->group->ordered))
         return false;
     size_t length = key_length(job);
-    return length > 0 && length <= RP_MAX_KEY_BYTES &&
-           (job->key_mode == RP_KEY_SERIAL || job->key_mode == RP_KEY_MERGE);
+    return length > 0 && length <= RP_MAX_KEY_BYTES && (unsigned)job->key_mode <= RP_KEY_MERGE_SOONEST;
 }
 
 static bool job_is_valid(const rp_job *job)
 {
     return job && (job->fn ? !job->name : name_is_valid(job->name)) && key_is_valid(job) &&
-           job->timeout_ns >= 0 && !(job->retry && rp_retry_check(job->retry));
+           job->timeout_ns >= 0 && !(job->retry && rp_retry_check(job->retry)) &&
+           (!job->arg_size || (job->arg && job->arg_size <= RP_MAX_ARG_BYTES)) &&
+           (!job->every_ns || (job->every_ns > 0 && !(job->group && job->group->ordered)));
 }
 
 /* NULL if the job gets only one attempt. */
@@ -38,113 +46,118 @@ static const rp_retry *retry_of(const rp_pool *pool, const rp_job *job, const st
     return idempotent && retry->max_attempts > 1 ? retry : NULL;
 }
 
-/* `start` is 0 unless the job is delayed. Whatever the result, rp_record_let_go() undoes it. */
-static int fill(rp_pool *pool, struct record *record, const rp_job *job, struct entry *entry,
-                const rp_retry *retry, int64_t start)
+static unsigned options_of(const rp_job *job, bool retries, bool is_delayed)
 {
+    unsigned options = 0;
+    if (job->token || job->group)
+        options |= JOB_MORTAL | (is_delayed || retries || job->every_ns ? JOB_WATCHED : 0U);
+    if (job->group && job->group->ordered)
+        options |= JOB_ORDERED;
+    if (job->expires.ns)
+        options |= JOB_MORTAL;
+    if (job->every_ns)
+        options |= JOB_MORTAL | JOB_PERIODIC;
+    if (is_keyed(job))
+        options |= JOB_KEYED;
+    if (job->timeout_ns)
+        options |= JOB_HAS_TIMEOUT;
+    if (job->arg_size > RECORD_ARG_BYTES)
+        options |= JOB_OWNS_ARG;
+    return retries ? options | JOB_RETRIES : options;
+}
+
+static enum record_size size_for(const rp_job *job, unsigned options)
+{
+    if (options & (JOB_RETRIES | JOB_PERIODIC | JOB_ORDERED | JOB_WATCHED))
+        return RECORD_LONG;
+    return job->arg_size && !(options & JOB_OWNS_ARG) ? RECORD_WITH_ARG : RECORD_SHORT;
+}
+
+static void fill_long(struct long_record *more, const rp_job *job, const rp_retry *retry)
+{
+    more->parked = false;
+    more->between_beats = job->every_ns != 0;
+    if (retry)
+        more->retry = *retry;
+    if (job->every_ns) {
+        more->every_ns = job->every_ns;
+        more->beat = job->not_before.ns ? MAX(job->not_before.ns, 1) : rp_sys_now();
+    }
+}
+
+/* Returns false if memory ran out. Either way, release() undoes it. */
+static bool fill(struct submission *submission, const rp_job *job, struct entry *entry, unsigned options)
+{
+    struct record *record = submission->record;
+    struct lane *lane = submission->admission.lane;
+    struct lane_slot *slot = submission->admission.slot;
     record->fn = entry ? entry->definition.fn : job->fn;
     record->arg = job->arg;
     record->done = entry && !job->done ? entry->definition.done : job->done;
-    record->token = token_retain(job->token);
-    record->group = job->group;
+    record->token =
+        job->token && token_take(&slot->token_credit, job->token, lane->listener) ? job->token : NULL;
+    record->group =
+        job->group && token_take(&slot->group_credit, &job->group->token, lane->listener) ? job->group : NULL;
     record->entry = entry;
     record->expires = time_of(job->expires);
     record->attempts = 0;
-    record->has_timeout = job->timeout_ns != 0;
-    record->keyed = job->key || job->key_bytes;
-    record->merges = job->key_mode == RP_KEY_MERGE;
-    record->retries = retry != NULL;
-    record->timed = retry || start;
-    if (record->has_timeout)
+    record->options = (uint8_t)options;
+    if (options & JOB_HAS_TIMEOUT)
         record->timeout_ns = job->timeout_ns;
-    if (record->keyed || record->timed) {
-        record->place = PLACE_ELSEWHERE;
-        record->taken = record->doomed = false;
+    if (job->arg_size) {
+        record->arg =
+            options & JOB_OWNS_ARG ? malloc(job->arg_size) : ((struct record_with_arg *)record)->arg;
+        if (!record->arg)
+            return false;
+        memcpy(record->arg, job->arg, job->arg_size);
     }
-    if (record->timed)
-        record->pool = pool;
-    if (retry) {
-        long_of(record)->last_start = NEVER;
-        long_of(record)->retry = *retry;
-    }
-    if (record->keyed &&
-        !rp_key_set(key_of(record), &pool->seed, job->key ? job->key : job->key_bytes, key_length(job)))
-        return RP_ENOMEM;
-    if (start)
-        rp_held_watch(record);
-    return start || (retry && retry->delay_ns > 0) ? rp_service_need(pool) : RP_OK;
+    return record->token == job->token && record->group == job->group;
 }
 
-/* After RP_OK the record belongs to the pool, and may already have ended. */
-static int try_admit(rp_pool *pool, struct guest *guest, struct record *record, int64_t start)
+/* Lets go of a record that was not admitted. */
+static void release(struct submission *submission)
 {
-    int result = record_status(record);
-    if (record->entry && entry_is_retired(record->entry))
-        result = RP_ENOENT;
-    if (result != RP_OK)
-        return ring_is_closed(&pool->ring) ? RP_ECLOSED : result;
-    if (pool->keeps_time)
-        record->waiting_since = rp_sys_now();
-    /* For each try, so that a group's wait never includes a submitter that is still blocked. */
-    rp_group *group = record->group;
-    if (group)
-        rp_group_join(group);
-    if (record->keyed || start)
-        result = rp_held_admit(pool, record, start);
-    else
-        result = rp_push_one(pool, guest, NULL, record);
-    if (result != RP_OK && group)
-        rp_group_leave(group);
-    return result;
+    struct record *record = submission->record;
+    struct lane *lane = submission->admission.lane;
+    rp_lane_recycle_slowly(record);
+    rp_token_release(record->token);
+    rp_token_release(group_token(record->group));
+    if (cache_give(&lane->cache, submission->admission.slot->magazines, record))
+        rp_sched_tell(submission->member, rp_reaper_note_spare(lane));
 }
 
-static int admit(rp_pool *pool, struct guest *guest, struct record *record, int64_t start, int64_t deadline)
+static int submit_record(rp_pool *pool, struct lane_slot *slot, const rp_job *job, struct entry *entry,
+                         int64_t deadline)
 {
-    int result = try_admit(pool, guest, record, start);
-    if (result != RP_EFULL)
-        return result;
-    /* The group's owner may cancel it, find it finished and release it while this call is blocked. */
-    rp_group *group = group_retain(record->group);
-    while (result == RP_EFULL && (result = rp_await_room(pool, guest, deadline, record)) == RP_OK)
-        result = try_admit(pool, guest, record, start);
-    if (result != RP_OK)
-        held_unwatch(record);
-    rp_group_release(group);
-    return result;
-}
-
-static int submit_as_guest(rp_pool *pool, struct guest *guest, const rp_job *job, int64_t deadline)
-{
-    if (ring_is_closed(&pool->ring))
-        return RP_ECLOSED;
-    struct entry *entry = job->name ? rp_registry_enter(&pool->registry, job->name) : NULL;
-    if (job->name && !entry)
-        return RP_ENOENT;
+    struct lane *lane = &pool->member.lane;
     const rp_retry *retry = retry_of(pool, job, entry);
     int64_t start = job->not_before.ns && !has_passed(job->not_before.ns) ? job->not_before.ns : 0;
-    bool keyed = job->key || job->key_bytes;
-    enum record_size size =
-        keyed || retry || (start && (job->token || job->group)) ? RECORD_LONG : RECORD_SHORT;
-    struct record *chain = guest->shared ? NULL : guest->stash[size];
-    struct record *record = chain_pop(&chain, &pool->depot, size);
-    if (!record) {
-        if (entry)
-            rp_registry_leave(&pool->registry, entry);
+    unsigned options = options_of(job, retry != NULL, start != 0);
+    enum record_size size = size_for(job, options);
+    struct submission submission = {
+        .admission = {.lane = lane, .slot = slot, .start = start},
+        .member = &pool->member,
+        .record = cache_take(&lane->cache, slot->magazines, size),
+    };
+    if (unlikely(!submission.record))
         return RP_ENOMEM;
+    bool is_ready = fill(&submission, job, entry, options);
+    if (size == RECORD_LONG)
+        fill_long(long_of(submission.record), job, retry);
+    struct key_request key;
+    if (options & JOB_KEYED) {
+        key = (struct key_request){
+            .bytes = job->key ? job->key : job->key_bytes, .length = key_length(job), .mode = job->key_mode};
+        submission.admission.key = &key;
+        is_ready = is_ready && rp_keys_prepare(lane, &key);
     }
-    if (chain && keyed)
-        record_prefetch(chain, true);
-    int result = fill(pool, record, job, entry, retry, start);
-    if (result == RP_OK)
-        result = admit(pool, guest, record, start, deadline);
-    if (result != RP_OK) {
-        rp_record_let_go(pool, record);
-        chain_push(&chain, record);
-    }
-    if (guest->shared)
-        rp_depot_give(&pool->depot, size, chain);
-    else
-        guest->stash[size] = chain;
+    if (start || job->every_ns || (retry && retry->delay_ns > 0))
+        is_ready = is_ready && rp_service_need(pool->member.sched) == RP_OK;
+    if (start && is_ready)
+        rp_delays_watch(lane, submission.record);
+    int result = likely(is_ready) ? rp_submit_until(&submission, deadline) : RP_ENOMEM;
+    if (unlikely(result != RP_OK))
+        release(&submission);
     return result;
 }
 
@@ -153,13 +166,19 @@ int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
     int result = job_is_valid(job) ? pool_check(pool) : RP_EINVAL;
     if (result != RP_OK)
         return result;
-    struct guest *guest = guest_enter(&pool->guests);
-    tsan_acquire(&guest->stash); /* the seat may have been a thread's that has since ended */
-    result = submit_as_guest(pool, guest, job, time_of(deadline));
-    tsan_release(&guest->stash);
-    if (result == RP_OK || result == RP_EALREADY)
-        counter_add(result == RP_OK ? &guest->submitted : &guest->merged, 1, guest->shared);
-    guest_leave(guest);
+    struct lane *lane = &pool->member.lane;
+    struct lane_slot *slot = pool_enter(pool);
+    struct entry *entry =
+        job->name ? rp_registry_enter(&lane->registry, job->name, slot_number(&lane->slots, slot)) : NULL;
+    if (unlikely(lane_flags(lane) & LANE_CLOSED))
+        result = RP_ECLOSED;
+    else
+        result = job->name && !entry ? RP_ENOENT : submit_record(pool, slot, job, entry, time_of(deadline));
+    if (unlikely(result != RP_OK) && entry)
+        rp_registry_leave(&lane->registry, entry, 1);
+    if (unlikely(result == RP_ENOENT || result == RP_ENOMEM) && lane_is_closing(lane))
+        result = RP_ECLOSED;
+    lane_leave(slot);
     return result;
 }
 

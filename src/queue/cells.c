@@ -24,7 +24,7 @@ int rp_cells_init(struct cells *cells, size_t item_size, size_t capacity)
     cells->capacity = capacity;
     while ((size_t)1 << cells->shift < capacity)
         cells->shift++;
-    cells->pace = rp_pace_measure(rp_sys_cpus_allowed());
+    cells->spin_rate = rp_spin_rate_measure(rp_sys_cpus_allowed());
     cells->memory = rp_sys_map(cells->cell_size << cells->shift);
     return cells->memory ? RP_OK : RP_ENOMEM;
 }
@@ -51,8 +51,9 @@ static bool has_turn(const struct cell *cell, uint64_t turn)
 
 static NEVER_INLINE void await_turn(const struct cells *cells, const struct cell *cell, uint64_t turn)
 {
-    for (unsigned spent = 0; pace_spins(cells->pace) && spent < COPY_SPIN_NS && !has_turn(cell, turn);)
-        spent += rp_spin_for(cells->pace, 0);
+    for (unsigned spent = 0;
+         spinning_helps(cells->spin_rate) && spent < COPY_SPIN_NS && !has_turn(cell, turn);)
+        spent += rp_spin_for(cells->spin_rate, 0);
     for (int i = 0; i < COPY_YIELDS && !has_turn(cell, turn); i++)
         rp_sys_yield();
     while (!has_turn(cell, turn))
@@ -81,24 +82,25 @@ int rp_cells_finish_closing(struct cells *cells)
 }
 
 /* `head_seen` orders nothing, as the turns do that, and any older value is safe. */
-static bool is_full(struct cells *cells, uint64_t tail)
+static bool is_full(struct cells *cells, uint64_t tail, unsigned kept)
 {
-    if (tail < load_relaxed(&cells->head_seen) + cells->capacity)
+    uint64_t capacity = cells->capacity - kept;
+    if (tail < load_relaxed(&cells->head_seen) + capacity)
         return false;
     uint64_t head = load_acquire(&cells->head) & CELLS_TICKET;
     store_relaxed(&cells->head_seen, head);
-    return tail >= head + cells->capacity;
+    return tail >= head + capacity;
 }
 
-int rp_cells_write(struct cells *cells, const void *item)
+int rp_cells_write(struct cells *cells, const void *item, unsigned kept)
 {
-    for (;;) {
+    for (unsigned losses = 0;; losses++) {
         uint64_t tail = load_acquire(&cells->tail);
         if (unlikely(tail & ~CELLS_TICKET))
             return tail & CELLS_CLOSED ? rp_cells_finish_closing(cells) : RP_EFINISHED;
-        if (is_full(cells, tail))
+        if (is_full(cells, tail, kept))
             return RP_EFULL;
-        if (compare_swap(&cells->tail, tail, tail + 1)) { /* P */
+        if (compare_swap(&cells->tail, tail, tail + 1)) { /* Handshake P, with idle readers. */
             prefetch_for_write((uintptr_t)cell_of(cells, tail + PREFETCH_CELLS));
             uint64_t turn = writers_turn(cells, tail);
             struct cell *cell = take_turn(cells, tail, turn);
@@ -106,13 +108,13 @@ int rp_cells_write(struct cells *cells, const void *item)
             pass_turn(cell, turn);
             return RP_OK;
         }
-        rp_spin_back_off(cells->pace);
+        rp_spin_after_loss(cells->spin_rate, losses);
     }
 }
 
 int rp_cells_read(struct cells *cells, void *item, uint64_t *position)
 {
-    for (;;) {
+    for (unsigned losses = 0;; losses++) {
         uint64_t head = load_acquire(&cells->head);
         if (unlikely(head & CELLS_CLOSED))
             return RP_ECLOSED;
@@ -124,14 +126,14 @@ int rp_cells_read(struct cells *cells, void *item, uint64_t *position)
             if ((tail & CELLS_TICKET) == head)
                 return tail & CELLS_FINISHED ? RP_EFINISHED : RP_ETIMEDOUT;
         }
-        if (compare_swap(&cells->head, head, head + 1)) { /* P */
+        if (compare_swap(&cells->head, head, head + 1)) { /* Handshake P, with blocked writers. */
             struct cell *cell = take_turn(cells, head, turn);
             memcpy(item, cell->item, cells->item_size);
             pass_turn(cell, turn);
             *position = head + 1;
             return RP_OK;
         }
-        rp_spin_back_off(cells->pace);
+        rp_spin_after_loss(cells->spin_rate, losses);
     }
 }
 
@@ -152,7 +154,7 @@ bool rp_cells_clean_one(struct cells *cells, void (*fn)(void *user, void *item),
     return true;
 }
 
-bool rp_cells_glimpse(const struct cells *cells)
+bool rp_cells_peek(const struct cells *cells)
 {
     uint64_t head = load_acquire(&cells->head) & CELLS_TICKET;
     return load_relaxed(&cell_of(cells, head)->turn) > writers_turn(cells, head);

@@ -6,7 +6,7 @@
 #ifndef RP_QUEUE_CELLS_H
 #define RP_QUEUE_CELLS_H
 
-#include "core/spin.h"
+#include "sync/backoff.h"
 
 /* Above the ticket in both the head and the tail, so that a claim is atomic with closing. */
 #define CELLS_CLOSED (UINT64_C(1) << 63)
@@ -24,7 +24,7 @@ struct cells {
     size_t item_size, cell_size;
     uint64_t capacity;
     unsigned shift; /* there are 2^shift cells */
-    struct pace pace;
+    struct spin_rate spin_rate;
 
     alignas(CACHE_PAIR) word tail;
     word head_seen; /* an earlier head's ticket */
@@ -40,8 +40,8 @@ void rp_cells_destroy(struct cells *cells);
  * closed calls this before saying so, or a later read could still succeed. Returns RP_ECLOSED. */
 int rp_cells_finish_closing(struct cells *cells);
 
-/* RP_OK, RP_EFULL, RP_EFINISHED or RP_ECLOSED. */
-int rp_cells_write(struct cells *cells, const void *item);
+/* Leaves `kept` cells free. RP_OK, RP_EFULL, RP_EFINISHED or RP_ECLOSED. */
+int rp_cells_write(struct cells *cells, const void *item, unsigned kept);
 
 /* RP_OK with the head's new ticket in `position`; RP_ETIMEDOUT if empty; RP_EFINISHED or RP_ECLOSED. */
 int rp_cells_read(struct cells *cells, void *item, uint64_t *position);
@@ -50,7 +50,7 @@ int rp_cells_read(struct cells *cells, void *item, uint64_t *position);
 bool rp_cells_clean_one(struct cells *cells, void (*fn)(void *user, void *item), void *user);
 
 /* Whether the oldest item has been copied in. Does not read the tail. */
-bool rp_cells_glimpse(const struct cells *cells);
+bool rp_cells_peek(const struct cells *cells);
 
 /* Unread items, erring towards full. */
 uint64_t rp_cells_size(const struct cells *cells);

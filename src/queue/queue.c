@@ -1,8 +1,7 @@
 /* The value queue: its cells, plus the waiting that it shares with the pool. */
-#include "core/guests.h"
-#include "core/idle.h"
-#include "core/room.h"
 #include "queue/cells.h"
+#include "sync/idle.h"
+#include "sync/room.h"
 #include "sys/clock.h"
 #include "sys/memory.h"
 
@@ -17,12 +16,28 @@ enum {
 
 struct rp_queue {
     struct cells cells;
-    struct idlers readers;
+    struct idle_set readers;
     struct room room;
+    struct slots slots;
     alignas(CACHE_PAIR) word acknowledged;
-    struct parking waiters;
-    struct guests guests;
+    struct eventcount waiters;
 };
+
+/* One thread's state in a queue. */
+struct queue_slot {
+    struct slot_header header;
+    uint64_t reads; /* since the thread last waited */
+    struct backoff writing, reading;
+};
+
+static void demolish(rp_queue *queue)
+{
+    rp_slots_destroy(&queue->slots);
+    rp_room_destroy(&queue->room);
+    rp_idle_destroy(&queue->readers);
+    rp_cells_destroy(&queue->cells);
+    free(queue);
+}
 
 int rp_queue_create(rp_queue **queue, size_t item_size, size_t capacity)
 {
@@ -32,11 +47,15 @@ int rp_queue_create(rp_queue **queue, size_t item_size, size_t capacity)
     if (item_size < 1 || item_size > RP_MAX_ITEM_BYTES || capacity > RP_MAX_CAPACITY)
         return RP_EINVAL;
     rp_queue *made = rp_sys_alloc_aligned(sizeof *made);
-    if (!made || rp_cells_init(&made->cells, item_size, capacity ? capacity : DEFAULT_CAPACITY) != RP_OK) {
-        free(made);
+    if (!made)
+        return RP_ENOMEM;
+    struct cells *cells = &made->cells;
+    if (rp_cells_init(cells, item_size, capacity ? capacity : DEFAULT_CAPACITY) != RP_OK ||
+        !rp_idle_init(&made->readers, cells->spin_rate) ||
+        !rp_room_init(&made->room, cells->capacity, 1, cells->spin_rate) || !rp_slots_init(&made->slots)) {
+        demolish(made);
         return RP_ENOMEM;
     }
-    guests_init(&made->guests);
     *queue = made;
     return RP_OK;
 }
@@ -46,38 +65,48 @@ void rp_queue_destroy(rp_queue *queue)
     if (!queue)
         return;
     rp_queue_close(queue);
-    rp_guests_wait_gone(&queue->guests);
-    rp_idlers_destroy(&queue->readers);
-    rp_cells_destroy(&queue->cells);
-    free(queue);
+    rp_slots_await_empty(&queue->slots);
+    demolish(queue);
 }
 
-static struct room_view look_for_room(void *arg)
+static struct room_view look_for_room(void *arg, bool nearby)
 {
+    (void)nearby;
     const struct cells *cells = arg;
-    uint64_t tail = load_acquire(&cells->tail);                /* P */
-    uint64_t head = load_acquire(&cells->head) & CELLS_TICKET; /* P */
+    /* These acquires are handshake P, with the end of the queue and with a read. */
+    uint64_t tail = load_acquire(&cells->tail);
+    uint64_t head = load_acquire(&cells->head) & CELLS_TICKET;
     uint64_t used = (tail & ~CELLS_TICKET) || head > tail ? 0 : tail - head;
-    return (struct room_view){cells->capacity - used, cells->capacity, head};
+    return (struct room_view){cells->capacity - used, cells->capacity, head % (UINT64_C(1) << POSITION_BITS),
+                              (tail & ~CELLS_TICKET) != 0};
+}
+
+static NEVER_INLINE int await_and_write(rp_queue *queue, struct queue_slot *slot, const void *item,
+                                        int64_t deadline)
+{
+    struct room_waiter waiter = {
+        .room = &queue->room, .backoff = &slot->writing, .look = look_for_room, .arg = &queue->cells};
+    int result;
+    while ((result = rp_cells_write(&queue->cells, item, rp_room_kept_from(&waiter))) == RP_EFULL &&
+           !has_passed(deadline))
+        rp_room_wait(&waiter, deadline);
+    room_leave(&waiter);
+    return result;
 }
 
 int rp_queue_write(rp_queue *queue, const void *item, rp_deadline deadline)
 {
     if (!queue || !item)
         return RP_EINVAL;
-    struct guest *guest = guest_enter(&queue->guests);
-    struct cells *cells = &queue->cells;
-    int result;
-    while ((result = rp_cells_write(cells, item)) == RP_EFULL && !has_passed(time_of(deadline))) {
-        struct habit fresh = {0};
-        rp_room_wait(&queue->room, cells->pace, guest->shared ? &fresh : &guest->room_habit, look_for_room,
-                     cells, time_of(deadline));
-    }
-    if (result == RP_OK)
-        idlers_notify(&queue->readers);
-    else
-        tsan_acquire(&cells->tail);
-    guest_leave(guest);
+    struct queue_slot *slot = slots_enter(&queue->slots);
+    int result = room_is_kept(&queue->room) ? RP_EFULL : rp_cells_write(&queue->cells, item, 0);
+    if (result == RP_EFULL)
+        result = await_and_write(queue, slot, item, time_of(deadline));
+    if (result != RP_OK)
+        tsan_acquire(&queue->cells.tail);
+    else if (unlikely(idle_state(&queue->readers)))
+        rp_idle_wake(&queue->readers, 1);
+    slot_leave(&slot->header);
     return result == RP_EFULL && !is_no_wait(deadline.ns) ? RP_ETIMEDOUT : result;
 }
 
@@ -85,35 +114,33 @@ static bool read_would_not_block(void *arg)
 {
     const struct cells *cells = arg;
     uint64_t head = load_acquire(&cells->head);
-    uint64_t tail = load_acquire(&cells->tail); /* P */
+    uint64_t tail = load_acquire(&cells->tail); /* Handshake P, with a write's claim and with end(). */
     return (tail & ~CELLS_TICKET) || tail != head;
 }
 
-static bool glimpse(void *cells)
+static bool peek(void *cells)
 {
-    return rp_cells_glimpse(cells);
+    return rp_cells_peek(cells);
 }
 
-static NEVER_INLINE int await_and_read(rp_queue *queue, struct guest *guest, void *item, int64_t deadline,
+static NEVER_INLINE int await_and_read(rp_queue *queue, struct queue_slot *slot, void *item, int64_t deadline,
                                        uint64_t *position)
 {
     struct cells *cells = &queue->cells;
-    struct habit fresh = {0};
-    struct habit *habit = guest->shared ? &fresh : &guest->idle_habit;
-    struct errand errand = {glimpse, read_would_not_block, cells, cells->capacity,
-                            guest->shared ? 0 : guest->reads};
-    if (!guest->shared)
-        guest->reads = 0;
+    struct wait_condition condition = {peek, read_would_not_block, cells, cells->capacity, slot->reads, 1, 0};
+    slot->reads = 0;
     int result = RP_ETIMEDOUT;
-    room_note_empty(&queue->room);
-    for (; result == RP_ETIMEDOUT && !has_passed(deadline); errand.burst = 0) {
-        if (!rp_idlers_search(&queue->readers, cells->pace, habit, &errand))
-            idlers_sleep(&queue->readers, habit, &errand, deadline);
+    rp_room_end_nap(&queue->room);
+    for (; result == RP_ETIMEDOUT && !has_passed(deadline); condition.burst = 0) {
+        if (!rp_idle_search(&queue->readers, &slot->reading, &condition)) {
+            bool woke_writer = room_has_waiters(&queue->room) && rp_room_wake_oldest(&queue->room);
+            int64_t until = woke_writer ? rp_sys_now() + ROOM_RECHECK_NS : NEVER;
+            rp_idle_sleep(&queue->readers, &slot->reading, &condition, MIN(until, deadline));
+        }
         result = rp_cells_read(cells, item, position);
     }
-    if (parking_is_occupied(&queue->readers.parking) &&
-        read_would_not_block(cells)) /* the wake that it owes */
-        rp_idlers_wake(&queue->readers);
+    if (idle_state(&queue->readers) && read_would_not_block(cells)) /* This is the wake that it owes. */
+        rp_idle_wake(&queue->readers, 1);
     return result;
 }
 
@@ -121,27 +148,26 @@ int rp_queue_read(rp_queue *queue, void *item, rp_deadline deadline)
 {
     if (!queue || !item)
         return RP_EINVAL;
-    struct guest *guest = guest_enter(&queue->guests);
+    struct queue_slot *slot = slots_enter(&queue->slots);
     uint64_t position;
     int result = rp_cells_read(&queue->cells, item, &position);
     if (result == RP_ETIMEDOUT)
-        result = await_and_read(queue, guest, item, time_of(deadline), &position);
+        result = await_and_read(queue, slot, item, time_of(deadline), &position);
     if (result == RP_OK) {
-        room_note_freed(&queue->room, position);
-        if (!guest->shared)
-            guest->reads++;
+        room_note_freed(&queue->room, position % (UINT64_C(1) << POSITION_BITS));
+        slot->reads++;
     } else {
         tsan_acquire(&queue->cells.tail);
     }
-    rp_idlers_refresh_fd(&queue->readers, read_would_not_block, &queue->cells);
-    guest_leave(guest);
+    rp_idle_refresh_fd(&queue->readers, read_would_not_block, &queue->cells);
+    slot_leave(&slot->header);
     return result;
 }
 
 static bool wait_is_over(void *arg)
 {
     const rp_queue *queue = arg;
-    uint64_t tail = load_acquire(&queue->cells.tail); /* P, as is the next load */
+    uint64_t tail = load_acquire(&queue->cells.tail); /* Handshake P, with end(); the next is with an ack. */
     return (tail & CELLS_CLOSED) || tail == (load_acquire(&queue->acknowledged) | CELLS_FINISHED);
 }
 
@@ -149,31 +175,31 @@ void rp_queue_ack(rp_queue *queue)
 {
     if (!queue)
         return;
-    struct guest *guest = guest_enter(&queue->guests);
+    struct queue_slot *slot = slots_enter(&queue->slots);
     tsan_release(&queue->acknowledged);
     uint64_t count;
     do
         count = load_acquire(&queue->acknowledged);
     while (count < (load_acquire(&queue->cells.head) & CELLS_TICKET) &&
-           !compare_swap(&queue->acknowledged, count, count + 1)); /* P */
-    if (parking_is_occupied(&queue->waiters) && wait_is_over(queue))
-        rp_wake_all(&queue->waiters);
-    guest_leave(guest);
+           !compare_swap(&queue->acknowledged, count, count + 1));
+    if (eventcount_has_waiters(&queue->waiters) && wait_is_over(queue))
+        rp_eventcount_notify(&queue->waiters);
+    slot_leave(&slot->header);
 }
 
 int rp_queue_wait(rp_queue *queue, rp_deadline deadline)
 {
     if (!queue)
         return RP_EINVAL;
-    struct guest *guest = guest_enter(&queue->guests);
+    struct queue_slot *slot = slots_enter(&queue->slots);
     int result = RP_ETIMEDOUT;
-    if (rp_park_until(&queue->waiters, wait_is_over, queue, time_of(deadline))) {
+    if (rp_eventcount_await(&queue->waiters, wait_is_over, queue, time_of(deadline))) {
         result =
             load_relaxed(&queue->cells.tail) & CELLS_CLOSED ? rp_cells_finish_closing(&queue->cells) : RP_OK;
         tsan_acquire(&queue->acknowledged);
         tsan_acquire(&queue->cells.tail);
     }
-    guest_leave(guest);
+    slot_leave(&slot->header);
     return result;
 }
 
@@ -181,16 +207,16 @@ static void end(rp_queue *queue, uint64_t how)
 {
     if (!queue)
         return;
-    struct guest *guest = guest_enter(&queue->guests);
+    struct queue_slot *slot = slots_enter(&queue->slots);
     tsan_release(&queue->cells.tail);
     /* The tail first: once the head says closed, no more items can arrive. */
-    set_bits(&queue->cells.tail, how); /* P */
+    set_bits(&queue->cells.tail, how);
     if (how == CELLS_CLOSED)
         rp_cells_finish_closing(&queue->cells);
-    rp_idlers_wake_all(&queue->readers);
-    room_wake_all(&queue->room);
-    rp_wake_all(&queue->waiters);
-    guest_leave(guest);
+    rp_idle_wake_all(&queue->readers);
+    rp_room_wake_all(&queue->room);
+    rp_eventcount_notify(&queue->waiters);
+    slot_leave(&slot->header);
 }
 
 void rp_queue_finish(rp_queue *queue)
@@ -207,11 +233,11 @@ size_t rp_queue_clean(rp_queue *queue, void (*fn)(void *user, void *item), void 
 {
     if (rp_queue_get_state(queue) != RP_QUEUE_CLOSED || !queue)
         return 0;
-    struct guest *guest = guest_enter(&queue->guests);
+    struct queue_slot *slot = slots_enter(&queue->slots);
     size_t count = 0;
     while (rp_cells_clean_one(&queue->cells, fn, user))
         count++;
-    guest_leave(guest);
+    slot_leave(&slot->header);
     return count;
 }
 
@@ -235,5 +261,5 @@ size_t rp_queue_size(const rp_queue *queue)
 
 int rp_queue_fd(rp_queue *queue)
 {
-    return queue ? rp_idlers_fd(&queue->readers, read_would_not_block, &queue->cells) : RP_EINVAL;
+    return queue ? rp_idle_fd(&queue->readers, read_would_not_block, &queue->cells) : RP_EINVAL;
 }

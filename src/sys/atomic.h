@@ -23,7 +23,7 @@ typedef struct {
     uint64_t bits;
 } word;
 
-/* R3 in core/ring.h needs a store to reach all other processors at once, which POWER does not promise. */
+/* R3 in ring/ring.h needs a store to reach all other processors at once, which POWER does not promise. */
 #if !defined(__LP64__) || !(defined(__x86_64__) || defined(__aarch64__))
 #error "ringpool needs 64-bit x86 or Arm"
 #endif
@@ -49,16 +49,6 @@ static inline void store_pointer_release(word *to, const void *pointer)
 static inline uint64_t fetch_sub(word *target, uint64_t amount)
 {
     return fetch_add(target, 0 - amount);
-}
-
-/* Adds to a counter that others may read at any time. One with a single writer needs no read-modify-write.
- * The release pairs with the reader's acquire: what was counted has happened. */
-ALWAYS_INLINE void counter_add(word *counter, uint64_t amount, bool many_writers)
-{
-    if (unlikely(many_writers))
-        fetch_add(counter, amount);
-    else
-        store_release(counter, load_relaxed(counter) + amount);
 }
 
 #endif

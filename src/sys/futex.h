@@ -12,8 +12,8 @@
  * deadline has passed. */
 bool rp_sys_futex_wait(word *futex, uint64_t seen, int64_t deadline);
 
-/* Async-signal-safe. Does not touch the word, which may already have been freed. */
-void rp_sys_futex_wake(word *futex, int count);
+/* Async-signal-safe. Does not touch the word, which may already have been freed. Returns how many woke. */
+int rp_sys_futex_wake(word *futex, int count);
 
 /* Returns whether rp_sys_membarrier can be used. */
 bool rp_sys_membarrier_enable(void);

@@ -202,7 +202,10 @@ void rp_sys_thread_name(const char *name, const char *role)
 
 int rp_sys_thread_id(void)
 {
-    return (int)syscall(SYS_gettid);
+    /* The kernel's interface makes a thread's CPU clock from its id, which libc has at hand. */
+    clockid_t clock = 0;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    return ~(clock >> 3);
 }
 
 void rp_sys_yield(void)

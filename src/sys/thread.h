@@ -45,7 +45,7 @@ void rp_sys_thread_join(pthread_t thread);
 /* Names the calling thread "<name>-<role>", shortening the name to fit. */
 void rp_sys_thread_name(const char *name, const char *role);
 
-/* The kernel's id of the calling thread. It costs a system call. */
+/* The kernel's id of the calling thread. It costs no system call. */
 int rp_sys_thread_id(void);
 
 void rp_sys_yield(void);

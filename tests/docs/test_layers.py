@@ -8,7 +8,7 @@ from pathlib import Path
 SRC = Path(__file__).resolve().parents[2] / "src"
 
 # A file may include its own layer and those with a lower number. Files directly in src/ are the top.
-LAYERS = {"sys": 0, "core": 1, "job": 2, "pool": 3, "queue": 3, "": 4}
+LAYERS = {"sys": 0, "sync": 1, "ring": 2, "job": 2, "lane": 3, "sched": 4, "pool": 5, "queue": 5, "": 6}
 
 Graph = dict[str, list[str]]
 
@@ -51,8 +51,8 @@ class Layers(unittest.TestCase):
         graphlib.TopologicalSorter(self.graph).prepare()
 
     def test_upward_and_sideways_includes_are_noticed(self) -> None:
-        graph = {"core/a.c": ["sys/b.h", "core/a.h", "job/c.h"], "queue/d.c": ["pool/e.h"]}
-        self.assertEqual(forbidden_includes(graph), [("core/a.c", "job/c.h"), ("queue/d.c", "pool/e.h")])
+        graph = {"sync/a.c": ["sys/b.h", "sync/a.h", "job/c.h"], "queue/d.c": ["pool/e.h"]}
+        self.assertEqual(forbidden_includes(graph), [("sync/a.c", "job/c.h"), ("queue/d.c", "pool/e.h")])
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ Test(group, refuses_bad_arguments)
 {
     rp_group *group;
     EXPECT_EQ(rp_group_create(NULL, NULL, 0), RP_EINVAL);
-    EXPECT_EQ(rp_group_create(&group, NULL, 2), RP_EINVAL);
+    EXPECT_EQ(rp_group_create(&group, NULL, 4), RP_EINVAL);
     EXPECT_EQ(rp_group_wait(NULL, RP_FOREVER), RP_EINVAL);
     EXPECT_EQ(rp_group_result(NULL), RP_EINVAL);
     rp_group_cancel(NULL);

@@ -97,11 +97,11 @@ Test(memory, a_steady_load_of_jobs_with_options_does_not_allocate)
     EXPECT_EQ(allocations, before);
 }
 
-Test(memory, a_delayed_job_takes_a_short_record_a_timer_and_a_place_in_line)
+Test(memory, a_delayed_job_takes_a_short_record_and_a_timer)
 {
     enum {
         JOBS = 1 << 14,
-        BYTES_EACH = 128 + 24 + 16
+        BYTES_EACH = 128 + 24
     };
     OPEN_POOL(.workers = 1, .capacity = JOBS);
     long before = live_bytes;

@@ -68,7 +68,7 @@ Test(metrics, each_counter_counts_its_own_event)
         EXPECT_CONTAINS(text, line);
     }
     EXPECT_EQ(rp_pool_size(pool), 20);
-    EXPECT_STR(strstr(text, "_seconds"), NULL);
+    EXPECT_STR(strstr(text, "_seconds_bucket"), NULL);
 }
 
 enum {

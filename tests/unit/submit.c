@@ -186,7 +186,7 @@ static void expect_bad_arguments_refused(void)
         {.fn = count_job, .key = "both", .key_bytes = text, .key_len = 1},
         {.fn = count_job, .key = "length", .key_len = 1},
         {.fn = count_job, .key_mode = RP_KEY_MERGE},
-        {.fn = count_job, .key = "k", .key_mode = (rp_key_mode)2},
+        {.fn = count_job, .key = "k", .key_mode = (rp_key_mode)3},
         {.fn = count_job, .timeout_ns = -1},
         {.fn = count_job, .retry = &(rp_retry){.max_attempts = 2}},
         {.fn = count_job, .retry = RETRY(.max_attempts = 2, .delay_ns = -1)},

@@ -1,5 +1,5 @@
 /* The timers, against a sorted copy. */
-#include "job/timers.h"
+#include "lane/timers.h"
 
 #include "fixture.h"
 

@@ -1,0 +1,76 @@
+/*
+ * The record cache. Submitters take records and workers give them back, so they travel in magazines, as in
+ * Bonwick and Adams's allocator: each thread keeps one of each size, and locks the cache only to swap it. A
+ * magazine is an array, so a worker does not write the records that it frees, and a submitter can prefetch.
+ */
+#ifndef RP_JOB_CACHE_H
+#define RP_JOB_CACHE_H
+
+#include "job/record.h"
+
+enum {
+    MAGAZINE_RECORDS = 62, /* makes the lock's cost small, and a thread hoards no more of a size */
+    MAGAZINE_PREFETCH = 4  /* records; far enough ahead to hide a miss to another core */
+};
+
+struct magazine {
+    struct magazine *next;
+    size_t count;
+    struct record *records[MAGAZINE_RECORDS];
+};
+
+struct record_cache {
+    alignas(CACHE_PAIR) struct lock lock; /* guards all of it */
+    struct magazine *full[RECORD_SIZES], *empty;
+    size_t spare;       /* records in `full` */
+    size_t least_spare; /* the fewest since the last trim */
+    size_t fragmented;  /* spare records that the last trim could not free */
+    bool awaits_trim;
+    struct link loose[RECORD_SIZES]; /* records for which there was no memory for a magazine */
+    struct link slabs;
+};
+
+void rp_cache_init(struct record_cache *cache);
+
+/* Frees every record. Threads' magazines are theirs to free(). */
+void rp_cache_destroy(struct record_cache *cache);
+
+struct record *rp_cache_refill(struct record_cache *cache, struct magazine **magazine, enum record_size size);
+bool rp_cache_overflow(struct record_cache *cache, struct magazine **magazine, struct record *record);
+
+/* `magazines` are the calling thread's, which start as NULL. Returns NULL if memory ran out. */
+ALWAYS_INLINE struct record *cache_take(struct record_cache *cache, struct magazine **magazines,
+                                        enum record_size size)
+{
+    struct magazine *magazine = magazines[size];
+    if (unlikely(!magazine || magazine->count == 0))
+        return rp_cache_refill(cache, &magazines[size], size);
+    size_t index = --magazine->count;
+    if (index >= MAGAZINE_PREFETCH) {
+        uintptr_t soon = (uintptr_t)magazine->records[index - MAGAZINE_PREFETCH];
+        prefetch_for_write(soon);
+        if (size != RECORD_SHORT)
+            prefetch_for_write(soon + sizeof(struct record));
+    }
+    return magazine->records[index];
+}
+
+/* Returns true if so much has become spare that rp_cache_trim() should be called in a while. */
+ALWAYS_INLINE bool cache_give(struct record_cache *cache, struct magazine **magazines, struct record *record)
+{
+    struct magazine *magazine = magazines[record->size];
+    if (unlikely(!magazine || magazine->count == MAGAZINE_RECORDS))
+        return rp_cache_overflow(cache, &magazines[record->size], record);
+    magazine->records[magazine->count++] = record;
+    return false;
+}
+
+enum trim_result {
+    TRIM_AGAIN = 1, /* call it again in a while */
+    TRIM_FREED = 2
+};
+
+/* Frees spare records if most were not needed since the last call. Returns any of the bits above. */
+unsigned rp_cache_trim(struct record_cache *cache);
+
+#endif

@@ -1,0 +1,218 @@
+#include "lane/admit.h"
+
+#include "lane/delays.h"
+#include "lane/reaper.h"
+
+enum {
+    NEARBY_SHARDS = 3 /* if these are all full the rest probably are, and each look costs a worker a miss */
+};
+
+static void turn_to(const struct lane *lane, struct lane_slot *slot, struct shard *shard)
+{
+    if (shard != slot->shard)
+        slot->tail = (struct cursor_cache){0};
+    slot->shard = shard;
+    slot->run_until =
+        lane->shape.shards == 1 ? UINT64_MAX : load_relaxed(&slot->counters.submitted) + SHARD_RUN;
+    slot->quick_until = shard->ring.unusual ? 0 : slot->run_until;
+}
+
+static struct ring *usual_ring(const struct admission *admission)
+{
+    const struct lane *lane = admission->lane;
+    struct lane_slot *slot = admission->slot;
+    if (unlikely(load_relaxed(&slot->counters.submitted) >= slot->run_until))
+        turn_to(lane, slot,
+                &lane->shards[slot->home ? slot->home - 1U : slot_random(slot) % lane->shape.shards]);
+    return &slot->shard->ring;
+}
+
+/* Decides what follows a ring's refusal: returns RP_OK if another shard is to be tried. */
+static int after_refusal(const struct admission *admission, int result, unsigned *tried)
+{
+    struct lane *lane = admission->lane;
+    unsigned shards = lane->shape.shards;
+    if (result ==
+        RP_ECLOSED) /* Whoever learns of a close finishes it, or a later submit could still get in. */
+        for (unsigned i = 0; shards > 1 && i < shards; i++)
+            ring_close(&lane->shards[i].ring);
+    if (result == RP_ECLOSED || ++*tried >= (admission->nearby ? MIN(shards, NEARBY_SHARDS) : shards))
+        return result;
+    turn_to(lane, admission->slot, &lane->shards[(shard_number(lane, admission->slot->shard) + 1U) % shards]);
+    return RP_OK;
+}
+
+static bool has_overdrawn_shard(const struct lane *lane)
+{
+    EACH_SHARD (shard, lane)
+        if (rp_ring_level(&shard->ring).counted > ring_capacity(&shard->ring))
+            return true;
+    return false;
+}
+
+/* How many jobs the whole bound allows, where the shards' own shares no longer ensure that. */
+static size_t allowance(struct lane *lane, size_t count)
+{
+    if (likely(!load_relaxed(&lane->overdrawn)) || lane_is_closing(lane))
+        return count;
+    uint64_t overdrafts = load_acquire(&lane->overdrawn); /* Pairs with rp_lane_reenter(). */
+    if (!has_overdrawn_shard(lane))
+        compare_swap(&lane->overdrawn, overdrafts, 0);
+    uint64_t free = rp_lane_level(lane).free;
+    return MIN(count, free);
+}
+
+int rp_lane_push(struct admission *admission, rp_job_fn fn, void *const *args, size_t count)
+{
+    count = allowance(admission->lane, count);
+    /* Each repeat tries another shard, or follows the abandoning of this call's ticket. */
+    for (unsigned tried = 0; count > 0;) {
+        struct ring *ring = usual_ring(admission);
+        uint64_t ticket;
+        int claimed =
+            count == 1 && !admission->kept && ring_claim_quickly(ring, &admission->slot->tail, &ticket)
+                ? 1
+                : rp_ring_claim(ring, count, admission->kept, &ticket);
+        if (claimed < 0) {
+            if (after_refusal(admission, claimed, &tried) != RP_OK)
+                return claimed;
+            continue;
+        }
+        admission->news |= NEWS_RUNNABLE; /* The claim was the read-modify-write. */
+        int pushed = ring_publish_all(ring, ticket, claimed, fn, args);
+        if (pushed > 0)
+            return pushed;
+    }
+    return RP_EFULL;
+}
+
+static int take_room(struct admission *admission, struct record *record)
+{
+    if (allowance(admission->lane, 1) == 0)
+        return RP_EFULL;
+    int result;
+    unsigned tried = 0;
+    while ((result = rp_ring_admit(usual_ring(admission), admission->kept)) != RP_OK)
+        if (after_refusal(admission, result, &tried) != RP_OK)
+            return result;
+    record->shard = shard_number(admission->lane, admission->slot->shard);
+    return RP_OK;
+}
+
+int rp_lane_place(struct admission *admission, struct record *record, bool runnable)
+{
+    struct lane *lane = admission->lane;
+    if (runnable && !admission->start) {
+        int pushed = rp_lane_push(admission, NULL, &(void *){record}, 1);
+        return pushed > 0 ? RP_OK : pushed;
+    }
+    if (admission->start && !timers_have_room(&lane->delays.timers)) {
+        if (rp_lane_counted_at_least(lane) >= lane_capacity(lane)) /* A full pool grows no array. */
+            return RP_EFULL;
+        if (!rp_timers_reserve(&lane->delays.timers))
+            return RP_ENOMEM;
+    }
+    int result = take_room(admission, record);
+    if (result == RP_OK && admission->start)
+        record->on_timer = true;
+    return result;
+}
+
+static int admit_timed(struct admission *admission, struct record *record)
+{
+    struct lane *lane = admission->lane;
+    delays_lock(lane);
+    int result = admission->key ? rp_keys_admit(admission, record) : rp_lane_place(admission, record, true);
+    if (result == RP_OK && admission->start)
+        admission->news |= rp_delays_add(lane, record, admission->start);
+    if (result == RP_EALREADY && admission->merged_into && admission->key->mode == RP_KEY_MERGE_SOONEST) {
+        if (rp_timers_reserve(&lane->delays.timers))
+            rp_delays_hasten(lane, admission->merged_into,
+                             admission->start ? admission->start : rp_sys_now());
+        else
+            result = RP_ENOMEM;
+    }
+    admission->news |= rp_delays_unlock(lane);
+    return result;
+}
+
+static int admit_anyhow(struct admission *admission, struct record *record)
+{
+    if (admission->start || (admission->key && admission->key->mode == RP_KEY_MERGE_SOONEST))
+        return admit_timed(admission, record);
+    return admission->key ? rp_keys_admit(admission, record) : rp_lane_place(admission, record, true);
+}
+
+/* The group's lock makes the order of its list the order of acceptance. */
+static int admit_in_order(struct admission *admission, struct record *record)
+{
+    rp_group *group = record->group;
+    lock_acquire(&group->lock);
+    int result =
+        group_is_bound_elsewhere(group, admission->lane) ? RP_EINVAL : admit_anyhow(admission, record);
+    if (result == RP_OK)
+        group_append_turn(group, &long_of(record)->turn, admission->lane);
+    lock_release(&group->lock);
+    return result;
+}
+
+int rp_lane_admit(struct admission *admission, struct record *record)
+{
+    struct lane *lane = admission->lane;
+    unsigned options = record->options;
+    rp_group *group = record->group;
+    uint64_t cancels = options & JOB_MORTAL ? reaper_cancels(lane) : 0;
+    int64_t deadline = (options & JOB_MORTAL) && !admission->start ? record_deadline(record) : NEVER;
+    int result = record->entry && entry_is_retired(record->entry) ? RP_ENOENT : record_status(record);
+    if (likely(result == RP_OK)) {
+        if (lane->shape.keeps_time)
+            record->due = record->waiting_since = rp_sys_now();
+        /* For each try, so that a group's wait never includes a submitter that is still blocked. */
+        if (group)
+            group_enter(group, slot_number(&lane->slots, admission->slot));
+        result = options & JOB_ORDERED ? admit_in_order(admission, record) : admit_anyhow(admission, record);
+        if (result != RP_OK && group)
+            rp_group_leave(group, 1);
+    }
+    if (unlikely(result != RP_OK))
+        return result != RP_EINVAL && lane_is_closing(lane) ? after_refusal(admission, RP_ECLOSED, NULL)
+                                                            : result;
+    /* The job's tokens may be gone by now, so this asks the lane whether a cancel came too early to see it.
+     */
+    if ((options & JOB_MORTAL) && !admission->start && reaper_cancels(lane) != cancels)
+        deadline = 1;
+    if (deadline != NEVER || admission->start || admission->key)
+        admission->news |= rp_reaper_note_waiting(lane, deadline);
+    return RP_OK;
+}
+
+bool rp_lane_reclaim(struct admission *admission)
+{
+    struct lane *lane = admission->lane;
+    unsigned freed = 0;
+    EACH_SHARD (shard, lane)
+        if (!admission->nearby || shard == admission->slot->shard)
+            freed += rp_ring_pass_voids(&shard->ring);
+    if (freed > 0)
+        admission->news |= rp_lane_note_voids(lane, freed);
+    return freed > 0;
+}
+
+bool rp_lane_is_clogged(const struct admission *admission)
+{
+    return rp_ring_is_all_dead(usual_ring(admission));
+}
+
+struct room_view rp_lane_view(const struct admission *admission, bool nearby)
+{
+    const struct lane *lane = admission->lane;
+    const struct ring *ring = usual_ring(admission);
+    struct ring_level level = rp_ring_level(ring);
+    bool is_whole = lane->shape.shards == 1 || (nearby && !load_relaxed(&lane->overdrawn));
+    return (struct room_view){
+        .free = is_whole ? level.free : rp_lane_level(lane).free,
+        .capacity = ring_capacity(ring),
+        .position = shard_position(lane, admission->slot->shard, level.position),
+        .over = lane_flags(lane) & LANE_CLOSED,
+    };
+}

@@ -1,0 +1,58 @@
+/* Letting jobs into a lane, under its bound. Nothing here waits. */
+#ifndef RP_LANE_ADMIT_H
+#define RP_LANE_ADMIT_H
+
+#include "lane/keys.h"
+
+/* One submit call's tries. Set the first two fields, those that apply of the next two, and zero the rest. */
+struct admission {
+    struct lane *lane;
+    struct lane_slot *slot;
+    struct key_request *key;
+    int64_t start; /* 0 unless the job is delayed */
+
+    unsigned kept; /* free slots to leave for a blocked submitter */
+    bool nearby;   /* give up after a few shards, as the caller would wait a moment and try again */
+
+    unsigned news;              /* the caller clears this as it delivers it */
+    bool key_is_full;           /* why the last try gave RP_EFULL */
+    struct record *merged_into; /* after RP_EALREADY, if that job is on a timer */
+};
+
+/* Whether a submit may go straight to its usual ring. */
+ALWAYS_INLINE bool lane_is_unobstructed(const struct lane *lane)
+{
+    return !(load_relaxed(&lane->room.kept) | load_relaxed(&lane->overdrawn));
+}
+
+/* The plain path's shortcut: claims a ticket in the ring that it returns, or returns NULL. */
+ALWAYS_INLINE struct ring *lane_claim_quickly(struct lane *lane, struct lane_slot *slot, uint64_t *ticket)
+{
+    if (unlikely(load_relaxed(&slot->counters.submitted) >= slot->quick_until || !lane_is_unobstructed(lane)))
+        return NULL;
+    struct ring *ring = &slot->shard->ring;
+    return ring_claim_quickly(ring, &slot->tail, ticket) ? ring : NULL;
+}
+
+/* Pushes from 1 to `count` plain jobs and returns how many; or RP_EFULL or RP_ECLOSED. */
+int rp_lane_push(struct admission *admission, rp_job_fn fn, void *const *args, size_t count);
+
+/* Admits a record. After RP_OK it is the lane's, and may already have ended. The refusals are RP_EINVAL (a
+ * second pool for an ordered group), RP_ECLOSED, RP_ENOENT, the job's status, RP_EALREADY, RP_EFULL and
+ * RP_ENOMEM. */
+int rp_lane_admit(struct admission *admission, struct record *record);
+
+/* Takes room for a record, and pushes it if it is runnable and not delayed. */
+int rp_lane_place(struct admission *admission, struct record *record, bool runnable);
+
+/* After RP_EFULL: frees the room that abandoned tickets hold, such as the caller's own. Returns whether there
+ * was any. */
+bool rp_lane_reclaim(struct admission *admission);
+
+/* Whether frozen submitters own every slot of a ring, so that a claim fails whatever the level says. */
+bool rp_lane_is_clogged(const struct admission *admission);
+
+/* The bound as a blocked submitter sees it. */
+struct room_view rp_lane_view(const struct admission *admission, bool nearby);
+
+#endif

@@ -1,0 +1,89 @@
+#include "lane/ready.h"
+
+#include "lane/reaper.h"
+#include "sys/invariant.h"
+
+static void publish_bit(struct shard *shard, uint64_t bit, const struct link *queue)
+{
+    bool is_set = load_relaxed(&shard->attention) & bit;
+    if (is_set == list_is_empty(queue))
+        (is_set ? clear_bits : set_bits)(&shard->attention, bit);
+}
+
+void rp_ready_publish(struct shard *shard, int64_t change)
+{
+    store_relaxed(&shard->queued, load_relaxed(&shard->queued) + (uint64_t)change);
+    publish_bit(shard, SHARD_LATE, &shard->late);
+    publish_bit(shard, SHARD_MOVED, &shard->moved);
+    INVARIANT(!load_relaxed(&shard->queued) == (list_is_empty(&shard->late) && list_is_empty(&shard->moved)));
+}
+
+unsigned rp_ready_push(struct lane *lane, struct shard *shard, struct record *record)
+{
+    int64_t deadline = record_deadline(record);
+    record->ticket = lane->shape.shards == 1 ? (uint32_t)ring_tail_ticket(&shard->ring) : 0;
+    lock_acquire(&shard->lock);
+    /* Under the lock, so that the scan for any later cancel finds the job. */
+    bool is_live = lane_job_status(lane, record) == RP_OK;
+    if (is_live) {
+        list_append(&shard->late, &record->link);
+        rp_ready_publish(shard, 1);
+    }
+    lock_release(&shard->lock);
+    return is_live ? NEWS_RUNNABLE | rp_reaper_note_waiting(lane, deadline) : rp_dead_push(lane, record);
+}
+
+static struct link *oldest_queue(struct shard *shard)
+{
+    bool has_moved = !list_is_empty(&shard->moved);
+    if (list_is_empty(&shard->late))
+        return &shard->moved;
+    uint32_t next =
+        has_moved ? record_linked_by(shard->moved.next)->ticket : (uint32_t)ring_head_ticket(&shard->ring);
+    return (int32_t)(next - record_linked_by(shard->late.next)->ticket) >= 0 ? &shard->late : &shard->moved;
+}
+
+struct record *rp_ready_pop(struct shard *shard, enum ready_choice choice)
+{
+    lock_acquire(&shard->lock);
+    struct link *queue = choice == POP_LATE    ? &shard->late
+                         : choice == POP_MOVED ? &shard->moved
+                                               : oldest_queue(shard);
+    struct record *record = record_linked_by(list_pop(queue));
+    if (record) {
+        rp_ready_publish(shard, -1);
+        /* Popping the next will write the one after it, which in a long queue has left the cache. */
+        prefetch_for_write((uintptr_t)queue->next->next);
+        prefetch_for_write((uintptr_t)queue->next - offsetof(struct record, link));
+    }
+    lock_release(&shard->lock);
+    return record;
+}
+
+unsigned rp_dead_push(struct lane *lane, struct record *record)
+{
+    lock_acquire(&lane->dead.lock);
+    fetch_add(&lane->dead.count, 1); /* first, so that the job is always seen in the bound or here */
+    record->roomless = lane->dead.roomless < lane_capacity(lane);
+    if (record->roomless) {
+        lane->dead.roomless++;
+        lane_give_back(lane, record->shard);
+    }
+    list_append(&lane->dead.queue, &record->link);
+    lock_release(&lane->dead.lock);
+    return NEWS_CHORE;
+}
+
+struct record *rp_dead_pop(struct lane *lane)
+{
+    if (!load_relaxed(&lane->dead.count))
+        return NULL;
+    lock_acquire(&lane->dead.lock);
+    struct record *record = record_linked_by(list_pop(&lane->dead.queue));
+    if (record) {
+        lane->dead.roomless -= record->roomless;
+        fetch_sub(&lane->dead.count, 1);
+    }
+    lock_release(&lane->dead.lock);
+    return record;
+}

@@ -1,0 +1,28 @@
+/* The queues of jobs that wait outside the ring and need only a thread: ready ones, and dead ones. */
+#ifndef RP_LANE_READY_H
+#define RP_LANE_READY_H
+
+#include "lane/lane.h"
+
+/* Queues a job that has become runnable late, or dooms it if it is dead. Returns news. */
+unsigned rp_ready_push(struct lane *lane, struct shard *shard, struct record *record);
+
+enum ready_choice {
+    POP_LATE,
+    POP_MOVED,
+    POP_OLDEST /* whichever became runnable first; nothing if that is the job at the ring's head */
+};
+
+/* Returns NULL if there is no such job. */
+struct record *rp_ready_pop(struct shard *shard, enum ready_choice choice);
+
+/* Call with the shard locked, after changing its queues by `change` jobs. */
+void rp_ready_publish(struct shard *shard, int64_t change);
+
+/* Queues a dead job for its callbacks. Its room is freed at once, unless as many dead jobs as the capacity
+ * have already been let off so. Returns news. */
+unsigned rp_dead_push(struct lane *lane, struct record *record);
+
+struct record *rp_dead_pop(struct lane *lane);
+
+#endif

@@ -1,0 +1,39 @@
+/*
+ * A lane's chores: firing timers, finding jobs that died while they waited, and giving back spare memory.
+ *
+ * A cancel or an expiry says only that some job may be dead. The reaper then notes the rings' tails and gives
+ * the workers a moment to get there, as they usually do. If they have not, it moves the rest of those jobs,
+ * in order, to a ready queue, where it can see which are dead. So a submit pays almost nothing for this.
+ */
+#ifndef RP_LANE_REAPER_H
+#define RP_LANE_REAPER_H
+
+#include "lane/lane.h"
+
+/* The lane's listener. */
+void rp_reaper_note_cancel(void *lane);
+
+/* The acquire is handshake P, with rp_reaper_note_cancel(). */
+static inline uint64_t reaper_cancels(const struct lane *lane)
+{
+    return load_acquire(&lane->reaper.cancels);
+}
+
+/* Call after a read-modify-write that put a job where it waits, with the time at which it dies. It makes sure
+ * that a reaping or a sweep which began too early to see the job is repeated. Returns news. */
+unsigned rp_reaper_note_waiting(struct lane *lane, int64_t deadline);
+
+/* Call when the record cache asks for a trim. Returns news. */
+unsigned rp_reaper_note_spare(struct lane *lane);
+
+/* When rp_lane_tend() next has something to do, or NEVER. */
+int64_t rp_lane_next_chore(const struct lane *lane);
+
+/* Whether a waiting job may be dead by now and not yet doomed. */
+bool rp_lane_suspects_dead(const struct lane *lane);
+
+/* Does some of the chores that are due, and returns news. It runs no user code. With `at_once` it does not
+ * wait for workers before it looks for dead jobs. */
+unsigned rp_lane_tend(struct lane *lane, struct lane_slot *slot, bool at_once);
+
+#endif

@@ -1,0 +1,131 @@
+/* Taking jobs out of a lane, putting one back for later, and finishing with them. Nothing here waits. */
+#ifndef RP_LANE_TAKE_H
+#define RP_LANE_TAKE_H
+
+#include "job/ledger.h"
+#include "lane/reaper.h"
+
+enum {
+    /* Admissions flushed at once at the latest. All threads' together must stay well under a count's wrap. */
+    MOST_UNFLUSHED = 1024
+};
+
+/* One thread's visit to a lane. A job that it takes is a ring_item whose `arg` is a record if `fn` is NULL.
+ */
+struct taker {
+    struct lane *lane; /* NULL between visits */
+    struct lane_slot *slot;
+    struct shard *home, *shard; /* where it prefers to take, and where it last did */
+    const word *version;        /* it takes nothing from a ring once this differs from `seen` */
+    uint64_t seen;
+    struct cursor_cache head;
+    struct record *successor; /* the next job of a key that it has released, which nobody else can see yet */
+    struct ledger ledger;
+    unsigned unflushed; /* admissions that are over but not yet in lane.finished */
+    unsigned news;      /* the caller clears this as it delivers it, which must be before any user code */
+    bool holds_room;    /* the job that it took last still counts against the bound */
+    uint8_t outer_home; /* the slot's, before this visit */
+};
+
+/* A visit is a call in flight. Takers with different numbers prefer different shards. */
+void rp_taker_open(struct taker *taker, struct lane *lane, unsigned number);
+
+/* Needs a flush first, and the news delivered. */
+void rp_taker_close(struct taker *taker);
+
+/* Hands on all that it holds, so that nobody waits for this thread. */
+void rp_taker_flush(struct taker *taker);
+
+/* Takes the next runnable job. Unless `thorough`, it may miss those behind a frozen submitter's ticket. */
+bool rp_lane_take(struct taker *taker, bool thorough, struct ring_item *item);
+
+/* Takes a job to discard: the oldest runnable one, or else any that waits and is not dead already. */
+bool rp_lane_take_any(struct taker *taker, struct ring_item *item);
+
+/* Takes a job that must end without running: a dead one, or any if the lane is discarding. */
+bool rp_lane_take_dead(struct taker *taker, struct ring_item *item);
+
+/* Gets past tickets that block the heads. Returns false if every ring is empty. */
+bool rp_lane_unblock(struct taker *taker);
+
+/* Notes that a keyed job has been taken. */
+void rp_lane_start_keyed(struct taker *taker, struct record *record);
+
+/* What rp_lane_take() comes to while a job is plainly in the ring and nothing else needs attention. `bare` is
+ * a constant, as in enum take_mode. The caller counts its takes against taker_quick_budget(). */
+ALWAYS_INLINE bool lane_take_quickly(struct taker *taker, struct shard *shard, struct cursor_cache *head,
+                                     bool bare, uint64_t vetoes, struct ring_item *item)
+{
+    struct lane *lane = taker->lane;
+    struct veto veto = {&shard->attention, vetoes, taker->version, taker->seen};
+    if (!ring_take(&shard->ring, head, bare ? TAKE_BARE : TAKE_USUAL, &veto, item))
+        return false;
+    if (!bare && (taker->holds_room = lane->shape.counts_running))
+        fetch_add(&lane->holders, 1);
+    else if (unlikely(room_is_wanted(&lane->room)))
+        rp_room_answer(&lane->room, shard_position(lane, shard, item->position));
+    if (item->fn)
+        return true;
+    uintptr_t soon = head->trusted ? ring_preview(&shard->ring, item->ticket + MAGAZINE_PREFETCH) : 0;
+    struct record *record = item->arg;
+    for (size_t line = 0; soon && line < sizeof(struct record_with_arg); line += CACHE_LINE)
+        if (line == 0 || (line == CACHE_LINE ? record->options & JOB_KEYED : record->size != RECORD_SHORT))
+            prefetch_for_write(soon + line); /* A job is probably like the one before. */
+    if (record->options & JOB_KEYED)
+        rp_lane_start_keyed(taker, record);
+    return true;
+}
+
+static inline unsigned taker_quick_budget(const struct taker *taker)
+{
+    if (taker->successor)
+        return 0;
+    return taker->lane->shape.shards == 1 ? MOST_UNFLUSHED : taker->slot->run_left;
+}
+
+static inline void taker_spend(struct taker *taker, unsigned takes)
+{
+    struct lane_slot *slot = taker->slot;
+    slot->run_left = (uint8_t)(slot->run_left - MIN(takes, slot->run_left));
+    slot->late_streak = (uint8_t)(slot->late_streak - MIN(takes, slot->late_streak));
+}
+
+/* Frees the room of the job that was taken last, if it still has any. */
+static inline void taker_release_room(struct taker *taker)
+{
+    if (likely(!taker->holds_room))
+        return;
+    taker->holds_room = false;
+    fetch_sub(&taker->lane->holders, 1);
+    lane_give_back(taker->lane, 0);
+}
+
+/* Makes the record that was taken last wait again, regardless of the bound: until `start`, or as runnable if
+ * that is 0. Returns false, with nothing done, if memory ran out. */
+bool rp_lane_reenter(struct taker *taker, struct record *record, int64_t start);
+
+/* Whether an ordered record is the next of its group to end. */
+bool rp_lane_has_turn(const struct record *record);
+
+/* Makes the ordered record that was taken last wait for its turn to end. Returns false if that has come. */
+bool rp_lane_park(struct taker *taker, struct record *record);
+
+/* Call when an ordered record's callbacks have returned. Takes the next in its group if that is parked. */
+struct record *rp_lane_pass_turn(struct taker *taker, struct record *record);
+
+/* Lets the next job with this record's key go. */
+void rp_lane_release_key(struct taker *taker, struct record *record);
+
+void rp_lane_recycle_slowly(struct record *record);
+
+/* Lets go of a record that has ended. */
+ALWAYS_INLINE void lane_recycle(struct taker *taker, struct record *record)
+{
+    if (unlikely(record->options & (JOB_WATCHED | JOB_OWNS_ARG)))
+        rp_lane_recycle_slowly(record);
+    ledger_add(&taker->ledger, record);
+    if (unlikely(cache_give(&taker->lane->cache, taker->slot->magazines, record)))
+        taker->news |= rp_reaper_note_spare(taker->lane);
+}
+
+#endif

@@ -1,0 +1,34 @@
+/* The public handle. The files of this folder check a call's arguments, and then make one call downward. */
+#ifndef RP_POOL_POOL_H
+#define RP_POOL_POOL_H
+
+#include "sched/sched.h"
+
+struct rp_pool {
+    struct member member; /* first, so that rp_ctx_pool() can convert */
+    struct watch on_token;
+    rp_retry retry;
+    unsigned *cpus;
+    char name[RP_MAX_NAME_BYTES + 1];
+};
+
+/* The first check of every public call: RP_OK, RP_EINVAL or RP_EFORKED. */
+static inline int pool_check(const rp_pool *pool)
+{
+    if (unlikely(!pool))
+        return RP_EINVAL;
+    return unlikely(fork_mark_is_inherited(&pool->member.fork_mark)) ? RP_EFORKED : RP_OK;
+}
+
+/* Begins a call in flight, which destroy waits for. End it with lane_leave(). */
+ALWAYS_INLINE struct lane_slot *pool_enter(rp_pool *pool)
+{
+    return lane_enter(&pool->member.lane);
+}
+
+static inline bool rate_is_valid(double rate)
+{
+    return rate >= 0 && rate <= __DBL_MAX__; /* Not a number fails both. */
+}
+
+#endif

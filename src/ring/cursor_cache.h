@@ -1,0 +1,35 @@
+/*
+ * Where one thread last left a cursor. Loading a word just after swapping it stalls for nearly as long as the
+ * swap, so a thread that has had the cursor to itself skips the load. That is always safe: a cached cursor is
+ * only a load made long ago, and the next compare-and-swap checks it.
+ */
+#ifndef RP_RING_CURSOR_CACHE_H
+#define RP_RING_CURSOR_CACHE_H
+
+#include "sys/atomic.h"
+#include "sys/memory.h"
+
+/* Zero is an empty cache. */
+struct cursor_cache {
+    uint64_t cursor;
+    uint32_t lost_at; /* the low bits of the ticket at which a swap last lost a race */
+    bool trusted;     /* nobody else moved the cursor between this thread's last two swaps */
+};
+
+ALWAYS_INLINE uint64_t cached_load(const struct cursor_cache *cache, const word *cursor)
+{
+    if (likely(cache->trusted))
+        return cache->cursor;
+    /* Another core probably has the line. Owning it makes the load and the swap one transfer, not two. */
+    prefetch_for_write((uintptr_t)cursor);
+    return load_acquire(cursor); /* Pairs with the swap that stored it (R2 for the head). */
+}
+
+ALWAYS_INLINE bool cached_swap(struct cursor_cache *cache, word *cursor, uint64_t expected, uint64_t desired)
+{
+    cache->trusted = cache->cursor == expected;
+    cache->cursor = desired;
+    return compare_swap(cursor, expected, desired);
+}
+
+#endif

@@ -1,0 +1,165 @@
+#include "sched/blocking.h"
+
+#include "sched/deadlock.h"
+#include "sched/wake.h"
+
+enum {
+    CLOGGED_NAP_NS = 1000000 /* a submitter that thaws and frees its slot wakes nobody */
+};
+
+/* A submission that has found no room, or whose way is not clear. */
+struct blocking {
+    struct submission *submission;
+    struct room_waiter waiter;
+    struct blocked blocked;
+};
+
+ALWAYS_INLINE void deliver(struct submission *submission)
+{
+    unsigned news = submission->admission.news;
+    submission->admission.news = 0;
+    if (news && (news != NEWS_RUNNABLE || wake_is_owed(submission->member)))
+        rp_sched_tell(submission->member, news);
+}
+
+/* Admits what there is room for. Returns RP_OK once that is all. */
+ALWAYS_INLINE int try_submit(struct submission *submission)
+{
+    struct admission *admission = &submission->admission;
+    struct counters *counters = &admission->slot->counters;
+    if (submission->record) {
+        int result = rp_lane_admit(admission, submission->record);
+        if (result == RP_OK || result == RP_EALREADY)
+            counter_add(result == RP_OK ? &counters->submitted : &counters->merged, 1);
+        deliver(submission);
+        return result;
+    }
+    while (submission->accepted < submission->count) {
+        int pushed = rp_lane_push(admission, submission->fn, submission->args + submission->accepted,
+                                  submission->count - submission->accepted);
+        deliver(submission);
+        if (pushed < 0)
+            return pushed;
+        submission->accepted += (size_t)pushed;
+        counter_add(&counters->submitted, (uint64_t)pushed);
+    }
+    return RP_OK;
+}
+
+/* Whether trying again would give something other than RP_EFULL, or should at least be thought about again.
+ */
+static bool has_other_answer(struct blocking *blocking)
+{
+    struct admission *admission = &blocking->submission->admission;
+    const struct record *record = blocking->submission->record;
+    if (blocked_must_recheck(&blocking->blocked))
+        return true;
+    if (record && (record_status(record) != RP_OK || (record->entry && entry_is_retired(record->entry))))
+        return true;
+    if (!admission->key || (admission->key->mode == RP_KEY_SERIAL && !admission->key_is_full))
+        return false;
+    enum key_answer answer = rp_keys_ask(admission->lane, admission->key, NULL);
+    return answer == KEY_WOULD_MERGE || (admission->key_is_full && answer != KEY_IS_FULL);
+}
+
+static struct room_view look(void *arg, bool nearby)
+{
+    struct blocking *blocking = arg;
+    struct member *member = blocking->submission->member;
+    struct room_view view = rp_lane_view(&blocking->submission->admission, nearby);
+    /* The room may be held by a frozen submitter, who has woken nobody. */
+    if (view.free == 0 && wake_is_owed(member) && rp_lane_has_work(&member->lane))
+        rp_wake_for_job(member);
+    view.over |= !nearby && has_other_answer(blocking);
+    return view;
+}
+
+/* Waits once. Returns RP_OK to try again, or RP_EDEADLK. */
+static int wait_once(struct blocking *blocking, int64_t deadline)
+{
+    struct submission *submission = blocking->submission;
+    struct admission *admission = &submission->admission;
+    const struct record *record = submission->record;
+    if (admission->key_is_full &&
+        rp_keys_ask(admission->lane, admission->key, &blocking->waiter) != KEY_IS_FULL)
+        return RP_OK;
+    bool registers = deadline == NEVER && rp_deadlock_is_possible(submission->member->sched);
+    if (registers) {
+        blocking->blocked.ctx = ctx_innermost();
+        blocking->blocked.key = admission->key_is_full ? admission->key : NULL;
+        if (!(deadline = rp_deadlock_register(&blocking->blocked)))
+            return RP_EDEADLK;
+    }
+    struct record_watch watch;
+    if (record) {
+        deadline = MIN(deadline, record_deadline(record));
+        record_watch(record, &watch, rp_room_wake, &blocking->waiter);
+    }
+    (admission->key_is_full ? rp_room_wait_aside : rp_room_wait)(&blocking->waiter, deadline);
+    if (record)
+        record_unwatch(record, &watch);
+    if (registers)
+        rp_deadlock_unregister(&blocking->blocked);
+    return RP_OK;
+}
+
+/* Follows RP_EFULL. Returns RP_OK to try again, or the call's result. */
+static int await_room(struct blocking *blocking, int64_t deadline)
+{
+    struct admission *admission = &blocking->submission->admission;
+    bool is_for_bound = !admission->key_is_full, is_late = has_passed(deadline);
+    if (is_for_bound && rp_lane_reclaim(admission)) {
+        deliver(blocking->submission);
+        return RP_OK;
+    }
+    bool is_clogged = is_for_bound && rp_lane_is_clogged(admission);
+    if (is_clogged && !is_late) {
+        rp_sys_nap(CLOGGED_NAP_NS);
+        return RP_OK;
+    }
+    if (!is_late)
+        return wait_once(blocking, deadline);
+    /* Someone else may have freed the abandoned tickets, or taken a job, since the try. */
+    if (is_for_bound && !is_clogged && look(blocking, false).free > admission->kept)
+        return RP_OK;
+    if (is_for_bound)
+        rp_room_lower_fd(&blocking->waiter);
+    counter_add(&admission->slot->counters.rejected, 1);
+    return is_no_wait(deadline) ? RP_EFULL : RP_ETIMEDOUT;
+}
+
+static NEVER_INLINE int submit_patiently(struct submission *submission, int64_t deadline, bool has_tried)
+{
+    struct admission *admission = &submission->admission;
+    struct blocking blocking = {
+        .submission = submission,
+        .waiter = {.room = &admission->lane->room,
+                   .backoff = &admission->slot->room_backoff,
+                   .look = look,
+                   .arg = &blocking},
+        .blocked = {.target = submission->member, .waiter = &blocking.waiter},
+    };
+    int result = has_tried ? await_room(&blocking, deadline) : RP_OK;
+    while (result == RP_OK) {
+        admission->kept = rp_room_kept_from(&blocking.waiter);
+        admission->nearby = false;
+        size_t before = submission->accepted;
+        if ((result = try_submit(submission)) != RP_EFULL)
+            break;
+        if (submission->accepted > before) /* A long batch must not keep the front for good. */
+            room_leave(&blocking.waiter);
+        result = await_room(&blocking, deadline);
+    }
+    if (admission->key && admission->key->awaited)
+        rp_keys_give_up(admission->lane, admission->key);
+    room_leave(&blocking.waiter);
+    return result;
+}
+
+int rp_submit_until(struct submission *submission, int64_t deadline)
+{
+    bool tries = !room_is_kept(&submission->admission.lane->room);
+    submission->admission.nearby = deadline == NEVER;
+    int result = likely(tries) ? try_submit(submission) : RP_EFULL;
+    return likely(result != RP_EFULL) ? result : submit_patiently(submission, deadline, tries);
+}

@@ -1,0 +1,150 @@
+#include "sched/caller.h"
+
+#include "sched/chores.h"
+#include "sched/deadlock.h"
+#include "sched/family.h"
+#include "sched/wake.h"
+
+enum {
+    SWEEP_GRACE_NS =
+        10000000 /* a sweep always gets this long, which is half of what a deadline may be overrun */
+};
+
+struct call {
+    struct runner runner;
+    uint64_t max;
+};
+
+static struct call *call_of(struct runner *runner)
+{
+    return container_of(runner, struct call, runner);
+}
+
+/* Closed, and no job waits. */
+static bool is_spent(const struct member *root)
+{
+    return (lane_flags(&root->lane) & LANE_CLOSED) && rp_lane_waiting(&root->lane) == 0 &&
+           !lane_has_doomed(&root->lane);
+}
+
+static bool run_would_not_block(void *root)
+{
+    return rp_root_may_have_job(root) || rp_chores_are_due(root) || is_spent(root);
+}
+
+int rp_caller_fd(struct member *root)
+{
+    return rp_idle_fd(&root->sched->idle, run_would_not_block, root);
+}
+
+void rp_caller_refresh_fd(struct member *root)
+{
+    rp_idle_refresh_fd(&root->sched->idle, run_would_not_block, root);
+}
+
+static bool is_counted(rp_ctx *ctx, const struct sched *sched)
+{
+    while (ctx && !(ctx->runner && ctx->sched == sched && ctx->runner->counted_in))
+        ctx = ctx->outer;
+    return ctx != NULL;
+}
+
+static void run(struct call *call, struct member *member, unsigned duties, until_fn until, int64_t deadline,
+                bool halts)
+{
+    struct sched *sched = member->sched;
+    struct runner *runner = &call->runner;
+    rp_runner_open(runner, sched, member, duties);
+    runner->deadline = deadline;
+    runner->ctx.halt_at = halts ? deadline : NEVER;
+    if ((duties & DUTY_JOBS) && !is_counted(runner->ctx.outer, sched)) {
+        runner->counted_in = &sched->callers;
+        fetch_add(&sched->callers, 1);
+    }
+    rp_run_until(runner, until);
+    rp_runner_close(runner);
+    if (runner->counted_in) {
+        fetch_sub(&sched->callers, 1);
+        rp_deadlock_recheck(sched);
+    }
+    if (sched->caller_driven)
+        rp_caller_refresh_fd(member);
+}
+
+static unsigned duties_of_a_caller(const struct member *root)
+{
+    return DUTY_JOBS | DUTY_DEAD | (root->config.caller_driven ? DUTY_PARTS : 0U);
+}
+
+static bool has_run_enough(struct runner *runner, bool out_of_work)
+{
+    if (out_of_work)
+        return runner->attempts > 0 || runner->drops > 0 || is_spent(runner->scope) ||
+               has_passed(runner->deadline);
+    /* The last job may have gone into backoff just as the pool stopped, with nobody else to notice. */
+    return runner->attempts >= call_of(runner)->max && !(lane_flags(&runner->scope->lane) & LANE_DISCARDING);
+}
+
+int rp_caller_run(struct member *root, int max, int64_t deadline)
+{
+    struct call call;
+    call.max = (uint64_t)max;
+    rp_family_heed_token(root);
+    run(&call, root, duties_of_a_caller(root), has_run_enough, deadline, false);
+    if (call.runner.attempts > 0 || call.runner.drops > 0)
+        return (int)call.runner.attempts;
+    return is_spent(root) && lane_is_closing(&root->lane) ? RP_ECLOSED
+           : has_passed(deadline)                         ? RP_ETIMEDOUT
+                                                          : 0;
+}
+
+static bool is_drained_or_late(struct runner *runner, bool out_of_work)
+{
+    (void)out_of_work;
+    return (sched_state(runner->sched) & STATE_DRAINED) || has_passed(runner->deadline);
+}
+
+bool rp_caller_drain(struct member *root, int64_t deadline)
+{
+    struct call call;
+    run(&call, root, duties_of_a_caller(root), is_drained_or_late, deadline, true);
+    return rp_family_has_ended(root);
+}
+
+static bool has_dropped_enough(struct runner *runner, bool out_of_work)
+{
+    return out_of_work || runner->drops >= call_of(runner)->max || has_passed(runner->deadline);
+}
+
+size_t rp_caller_discard(struct member *member, size_t max)
+{
+    struct call call;
+    /* No more than wait now, or submitters could keep this call going for ever. */
+    uint64_t waiting = rp_lane_level(&member->lane).counted;
+    call.max = MIN(max, waiting);
+    run(&call, member, DUTY_DISCARD, has_dropped_enough, NEVER, false);
+    return call.runner.drops;
+}
+
+static bool is_sweeping(rp_ctx *ctx, void *sched)
+{
+    return ctx->runner && ctx->sched == sched && ctx->runner->is_sweeping;
+}
+
+void rp_caller_sweep(struct member *member, int64_t deadline)
+{
+    if (deadline != NEVER)
+        deadline = MAX(deadline, rp_sys_now() + SWEEP_GRACE_NS);
+    struct lane_slot *slot;
+    struct member *next;
+    for (unsigned from = 0; !has_passed(deadline) && (next = rp_family_enter_next(member, from, &slot));) {
+        struct call call;
+        call.max = UINT64_MAX;
+        /* Otherwise a callback that cancels the pool would recurse once for each waiting job. */
+        if (!rp_ctx_any(ctx_innermost(), is_sweeping, next->sched))
+            run(&call, next, DUTY_DEAD, has_dropped_enough, deadline, false);
+        from = next->number + 1;
+        lane_leave(slot);
+    }
+    rp_family_hand_over(member);
+}

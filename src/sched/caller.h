@@ -1,0 +1,22 @@
+/* Calls that run or discard jobs on the caller's thread. These are the public calls without their checks. */
+#ifndef RP_SCHED_CALLER_H
+#define RP_SCHED_CALLER_H
+
+#include "sched/sched.h"
+
+int rp_caller_run(struct member *root, int max, int64_t deadline);
+
+/* Runs a closed, caller-driven pool's jobs. Returns whether all had ended by the deadline. */
+bool rp_caller_drain(struct member *root, int64_t deadline);
+
+size_t rp_caller_discard(struct member *member, size_t max);
+
+/* Ends the jobs of an abandoned member and its children, and leaves to others what remains at the deadline.
+ */
+void rp_caller_sweep(struct member *member, int64_t deadline);
+
+/* rp_pool_fd(), and making that agree with a change that no runner made. */
+int rp_caller_fd(struct member *root);
+void rp_caller_refresh_fd(struct member *root);
+
+#endif

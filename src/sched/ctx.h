@@ -1,0 +1,109 @@
+/*
+ * A context is the state of one attempt on one thread: a job's, a stolen part's, or rp_pool_call's. A
+ * thread's contexts nest, and are how a call knows that it would wait for its own caller. The state of the
+ * thread itself is its runner; see sched/run.h.
+ */
+#ifndef RP_SCHED_CTX_H
+#define RP_SCHED_CTX_H
+
+#include "sched/sched.h"
+
+#include <ringpool/ctx.h>
+
+#include <setjmp.h>
+
+enum {
+    NO_WORKER = -1
+};
+
+/* Watches on everything that can cancel an attempt. */
+struct attempt_watch {
+    struct record_watch record;
+    struct watch pool;
+};
+
+/* A message that is set aside while a sibling part runs. */
+struct stash {
+    char *message;
+    struct stash *outer;
+};
+
+struct rp_ctx {
+    /* At rest (all zero, but `fd` -1 and `times_out` NEVER) between attempts. These first are for joins. */
+    word *top, *quick_end;          /* in its deque: the next slot, and where rp_join's shortcut ends */
+    const word *sleepers, *awaited; /* not 0 if an offer must wake a worker; odd if it must wake `origin` */
+    char *message;
+    struct deque *deque;
+    struct stash *stash;
+    bool touched; /* the message, status or descriptor may not be at rest */
+    int status, fd;
+    int64_t times_out;
+
+    struct sched *sched;
+    struct member *member;       /* NULL in a worker's hooks */
+    const struct record *record; /* a stand-in for a plain job, between jobs, and in a call */
+    struct status *published;    /* where the job is shown; NULL in a call */
+    int64_t halt_at;             /* the deadline of a shutdown that runs jobs itself */
+    int worker;
+    void *local;
+    unsigned deque_hint;
+    bool in_callback; /* or in a hook: the thread is in user code, but not in the attempt */
+
+    rp_ctx *outer;         /* on this thread */
+    struct runner *runner; /* if it is a runner's own */
+    struct part *origin;   /* if it runs a stolen part: that, and the context that offered it */
+    rp_ctx *owner;
+    bool is_helper; /* it runs the part for want of a job, and not while it waits in a split */
+
+    struct attempt_watch fd_watch;
+    jmp_buf on_panic; /* a runner arms it once per loop, not per job */
+};
+
+static inline rp_ctx *ctx_innermost(void)
+{
+    return rp_sys_local_get();
+}
+
+/* Makes `ctx` the calling thread's innermost context, in `member` and at rest. It has the worker index and
+ * local of the thread's other contexts in that family. */
+void rp_ctx_open(rp_ctx *ctx, struct sched *sched, struct member *member);
+
+static inline void ctx_close(const rp_ctx *ctx)
+{
+    rp_sys_local_set(ctx->outer);
+}
+
+/* Runs `fn` in an open context. Returns false if it panicked. */
+bool rp_ctx_try(rp_ctx *ctx, rp_job_fn fn, void *arg, int *result);
+
+/* Puts the attempt's state back at rest. Returns its message, which the caller frees. */
+char *rp_ctx_end_attempt(rp_ctx *ctx);
+
+/* Takes the message, which may be NULL, as the attempt's. */
+void rp_ctx_set_message(rp_ctx *ctx, char *message);
+
+static inline void ctx_stash_message(rp_ctx *ctx, struct stash *stash)
+{
+    *stash = (struct stash){ctx->message, ctx->stash};
+    ctx->message = NULL;
+    ctx->stash = stash;
+}
+
+/* Makes the stashed message the context's again if it `wins`, and otherwise frees it. */
+void rp_ctx_unstash_message(rp_ctx *ctx, const struct stash *stash, bool wins);
+
+/* Abandons the attempt with the message that it has. */
+_Noreturn void rp_ctx_unwind(rp_ctx *ctx);
+
+/* Calls `test` for each context that cannot end before `ctx` does, on any thread, until it returns true.
+ * Those are the outer ones and, for a stolen part, the one that offered it. `ctx` may be NULL. */
+bool rp_ctx_any(rp_ctx *ctx, bool (*test)(rp_ctx *ctx, void *arg), void *arg);
+
+/* Whether it belongs to a job or callback, or to a split that a worker may share: anything but a bare call.
+ */
+static inline bool ctx_ties_pool(const rp_ctx *ctx)
+{
+    return ctx->runner || ctx->origin || ctx->deque;
+}
+
+#endif

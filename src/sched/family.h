@@ -1,0 +1,47 @@
+/* A family's members: joining and leaving, and what is done to all of them. None of this runs user code. */
+#ifndef RP_SCHED_FAMILY_H
+#define RP_SCHED_FAMILY_H
+
+#include "sched/sched.h"
+
+/* Makes a lane for the member's config, and a scheduler unless there is a parent. It starts no thread.
+ * Returns RP_OK; or RP_ENOMEM, RP_EINVAL or RP_ECLOSED, with nothing left behind. */
+int rp_family_join(struct member *member, struct member *parent);
+
+/* Takes a drained member out of its family, waits for its calls in flight, and frees all that it owns. */
+void rp_family_leave(struct member *member);
+
+static inline bool family_is_full(const struct member *member)
+{
+    return load_relaxed(&member->sched->children) == RP_MAX_CHILDREN;
+}
+
+/* Each of the following covers a member and, for the root, its children. */
+
+/* Refuses new jobs. Async-signal-safe. */
+void rp_family_close(struct member *member);
+
+/* Closes, and marks waiting jobs for discarding; with `cancels`, it cancels running ones too. The caller then
+ * sweeps, or calls rp_family_hand_over(). */
+void rp_family_abandon(struct member *member, bool cancels);
+
+/* Leaves any discarding to the pool's threads. */
+void rp_family_hand_over(struct member *member);
+
+/* Both of those, for when the pool's token is cancelled. */
+void rp_family_halt(void *member);
+
+/* Halts the pool if its token has been cancelled or has expired. */
+void rp_family_heed_token(struct member *member);
+
+/* Whether no job is unfinished; and whether, besides, all is closed and any workers have gone. */
+bool rp_family_is_idle(void *member);
+bool rp_family_has_ended(void *member);
+
+/* Calls `visit` for each, which must be brief. Async-signal-safe. */
+void rp_family_visit(struct member *member, void (*visit)(struct member *member, void *arg), void *arg);
+
+/* Returns the first of them whose number is at least `from`, with a call in flight in `*slot`; or NULL. */
+struct member *rp_family_enter_next(struct member *member, unsigned from, struct lane_slot **slot);
+
+#endif

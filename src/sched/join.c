@@ -1,0 +1,52 @@
+/* rp_join: the right function is offered as a part while the left one runs. */
+#include "sched/parts.h"
+
+#include <ringpool/forkjoin.h>
+
+static NEVER_INLINE int finish_right(rp_ctx *ctx, struct part *right, bool is_offered, int left_result)
+{
+    struct stash left;
+    ctx_stash_message(ctx, &left);
+    int result =
+        is_offered && rp_parts_withdraw(ctx) ? rp_parts_collect(ctx, right) : right->fn(ctx, right->arg);
+    rp_ctx_unstash_message(ctx, &left, left_result != 0);
+    return left_result != 0 ? left_result : result;
+}
+
+static NEVER_INLINE int join_in_full(rp_ctx *ctx, rp_job_fn left, void *left_arg, rp_job_fn right,
+                                     void *right_arg)
+{
+    if (!ctx || !left || !right)
+        return RP_EINVAL;
+    struct part part = {.fn = right, .arg = right_arg};
+    struct stash earlier;
+    ctx_stash_message(ctx, &earlier);
+    bool opened = rp_parts_open(ctx), is_offered = rp_parts_offer(ctx, &part, 0);
+    int result = finish_right(ctx, &part, is_offered, left(ctx, left_arg));
+    if (opened)
+        rp_parts_close(ctx);
+    rp_ctx_unstash_message(ctx, &earlier, result == 0);
+    return result;
+}
+
+/* join_in_full(), unrolled for a nested join with no message about. */
+int rp_join(rp_ctx *ctx, rp_job_fn left, void *left_arg, rp_job_fn right, void *right_arg)
+{
+    if (unlikely(!ctx || !left || !right || (uintptr_t)ctx->top >= (uintptr_t)ctx->quick_end || ctx->message))
+        return join_in_full(ctx, left, left_arg, right, right_arg);
+    {
+        struct part part;
+        part.fn = right;
+        part.arg = right_arg;
+        word *slot = ctx->top++;
+        store_release(slot, (uintptr_t)&part); /* Pairs with the thief's swap. */
+        compiler_barrier();
+        if (unlikely(load_relaxed(ctx->sleepers) | (load_relaxed(ctx->awaited) & PART_AWAITED)))
+            rp_parts_advertise(ctx);
+        int result = left(ctx, left_arg);
+        if (unlikely(result != 0 || ctx->message || !compare_swap(slot, (uintptr_t)&part, 0)))
+            return finish_right(ctx, &part, true, result);
+        ctx->top = slot;
+    }
+    return right(ctx, right_arg);
+}

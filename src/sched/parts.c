@@ -1,0 +1,335 @@
+#include "sched/parts.h"
+
+#include "sched/stint.h"
+#include "sched/wake.h"
+#include "sys/invariant.h"
+
+#include <stdlib.h>
+
+enum {
+    PATIENCE_NS = 400,   /* an offer that is gone sooner was too small to be worth moving to another core */
+    HANDS_OFF_NS = 3000, /* after such a one, as each look costs the owner a cache miss */
+    WAIT_SPIN_NS =
+        30000,          /* for a thief to finish, before sleeping; a sleep and its wake take about as long */
+    WAIT_LOOK_NS = 200, /* between looks meanwhile */
+    PINNED_SPINS = 200, /* for a thief to decide, which takes it a few cache misses */
+    PINNED_NAP_NS = 50000,     /* after that it has been preempted */
+    UNFENCED_NAP_NS = 1000000, /* any store has arrived by then */
+    MOST_GENERATIONS = 64      /* a waiter looks no further down its split than this */
+};
+
+static size_t deques_used(const struct sched *sched)
+{
+    return load_acquire(&sched->deques_used); /* Handshake P, with rp_parts_open(). */
+}
+
+static struct part *part_in(uint64_t slot)
+{
+    return (struct part *)(uintptr_t)(slot & ~(uint64_t)SLOT_TAGS);
+}
+
+bool rp_parts_open(rp_ctx *ctx)
+{
+    static const word never = {0};
+    struct sched *sched = ctx->sched;
+    for (size_t i = ctx->deque_hint; !ctx->deque && i < MOST_THREADS; i++) {
+        struct deque *deque = &sched->deques[i];
+        uint64_t claims = load_relaxed(&deque->claims);
+        raise_mark(&sched->deques_used, i + 1);
+        if (claims % 2 || !compare_swap(&deque->claims, claims, claims + 1))
+            continue;
+        /* The release of each offer covers these. */
+        deque->ctx = ctx;
+        store_relaxed(&deque->member, ctx->member->number);
+        store_relaxed(&deque->origin, (uintptr_t)ctx->origin);
+        store_relaxed(&deque->parent, (uintptr_t)(ctx->owner ? ctx->owner->deque : NULL));
+        ctx->deque = deque;
+        ctx->top = deque->slots;
+        ctx->quick_end = sched->has_membarrier && !tsan_needs_hints() ? deque->slots + DEQUE_SLOTS : NULL;
+        ctx->sleepers = &sched->idle.state;
+        ctx->awaited = ctx->origin ? &ctx->origin->pending : &never;
+        return true;
+    }
+    return false;
+}
+
+void rp_parts_close(rp_ctx *ctx)
+{
+    struct deque *deque = ctx->deque;
+    INVARIANT(ctx->top == deque->slots);
+    ctx->deque = NULL;
+    ctx->top = ctx->quick_end = NULL;
+    store_release(&deque->claims,
+                  load_relaxed(&deque->claims) + 1); /* Pairs with the swap of the next claim. */
+}
+
+static void wake_owner(struct part *part)
+{
+    if (load_relaxed(&part->pending) & PART_AWAITED) {
+        clear_bits(&part->pending, PART_AWAITED);
+        rp_sys_futex_wake(&part->pending, 1);
+    }
+}
+
+void rp_parts_advertise(rp_ctx *ctx)
+{
+    /* A searcher that holds back the wake does no membarrier, so here the offer needs its own fence. */
+    fetch_add(&ctx->deque->claims, 0);
+    if (ctx->origin)
+        wake_owner(ctx->origin);
+    if (idle_sleepers(&ctx->sched->idle))
+        rp_wake_for_parts(ctx->sched, ctx->member->number, (uint64_t)(ctx->top - ctx->deque->slots));
+}
+
+word *rp_parts_offer(rp_ctx *ctx, struct part *part, uint64_t tags)
+{
+    if (!ctx->deque || ctx->top == ctx->deque->slots + DEQUE_SLOTS)
+        return NULL;
+    word *slot = ctx->top++;
+    tsan_release(part);
+    store_release(slot, (uintptr_t)part | tags); /* Pairs with the thief's swap. */
+    compiler_barrier();
+    if (!ctx->sched->has_membarrier || load_relaxed(ctx->sleepers) ||
+        (load_relaxed(ctx->awaited) & PART_AWAITED))
+        rp_parts_advertise(ctx);
+    return slot;
+}
+
+/* The oldest slot that is on offer, or NULL. */
+static word *find_offer(struct deque *deque, uint64_t *seen)
+{
+    /* The acquire pairs with the offer, so the hints are at least as new. It is also handshake P's test. */
+    for (size_t i = 0; i < DEQUE_SLOTS && (*seen = load_acquire(&deque->slots[i])); i++)
+        if (!(*seen & (SLOT_PINNED | SLOT_TAKEN)))
+            return &deque->slots[i];
+    return NULL;
+}
+
+/* Exact once a slot of the deque is pinned, since then none of its ancestors can end. */
+static bool descends_from(const struct deque *deque, const struct part *ancestor)
+{
+    for (int i = 0; deque && i < MOST_GENERATIONS; i++) {
+        if (load_relaxed(&deque->origin) == (uintptr_t)ancestor)
+            return true;
+        deque = (const struct deque *)(uintptr_t)load_relaxed(&deque->parent);
+    }
+    return false;
+}
+
+/* A thief is a runner that wants any part, or a thread that waits for `awaited`. */
+struct thief {
+    struct sched *sched;
+    struct runner *runner;
+    const struct part *awaited;
+};
+
+static bool is_worth_pinning(const struct thief *thief, const struct deque *deque)
+{
+    return thief->awaited ? descends_from(deque, thief->awaited)
+                          : parts_may_be_helped(thief->sched, load_relaxed(&deque->member));
+}
+
+/* Decides a pinned slot that held `offer`. */
+static bool decide(const struct thief *thief, struct deque *deque, word *slot, uint64_t offer,
+                   struct theft *theft)
+{
+    struct part *part = part_in(offer);
+    tsan_acquire(part);
+    *theft = (struct theft){part, deque->ctx};
+    bool is_shared = offer & SLOT_SHARED, is_spent = is_shared && part_is_spent(part);
+    bool steals = !is_spent && (thief->awaited ? descends_from(deque, thief->awaited)
+                                               : rp_stint_help(thief->runner, theft->owner->member));
+    if (steals && !is_shared)
+        *part = (struct part){.fn = part->fn, .arg = part->arg};
+    if (steals)
+        fetch_add(&part->pending, PART_THIEF);
+    bool stays = !is_spent && (is_shared || !steals);
+    uint64_t number = load_relaxed(&deque->member);
+    exchange(slot, stays ? offer : offer | SLOT_TAKEN);
+    /* Others may have passed the slot by while it was pinned. A shared part wakes two, and so spreads fast.
+     */
+    if (stays && idle_sleepers(&thief->sched->idle))
+        rp_wake_for_parts(thief->sched, number, steals ? 2 : 1);
+    return steals;
+}
+
+static bool steal(const struct thief *thief, size_t from, struct theft *theft)
+{
+    struct sched *sched = thief->sched;
+    for (size_t i = 0, used = deques_used(sched); i < used; i++) {
+        struct deque *deque = &sched->deques[(from + i) % used];
+        uint64_t offer;
+        word *slot = find_offer(deque, &offer);
+        if (!slot || !is_worth_pinning(thief, deque))
+            continue;
+        if (thief->runner)
+            rp_stint_end(thief->runner);
+        if (compare_swap(slot, offer, offer | SLOT_PINNED) && decide(thief, deque, slot, offer, theft))
+            return true;
+    }
+    return false;
+}
+
+void rp_parts_fail(struct part *part, rp_ctx *ctx, int result)
+{
+    if (compare_swap(&part->failure, 0, (uint32_t)result)) {
+        part->message = ctx->message;
+        ctx->message = NULL;
+    }
+}
+
+static void run_stolen(const struct theft *theft, bool is_helper, unsigned deque_hint)
+{
+    struct part *part = theft->part;
+    const rp_ctx *owner = theft->owner;
+    rp_ctx ctx;
+    rp_ctx_open(&ctx, owner->sched, owner->member);
+    ctx.record = owner->record;
+    ctx.published = owner->published;
+    ctx.times_out = owner->times_out;
+    ctx.halt_at = owner->halt_at;
+    ctx.origin = part;
+    ctx.owner = theft->owner;
+    ctx.is_helper = is_helper;
+    ctx.deque_hint = deque_hint;
+    int result = 0;
+    bool returned = rp_ctx_try(&ctx, part->fn, part->arg, &result);
+    if (returned && result != 0)
+        rp_parts_fail(part, &ctx, result);
+    char *message = rp_ctx_end_attempt(&ctx);
+    if (!returned && compare_swap(&part->panicked, 0, 1))
+        part->panic_message = message;
+    else
+        free(message);
+    ctx_close(&ctx);
+    tsan_release(&part->pending);
+    if (fetch_sub(&part->pending, PART_THIEF) == (PART_THIEF | PART_AWAITED)) /* The part may be gone now. */
+        rp_sys_futex_wake(&part->pending, 1);
+}
+
+bool rp_parts_steal(struct runner *runner, struct theft *theft)
+{
+    size_t from = runner->ctx.deque_hint + runner->parts + 1;
+    return steal(&(struct thief){runner->sched, runner, NULL}, from, theft);
+}
+
+void rp_parts_help(struct runner *runner, const struct theft *theft)
+{
+    runner->parts++;
+    runner->has_helped = true;
+    runner->backoff.slept_long = false;
+    run_stolen(theft, true, runner->ctx.deque_hint);
+    runner->owes_wake = true; /* It may have left a loop that still has ranges. */
+    rp_stint_end(runner);
+}
+
+static void await_thieves(rp_ctx *ctx, struct part *part)
+{
+    struct sched *sched = ctx->sched;
+    const struct thief thief = {sched, NULL, part};
+    unsigned spent = 0;
+    /* The acquire pairs with each thief's leaving: all that it did is visible. */
+    for (uint64_t pending; (pending = load_acquire(&part->pending)) >= PART_THIEF;) {
+        struct theft theft;
+        if (steal(&thief, ctx->deque_hint + 1, &theft)) {
+            run_stolen(&theft, false, ctx->deque_hint);
+            spent = 0;
+        } else if (spent < WAIT_SPIN_NS && spinning_helps(sched->spin_rate)) {
+            spent += rp_spin_for(sched->spin_rate, WAIT_LOOK_NS);
+        } else if (!(pending & PART_AWAITED)) {
+            compare_swap(&part->pending, pending, pending | PART_AWAITED);
+        } else {
+            rp_sys_futex_wait(&part->pending, pending, NEVER);
+            spent = 0;
+        }
+    }
+    tsan_acquire(&part->pending);
+}
+
+bool rp_parts_withdraw(rp_ctx *ctx)
+{
+    word *slot = --ctx->top;
+    uint64_t offer;
+    for (unsigned spins = 0; ((offer = load_relaxed(slot)) & SLOT_PINNED) || !compare_swap(slot, offer, 0);
+         spins++) {
+        if (spins < PINNED_SPINS)
+            cpu_pause();
+        else
+            rp_sys_nap(PINNED_NAP_NS);
+    }
+    bool was_stolen = offer & (SLOT_TAKEN | SLOT_SHARED);
+    if (was_stolen)
+        await_thieves(ctx, part_in(offer));
+    return was_stolen;
+}
+
+int rp_parts_collect(rp_ctx *ctx, struct part *part)
+{
+    if (load_relaxed(&part->panicked)) {
+        free(part->message);
+        rp_ctx_set_message(ctx, part->panic_message);
+        rp_ctx_unwind(ctx);
+    }
+    int result = (int)(uint32_t)load_relaxed(&part->failure);
+    if (result != 0)
+        rp_ctx_set_message(ctx, part->message);
+    return result;
+}
+
+void rp_parts_abandon(rp_ctx *ctx)
+{
+    if (!ctx->deque)
+        return;
+    for (word *slot = ctx->deque->slots; slot < ctx->top; slot++)
+        if (load_relaxed(slot) & SLOT_SHARED)
+            exchange(&part_in(load_relaxed(slot))->exhausted, 1);
+    while (ctx->top > ctx->deque->slots) {
+        struct part *part = part_in(load_relaxed(ctx->top - 1));
+        if (rp_parts_withdraw(ctx)) {
+            free(part->message);
+            free(part->panic_message);
+        }
+    }
+    rp_parts_close(ctx);
+}
+
+/* A deque with an offer that a worker may take, or NULL. */
+static struct deque *find_offering(struct sched *sched)
+{
+    const struct thief thief = {.sched = sched};
+    uint64_t offer;
+    for (size_t i = 0, used = deques_used(sched); i < used; i++)
+        if (find_offer(&sched->deques[i], &offer) && is_worth_pinning(&thief, &sched->deques[i]))
+            return &sched->deques[i];
+    return NULL;
+}
+
+bool rp_parts_are_offered(struct sched *sched)
+{
+    return find_offering(sched) != NULL;
+}
+
+bool rp_parts_peek(struct sched *sched)
+{
+    struct deque *deque = find_offering(sched);
+    if (!deque)
+        return false;
+    uint64_t claims = load_relaxed(&deque->claims);
+    rp_spin_for(sched->spin_rate, PATIENCE_NS);
+    if (load_relaxed(&deque->claims) == claims)
+        return true;
+    rp_spin_for(sched->spin_rate, HANDS_OFF_NS);
+    return false;
+}
+
+bool rp_parts_are_surely_offered(struct sched *sched)
+{
+    bool is_splitting = false;
+    for (size_t i = 0, used = deques_used(sched); i < used && !is_splitting; i++)
+        is_splitting = load_acquire(&sched->deques[i].claims) % 2; /* Handshake P, with rp_parts_open(). */
+    if (!is_splitting || rp_parts_are_offered(sched))
+        return is_splitting;
+    if (sched->has_membarrier && !rp_sys_membarrier()) /* The process has been sandboxed since. */
+        rp_sys_nap(UNFENCED_NAP_NS);
+    return rp_parts_are_offered(sched);
+}

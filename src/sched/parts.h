@@ -1,0 +1,114 @@
+/*
+ * Parts: the pieces of a split job that other threads may steal.
+ *
+ * A context that splits claims a deque, which is a stack of slots, and offers a part by storing its address
+ * in the next one. The part itself stays in the owner's stack frame. The owner takes it back with one
+ * compare-and-swap. A thief goes for the oldest offer, and first pins it by tagging the slot; only then does
+ * it look at the part.
+ *
+ * A thread that waits for a stolen part steals only from deques that descend from that part. This is the
+ * leapfrogging of Wagner and Calder, and it is why nothing else ever runs on the waiter's stack.
+ *
+ * An offer is a plain store followed by a look for sleeping workers. A worker that is about to sleep while
+ * any deque is claimed supplies the fence between them, with a membarrier.
+ */
+#ifndef RP_SCHED_PARTS_H
+#define RP_SCHED_PARTS_H
+
+#include "sched/run.h"
+
+/* The low bits of a slot. */
+enum {
+    SLOT_PINNED = 1, /* a thief is deciding */
+    SLOT_TAKEN = 2,  /* nothing is left to steal, and the owner must wait for `pending` */
+    SLOT_SHARED = 4, /* any number of threads may run the part at once, so it stays on offer */
+    SLOT_TAGS = 7
+};
+
+enum {
+    PART_AWAITED = 1, /* in `pending`: the owner sleeps */
+    PART_THIEF = 2,
+    DEQUE_SLOTS = 120 /* joins that nest deeper than this are not offered */
+};
+
+struct part {
+    rp_job_fn fn;
+    void *arg;
+    /* Its thief zeroes the rest, unless the part is shared. A message is written by whoever set its word. */
+    word pending; /* counts the thieves that are running it */
+    word failure; /* an int's bits */
+    word panicked;
+    word exhausted; /* a shared part has nothing left for another thread */
+    char *message, *panic_message;
+};
+
+/* Whether no thread should start any more of a shared part. */
+static inline bool part_is_spent(const struct part *part)
+{
+    return load_relaxed(&part->exhausted) | load_relaxed(&part->failure) | load_relaxed(&part->panicked);
+}
+
+struct deque {
+    alignas(CACHE_PAIR) word claims; /* odd while a context has it */
+    /* Until a slot is pinned these are only hints, as the deque may have changed hands. */
+    word member;         /* its number */
+    word origin, parent; /* the stolen part that its context runs, and the deque in which that was offered */
+    rp_ctx *ctx;
+    word slots[DEQUE_SLOTS]; /* those in use come first, and the rest are 0 */
+};
+
+#define DEQUES_BYTES (MOST_THREADS * sizeof(struct deque))
+
+struct theft {
+    struct part *part;
+    rp_ctx *owner;
+};
+
+/* Owners */
+
+/* Gives a context that has no deque one, if any is free. Returns whether it did; it must then be closed. */
+bool rp_parts_open(rp_ctx *ctx);
+void rp_parts_close(rp_ctx *ctx);
+
+/* Offers a part, with `tags`, and returns its slot; or NULL if the context has none. */
+word *rp_parts_offer(rp_ctx *ctx, struct part *part, uint64_t tags);
+
+/* Wakes whoever could take the context's latest offer. */
+void rp_parts_advertise(rp_ctx *ctx);
+
+/* Withdraws the context's latest offer, and waits for its thieves. Returns whether any has run it. */
+bool rp_parts_withdraw(rp_ctx *ctx);
+
+/* After that: takes a thief's message, and returns its result. It does not return if one panicked. */
+int rp_parts_collect(rp_ctx *ctx, struct part *part);
+
+/* Records a thread's failure in the part, with the context's message, unless one came first. */
+void rp_parts_fail(struct part *part, rp_ctx *ctx, int result);
+
+/* Withdraws every offer of a context that has panicked, and closes its deque. */
+void rp_parts_abandon(rp_ctx *ctx);
+
+/* Workers */
+
+static inline bool parts_are_used(const struct sched *sched)
+{
+    return load_acquire(&sched->deques_used) != 0; /* Handshake P, with rp_parts_open(). */
+}
+
+static inline bool parts_may_be_helped(const struct sched *sched, uint64_t member_number)
+{
+    return !load_acquire(&sched->tables->held_back[member_number]); /* Handshake P, with sched/share.c. */
+}
+
+/* Whether a worker could steal. The first may miss an offer that was made with no worker asleep. The second
+ * is for a searcher: it also ignores offers that are withdrawn at once. The third is for a registered
+ * sleeper. */
+bool rp_parts_are_offered(struct sched *sched);
+bool rp_parts_peek(struct sched *sched);
+bool rp_parts_are_surely_offered(struct sched *sched);
+
+/* Steals a part, and begins a stint for it; then runs it, and ends that. */
+bool rp_parts_steal(struct runner *runner, struct theft *theft);
+void rp_parts_help(struct runner *runner, const struct theft *theft);
+
+#endif

@@ -1,0 +1,162 @@
+#include "sched/run.h"
+
+#include "sched/attempt.h"
+#include "sched/await.h"
+#include "sched/chores.h"
+#include "sched/parts.h"
+#include "sched/service.h"
+#include "sched/stint.h"
+#include "sched/wake.h"
+
+#include <string.h>
+
+enum work_kind {
+    WORK_NONE,
+    WORK_DEAD, /* a job to end without running it */
+    WORK_JOB,
+    WORK_PART
+};
+
+struct work {
+    struct ring_item job;
+    struct theft part;
+};
+
+void rp_runner_open(struct runner *runner, struct sched *sched, struct member *scope, unsigned duties)
+{
+    memset(runner, 0, offsetof(struct runner, ctx));
+    runner->taker.version = &sched->state;
+    runner->sched = sched;
+    runner->scope = scope;
+    runner->duties = duties;
+    runner->deadline = NEVER;
+    runner->plain.expires = NEVER;
+    runner->plain.attempts = 1;
+    rp_ctx_open(&runner->ctx, sched, NULL);
+    runner->ctx.runner = runner;
+    runner->ctx.record = &runner->plain;
+}
+
+void rp_runner_close(struct runner *runner)
+{
+    if (runner->status)
+        rp_status_release(runner->status);
+    ctx_close(&runner->ctx);
+}
+
+static bool find_job(struct runner *runner, uint64_t state, struct ring_item *job)
+{
+    /* Only a worker with one lane to watch will wait, and so get past a frozen submitter later. */
+    bool thorough = runner->scope || (state & STATE_GOVERNED);
+    bool goes_on = runner->in_stint && !runner->one_job && runner->taker.seen == state;
+    /* Each repeat follows a change of state, another thread's take, or a lane's being found empty. */
+    for (; goes_on || rp_stint_choose(runner); goes_on = false) {
+        if (rp_lane_take(&runner->taker, thorough, job))
+            return true;
+        if (!runner->is_counted && runner->taker.seen == sched_state(runner->sched) &&
+            !(thorough && rp_lane_has_work(runner->taker.lane)))
+            break;
+    }
+    return false;
+}
+
+/* The order in which every thread looks for something to do. */
+static enum work_kind find_work(struct runner *runner, struct work *work)
+{
+    uint64_t state = sched_state(runner->sched);
+    unsigned duties = runner->duties;
+    if (!runner->scope && unlikely(state & STATE_SPAWN))
+        rp_service_answer_spawn(runner->sched);
+    if (!runner->scope && unlikely(state & STATE_AWAY))
+        duties |= DUTY_DEAD;
+
+    if ((duties & DUTY_DEAD) && rp_chores_find_dead(runner, &work->job))
+        return WORK_DEAD;
+    if (duties & DUTY_DISCARD) {
+        rp_runner_visit(runner, runner->scope);
+        return rp_lane_take_any(&runner->taker, &work->job) ? WORK_DEAD : WORK_NONE;
+    }
+    if ((duties & DUTY_JOBS) && find_job(runner, state, &work->job))
+        return WORK_JOB;
+    if ((duties & DUTY_PARTS) && parts_are_used(runner->sched) && rp_parts_steal(runner, &work->part))
+        return WORK_PART;
+    return WORK_NONE;
+}
+
+/* What find_work() and rp_attempt_run() come to for a worker whose stint goes on, while its ring has jobs and
+ * nothing else needs attention. Promise 12 is about this loop: it has no lock and no system call. */
+static NEVER_INLINE void run_ring(struct runner *runner, unsigned budget)
+{
+    struct taker *taker = &runner->taker;
+    struct shard *shard = taker->shard;
+    struct cursor_cache head = taker->head;
+    struct ring_item job;
+    unsigned takes = 0;
+    while (takes < budget && lane_take_quickly(taker, shard, &head, true, UINT64_MAX, &job)) {
+        takes++;
+        if (likely(job.fn && !taker->ledger.jobs)) {
+            if (likely(attempt_run_plain(runner, job.fn, job.arg)))
+                continue;
+        } else {
+            rp_attempt_run(runner, &job);
+        }
+        if (taker->successor || taker->news)
+            break;
+    }
+    taker->head = head;
+    taker_spend(taker, takes);
+}
+
+static bool may_run_ring(const struct runner *runner)
+{
+    const struct lane_shape *shape = &runner->taker.lane->shape;
+    return !runner->scope && !runner->one_job && !(runner->taker.seen & STATE_AWAY) &&
+           !shape->counts_running && !shape->keeps_time && !tsan_needs_hints();
+}
+
+/* Apart from the setjmp, which would keep its variables out of registers. */
+static NEVER_INLINE void run_loop(struct runner *runner)
+{
+    while (!runner->until(runner, false)) {
+        struct work work;
+        enum work_kind kind = find_work(runner, &work);
+        if (kind == WORK_NONE) {
+            if (runner->until(runner, true))
+                return;
+            rp_await_work(runner);
+            continue;
+        }
+        rp_runner_prepare_to_work(runner);
+        if (kind == WORK_PART) {
+            rp_parts_help(runner, &work.part);
+        } else if (kind == WORK_DEAD) {
+            rp_attempt_drop(runner, &work.job);
+        } else {
+            runner->dead_streak = 0;
+            rp_attempt_run(runner, &work.job);
+            runner_deliver(runner);
+            if (may_run_ring(runner))
+                run_ring(runner, taker_quick_budget(&runner->taker));
+        }
+        if (runner->taker.unflushed >= MOST_UNFLUSHED)
+            rp_taker_flush(&runner->taker);
+        runner_deliver(runner);
+    }
+}
+
+void rp_run_until(struct runner *runner, until_fn until)
+{
+    runner->until = until;
+    if (setjmp(runner->ctx.on_panic))
+        rp_attempt_returned(runner, RP_EPANIC);
+    run_loop(runner);
+    rp_stint_end(runner);
+    rp_wake_pass_on(runner);
+    rp_runner_visit(runner, NULL);
+}
+
+bool rp_runner_is_needed(struct runner *runner)
+{
+    return runner->taker.seen != sched_state(runner->sched) || runner->until(runner, false) ||
+           has_passed(runner->deadline) || rp_sched_may_have_job(runner);
+}

@@ -1,0 +1,214 @@
+/*
+ * A scheduler is a family's threads: its workers, its service thread, and callers while they run jobs. Each
+ * pool of the family is a member, which is a lane plus what the scheduler knows about it. The parent is the
+ * root.
+ *
+ * sched/run.c chooses the next thing to do, and sched/wake.c is the only file that wakes a worker.
+ */
+#ifndef RP_SCHED_SCHED_H
+#define RP_SCHED_SCHED_H
+
+#include "lane/lane.h"
+#include "sched/rate.h"
+#include "sched/status.h"
+#include "sync/heap.h"
+#include "sync/idle.h"
+#include "sys/fork.h"
+#include "sys/stderr.h"
+#include "sys/thread.h"
+
+#include <ringpool/pool.h>
+
+/* The fields of sched.state. A worker goes on taking from one lane only while the whole word is unchanged. */
+enum {
+    STATE_GOVERNED = 1,  /* there are children, a rate or a pause, so lanes are chosen in sched/share.c */
+    STATE_ANNOUNCED = 2, /* a dormant member has been given a job */
+    STATE_AWAY = 4,     /* the service thread is in a callback or could not start, so workers do the chores */
+    STATE_SPAWN = 8,    /* someone wants a thread of the pool to start another */
+    STATE_DRAINED = 16, /* every member is closed, and every job has ended; set for good */
+    STATE_VERSION = 32  /* added to make every worker choose again */
+};
+
+/* What a member's submitters owe the scheduler. */
+enum standing {
+    STANDING_QUEUED,  /* workers will look at it, so only a wake */
+    STANDING_DORMANT, /* it was found empty, so an announcement too */
+    STANDING_BLOCKED  /* nothing: a pause, its limit or its rate holds it, and whoever lifts that looks */
+};
+
+enum {
+    MOST_MEMBERS = RP_MAX_CHILDREN + 1,
+    ANNOUNCE_WORDS = (MOST_MEMBERS + 63) / 64
+};
+
+struct member {
+    /* These seldom change. The config's pointers lead to the pool's own copies. */
+    struct sched *sched;
+    struct fork_mark fork_mark;
+    word standing;
+    unsigned number; /* 0 for the root */
+    rp_token *token; /* cancelled when it halts; it has the deadline of config.token and of the parent */
+    word drained, halted;
+    rp_config config;
+    struct lane lane;
+
+    struct eventcount watchers; /* of a child; the root's use the scheduler's */
+    struct stderr_log log;
+
+    /* Guarded by the scheduler's lock. The words may be read without it. */
+    struct heap_node share; /* in the run queue: by priority, then by virtual run time */
+    struct level *level;
+    word running;   /* threads that have been let in by sched/share.c */
+    word limit;     /* of those, or 0 */
+    bool is_active; /* it is queued or running */
+    bool has_left;  /* its family */
+    word paused, unpausable, resumes;
+    struct rate rate;
+    word resume_at; /* when its rate next lets it start, if it is blocked by that; or NEVER */
+    struct heap_node chore;
+    word chore_at; /* its place among the chores, or NEVER */
+};
+
+/* Big enough for the limits, and resident only where they are used. */
+struct tables {
+    word members[MOST_MEMBERS];   /* by number; changed under the lock */
+    word held_back[MOST_MEMBERS]; /* whether a pause or its limit keeps workers from a member */
+    struct heap_node *run_queue[MOST_MEMBERS], *chores[MOST_MEMBERS];
+};
+
+/* The worker threads; see sched/workers.h. */
+struct workers {
+    struct lock resizing; /* one resize or growth at a time; taken before `lock` */
+    word configured;
+    word alive;       /* those that have not yet returned from worker_exit */
+    word starting;    /* those that have not yet returned from worker_init */
+    word serving;     /* those that have not begun to leave */
+    word rest_until;  /* growth has failed, and waits until then */
+    word have_left;   /* some thread is waiting to be joined */
+    struct lock lock; /* guards the rest, and each worker's stage */
+    unsigned count;   /* of indexes ever used */
+    struct worker **all;
+};
+
+/* The thread for chores; see sched/service.h. */
+struct service {
+    struct lock lock;
+    word started, quit;
+    word rescan; /* every member's chores must be looked at again */
+    pthread_t thread;
+    struct eventcount wakeups;
+    struct lock spawning; /* one request at a time */
+    word request;
+};
+
+/* What the service thread polls while jobs run; see sched/monitor.h. */
+struct monitor {
+    word grow_at, look_at; /* NEVER while there is no need */
+    word look_every;
+    uint64_t backlog, progress; /* at the last poll */
+};
+
+struct sched {
+    struct idle_set idle;    /* workers; or, if there are none, threads in rp_pool_run */
+    struct idle_set helpers; /* threads in rp_pool_run beside workers, which take only the root's jobs */
+
+    alignas(CACHE_PAIR) word state;
+    word deques_used; /* a high-water mark, which stays 0 in a pool that never splits */
+    word pausers;     /* calls that wait in rp_pool_pause */
+    struct monitor monitor;
+
+    /* Fixed at creation. */
+    alignas(CACHE_PAIR) struct member *root; /* it outlives the threads, but not always the scheduler */
+    struct tables *tables;
+    struct deque *deques;
+    struct statuses statuses;
+    struct spin_rate spin_rate;
+    unsigned max_workers;
+    bool caller_driven;
+    bool has_membarrier;
+
+    alignas(CACHE_PAIR) word wake_credit;               /* see sched/wake.c */
+    word announced_words[2], announced[ANNOUNCE_WORDS]; /* a two-level bitmap of members */
+
+    alignas(CACHE_PAIR) struct lock lock; /* guards the rest of this line, and members' scheduling */
+    struct heap run_queue, chores;
+    word queued;     /* a copy of the run queue's length */
+    word next_chore; /* a copy of the earliest chore's time, or NEVER */
+    word paused, unpausable;
+    struct link levels;
+    word children;
+    word members_used; /* a high-water mark */
+
+    alignas(CACHE_PAIR) word references; /* one for each member */
+    word undrained;                      /* members */
+    word visitors;                       /* threads that are going through the members without the lock */
+    word callers;                        /* threads in rp_pool_run that are not workers */
+    struct eventcount watchers;          /* of the family becoming idle, drained, paused or staffed */
+
+    struct lock blocked_lock; /* guards the next two; see sched/deadlock.h */
+    struct link blocked;
+    uint64_t blocked_mark;
+
+    struct workers workers;
+    struct service service;
+    struct thread_traits traits; /* of the thread that made the root */
+};
+
+static inline uint64_t sched_state(const struct sched *sched)
+{
+    return load_acquire(&sched->state); /* Handshake P, with whoever changes it. */
+}
+
+/* Makes every worker choose again after its present job. */
+static inline void sched_interrupt(struct sched *sched)
+{
+    fetch_add(&sched->state, STATE_VERSION);
+}
+
+static inline bool member_is_root(const struct member *member)
+{
+    return member->number == 0;
+}
+
+static inline struct member *member_numbered(const struct sched *sched, size_t number)
+{
+    return load_pointer_acquire(&sched->tables->members[number]); /* Pairs with rp_family_join(). */
+}
+
+static inline unsigned member_limit(const struct member *member)
+{
+    return (unsigned)load_relaxed(&member->limit);
+}
+
+static inline unsigned member_running(const struct member *member)
+{
+    return (unsigned)load_relaxed(&member->running);
+}
+
+static inline bool member_has_halted(const struct member *member)
+{
+    return load_acquire(
+        &member->halted); /* Pairs with rp_family_abandon(): all that it does has been done. */
+}
+
+static inline struct eventcount *member_watchers(struct member *member)
+{
+    return member_is_root(member) ? &member->sched->watchers : &member->watchers;
+}
+
+/* The acquires are handshake P, with sched/controls.c. */
+static inline bool member_is_unpausable(const struct member *member)
+{
+    return load_acquire(&member->unpausable) || load_acquire(&member->sched->unpausable);
+}
+
+static inline bool member_is_paused(const struct member *member)
+{
+    return (load_acquire(&member->paused) || load_acquire(&member->sched->paused)) &&
+           !member_is_unpausable(member);
+}
+
+/* Hands a lane's news to the scheduler. It is async-signal-safe for NEWS_FINISHED alone. */
+void rp_sched_tell(struct member *member, unsigned news);
+
+#endif

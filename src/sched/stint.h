@@ -1,0 +1,36 @@
+/*
+ * A runner's dealings with one member. It *visits* the member for as long as it uses its lane, which keeps
+ * that alive. It is *in a stint* there while it may start jobs or parts, which is what a limit counts and a
+ * pause waits for.
+ */
+#ifndef RP_SCHED_STINT_H
+#define RP_SCHED_STINT_H
+
+#include "sched/run.h"
+
+/* Visits a member, or none, in place of the last. The caller keeps it alive meanwhile. A flush must have come
+ * since the runner last did anything, and it must not be in a stint elsewhere. It takes no lock. */
+void rp_runner_visit(struct runner *runner, struct member *member);
+
+void rp_runner_deliver_news(struct runner *runner);
+
+/* Hands its taker's news to the scheduler. */
+static inline void runner_deliver(struct runner *runner)
+{
+    if (unlikely(runner->taker.news))
+        rp_runner_deliver_news(runner);
+}
+
+/* Call after taking something and before running it: delivers news, and passes on any wake that it owes. */
+void rp_runner_prepare_to_work(struct runner *runner);
+
+/* Ends any stint, and begins one in the member that should be served next. Returns false if there is none. */
+bool rp_stint_choose(struct runner *runner);
+
+/* Begins a stint to help with a part, unless a pause or a limit forbids it. The runner must be in none. */
+bool rp_stint_help(struct runner *runner, struct member *member);
+
+/* Flushes, and ends any stint. */
+void rp_stint_end(struct runner *runner);
+
+#endif

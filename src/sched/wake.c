@@ -1,0 +1,145 @@
+/*
+ * Normally one wake is under way at a time, and the woken worker wakes the next. That is right for short
+ * jobs, which one worker often finishes alone. But for a burst of long ones, each step of the chain may wait
+ * for a CPU.
+ *
+ * So wakers also wake in proportion to the backlog, for as long as they have credit. A pool that has been
+ * idle has credit for all its workers, and a wake that led to long jobs earns its credit back.
+ */
+#include "sched/wake.h"
+
+#include "sched/parts.h"
+#include "sched/share.h"
+
+enum {
+    RESTED_NS = 2000000, /* waking every worker this seldom costs little, even if it is for nothing */
+    LONG_JOB_NS = 20000  /* several times what a wake costs */
+};
+
+static void wake_for_backlog(struct member *member)
+{
+    struct sched *sched = member->sched;
+    uint64_t limit = load_relaxed(&member->limit);
+    while ((int64_t)load_relaxed(&sched->wake_credit) > 0 && !idle_searchers(&sched->idle) &&
+           load_relaxed(&member->standing) != STANDING_BLOCKED) {
+        uint64_t backlog = rp_lane_backlog(&member->lane);
+        if (!rp_idle_wake_sleeper(&sched->idle, limit ? MIN(backlog, limit) : backlog))
+            return;
+        fetch_sub(&sched->wake_credit, 1);
+    }
+}
+
+static void wake(struct member *member)
+{
+    struct sched *sched = member->sched;
+    if (member_is_root(member) && idle_state(&sched->helpers))
+        rp_idle_wake(&sched->helpers, 1);
+    if (!idle_state(&sched->idle))
+        return;
+    rp_idle_wake(&sched->idle, 1);
+    wake_for_backlog(member);
+}
+
+void rp_wake_for_job(struct member *member)
+{
+    uint64_t standing = load_acquire(&member->standing); /* Handshake P, with sched/share.c. */
+    if (standing == STANDING_DORMANT)
+        rp_share_announce(member);
+    if (standing != STANDING_BLOCKED)
+        wake(member);
+}
+
+void rp_wake_for_parts(struct sched *sched, uint64_t member_number, uint64_t parts)
+{
+    for (int i = 0; i < 2 && parts_may_be_helped(sched, member_number); i++) /* Those two will wake more. */
+        if (!rp_idle_wake_sleeper(&sched->idle, parts))
+            return;
+}
+
+void rp_wake_for_chore(struct sched *sched)
+{
+    rp_idle_wake(&sched->idle, 1);
+}
+
+void rp_wake_for_closing(struct sched *sched, const struct member *root)
+{
+    struct idle_set *callers = sched->caller_driven ? &sched->idle : &sched->helpers;
+    if (idle_state(callers) && rp_lane_waiting(&root->lane) == 0)
+        rp_idle_wake_all(callers);
+}
+
+void rp_wake_everyone(struct sched *sched)
+{
+    rp_idle_wake_all(&sched->idle);
+    rp_idle_wake_all(&sched->helpers);
+}
+
+bool rp_root_may_have_job(const struct member *root)
+{
+    /* The acquire is handshake P, with sched/share.c. */
+    return load_acquire(&root->standing) != STANDING_BLOCKED && rp_lane_has_work(&root->lane);
+}
+
+/* Whether more than `beside` members may have a job. The acquire is handshake P, with sched/share.c. */
+static bool has_queued_members(const struct sched *sched, uint64_t state, uint64_t beside)
+{
+    if (state & STATE_ANNOUNCED)
+        return true;
+    /* A harvest in progress has cleared the bit and not yet queued, but its thread owes a wake. */
+    return load_acquire(&sched->queued) > beside;
+}
+
+bool rp_sched_may_have_job(const struct runner *runner)
+{
+    const struct sched *sched = runner->sched;
+    uint64_t state = sched_state(sched);
+    if (runner->scope || !(state & STATE_GOVERNED))
+        return rp_root_may_have_job(sched->root);
+    return has_queued_members(sched, state, 0);
+}
+
+void rp_wake_pass_on(struct runner *runner)
+{
+    struct sched *sched = runner->sched;
+    bool owes = runner->owes_wake;
+    runner->owes_wake = false;
+    if (!owes || !(idle_state(&sched->idle) | idle_state(&sched->helpers)))
+        return;
+    uint64_t state = sched_state(sched);
+    struct member *member = runner->ctx.member ? runner->ctx.member : sched->root;
+    bool is_queued = load_acquire(&member->standing) == STANDING_QUEUED; /* As in rp_wake_for_job(). */
+    if (load_relaxed(&member->standing) != STANDING_BLOCKED && rp_lane_has_work(&member->lane))
+        rp_wake_for_job(member);
+    else if (((state & STATE_GOVERNED) && has_queued_members(sched, state, is_queued)) ||
+             (!member_is_root(member) && rp_root_may_have_job(sched->root)))
+        wake(sched->root);
+    else if ((state & STATE_SPAWN) || ((state & STATE_AWAY) && load_time(&sched->next_chore) != NEVER) ||
+             (sched->caller_driven && lane_has_dead(&member->lane)))
+        rp_wake_for_chore(sched);
+    else if (parts_are_used(sched) && rp_parts_are_offered(sched))
+        rp_idle_wake_sleeper(&sched->idle, 1);
+}
+
+static void add_credit(struct sched *sched, uint64_t amount)
+{
+    uint64_t credit = load_relaxed(&sched->wake_credit), most = load_relaxed(&sched->workers.serving);
+    uint64_t wanted = MIN((uint64_t)MAX((int64_t)credit, 0) + amount, most);
+    if (wanted != credit)
+        compare_swap(&sched->wake_credit, credit, wanted);
+}
+
+void rp_wake_note_sleeping(struct runner *runner)
+{
+    uint64_t jobs = runner->attempts - runner->attempts_at_wake;
+    if (jobs > 0 && (uint64_t)(rp_sys_now() - runner->woke_at) / jobs >= LONG_JOB_NS)
+        add_credit(runner->sched, 1);
+}
+
+void rp_wake_note_slept(struct runner *runner, int64_t slept_ns)
+{
+    struct sched *sched = runner->sched;
+    runner->attempts_at_wake = runner->attempts;
+    runner->woke_at = rp_sys_now();
+    if (slept_ns >= RESTED_NS && idle_sleepers(&sched->idle) + 1 >= load_relaxed(&sched->workers.serving))
+        add_credit(sched, RP_MAX_WORKERS);
+}

@@ -1,0 +1,45 @@
+/*
+ * The only code that wakes a worker, or a thread in rp_pool_run. Call these after the read-modify-write that
+ * gave the reason. None takes a lock.
+ */
+#ifndef RP_SCHED_WAKE_H
+#define RP_SCHED_WAKE_H
+
+#include "sched/run.h"
+
+/* Whether a submitter must call rp_wake_for_job(). The acquire is handshake P, with sched/share.c. */
+ALWAYS_INLINE bool wake_is_owed(const struct member *member)
+{
+    const struct sched *sched = member->sched;
+    return load_acquire(&member->standing) | idle_state(&sched->idle) | idle_state(&sched->helpers);
+}
+
+/* A job of this member has become runnable, or been allowed to start. */
+void rp_wake_for_job(struct member *member);
+
+/* So many parts are on offer in the member with this number. */
+void rp_wake_for_parts(struct sched *sched, uint64_t member_number, uint64_t parts);
+
+/* A chore, or a thread to start, needs whichever thread of the pool is free. */
+void rp_wake_for_chore(struct sched *sched);
+
+/* The closed root may have no job left to wait for. Async-signal-safe. */
+void rp_wake_for_closing(struct sched *sched, const struct member *root);
+
+/* Async-signal-safe. */
+void rp_wake_everyone(struct sched *sched);
+
+/* Pays the wake that a runner owes after any wait, if more work remains. */
+void rp_wake_pass_on(struct runner *runner);
+
+/* Call when a runner is about to sleep, and when it has slept. */
+void rp_wake_note_sleeping(struct runner *runner);
+void rp_wake_note_slept(struct runner *runner, int64_t slept_ns);
+
+/* Whether some job may be there for this runner. It never misses one. */
+bool rp_sched_may_have_job(const struct runner *runner);
+
+/* Whether the root has a job that a caller may start. It never misses one. */
+bool rp_root_may_have_job(const struct member *root);
+
+#endif

@@ -1,0 +1,77 @@
+#include "sync/backoff.h"
+
+#include "sys/clock.h"
+#include "sys/cpus.h"
+#include "sys/futex.h"
+#include "sys/thread.h"
+
+enum {
+    BACK_OFF_NS = 1000,      /* about a hundred uncontended operations */
+    MOST_BACK_OFFS = 128,    /* of those at once; it bounds how long a thread ignores waiting work */
+    LONG_SLEEP_NS = 200000,  /* a spin would have been a small part of such a wait, and wasted */
+    LONE_YIELD_NS = 1000,    /* a yield that switches to nobody is quicker than this */
+    SLOW_YIELD_NS = 1000000, /* longer than this, and a thread that hogs the CPU got it */
+    MOST_BAN_SHIFT = 7       /* bans run from 1 to 128 times SLOW_YIELD_NS */
+};
+
+struct spin_rate rp_spin_rate_measure(unsigned cpus)
+{
+    return (struct spin_rate){.cpus = cpus, .pauses_per_us = cpus > 1 ? rp_sys_pauses_per_us() : 0};
+}
+
+unsigned rp_spin_for(struct spin_rate rate, unsigned ns)
+{
+    if (!spinning_helps(rate))
+        return ns;
+    unsigned pauses = MAX(ns * rate.pauses_per_us / 1000, 1);
+    for (unsigned i = 0; i < pauses; i++)
+        cpu_pause();
+    return pauses * 1000 / rate.pauses_per_us + 1;
+}
+
+void rp_spin_after_loss(struct spin_rate rate, unsigned losses)
+{
+    /* The more cores may compete, the longer each must stay away. */
+    unsigned most = MIN(MAX(rate.cpus * rate.cpus / 4, 1), MOST_BACK_OFFS);
+    rp_spin_for(rate, BACK_OFF_NS * MIN(1U << MIN(losses * 2, 16), most));
+}
+
+bool rp_backoff_may_spin(struct backoff *backoff, struct spin_rate rate)
+{
+    if (backoff->spins_to_skip == 0)
+        return spinning_helps(rate);
+    backoff->spins_to_skip--;
+    return false;
+}
+
+void rp_backoff_note_spin(struct backoff *backoff, bool paid, uint8_t most_skipped)
+{
+    backoff->spins_to_skip = paid ? 0 : backoff->penalty;
+    backoff->penalty = paid ? 0 : (uint8_t)MIN(backoff->penalty * 2 + 1, most_skipped);
+}
+
+bool rp_backoff_yield(struct backoff *backoff)
+{
+    int64_t start = rp_sys_now();
+    if (start < backoff->yield_from)
+        return false;
+    rp_sys_yield();
+    int64_t end = rp_sys_now();
+    backoff->shares_cpu = end - start > LONE_YIELD_NS;
+    if (end - start > SLOW_YIELD_NS) {
+        backoff->yield_from = end + ((int64_t)SLOW_YIELD_NS << backoff->ban_shift);
+        backoff->ban_shift = (uint8_t)MIN(backoff->ban_shift + 1, MOST_BAN_SHIFT);
+    } else if (start - backoff->yield_from > ((int64_t)SLOW_YIELD_NS << MOST_BAN_SHIFT)) {
+        backoff->ban_shift = 0;
+    }
+    return true;
+}
+
+int64_t rp_backoff_sleep(struct backoff *backoff, word *futex, uint64_t seen, int64_t deadline)
+{
+    int64_t start = rp_sys_now();
+    rp_sys_futex_wait(futex, seen, deadline);
+    int64_t slept = rp_sys_now() - start;
+    backoff->slept_long = slept > LONG_SLEEP_NS;
+    return slept;
+}

@@ -1,0 +1,342 @@
+#include "sync/room.h"
+
+#include "sync/flag.h"
+#include "sync/words.h"
+#include "sys/clock.h"
+#include "sys/futex.h"
+
+#include <ringpool/result.h>
+
+/* The fields of room.wanted. */
+enum {
+    WANTS_NEXT = 1,    /* a wake at the next freed slot */
+    WANTS_MARK = 2,    /* a wake at the position in the high bits */
+    WANTS_FD = 4,      /* the descriptor raised at the next freed slot */
+    FRONT_NAPPING = 8, /* the mark is the front's */
+    MARK_SHIFT = 4
+};
+
+/* A waiter's entry holds its ticket above one of these stages. */
+enum {
+    AWAKE = 1,
+    IN_LINE = 2,
+    ASIDE = 3,
+    STAGE = 3
+};
+
+enum {
+    SPIN_NS = 9000,          /* for the first free slot; less than a sleep and its wake cost */
+    BRISK_NS_PER_SLOT = 120, /* slower consumers need the CPU more than a spinning producer does */
+    ENOUGH_SLOTS = 256,      /* a run this long pays for the cache misses of starting it */
+    LOOK_NS_PER_SLOT = 8,    /* each look takes a line from the consumers, so look when there may be enough */
+    MOST_SKIPPED = 63,       /* spins skipped after repeated failures */
+    MOST_SPINS = 4,          /* by one call; if it still has no slot, others are quicker and it must queue */
+    SMALL_CAPACITY = 64,     /* half of this many microsecond jobs last no longer than a wake takes */
+    MOST_YIELDS = 32,        /* about 10 us on an otherwise idle CPU */
+    NAP_NS = 1500000,        /* the longest that a free slot goes unnoticed */
+    KEEP_AFTER_NS = 10000000, /* this and the next are promised by <ringpool/submit.h> */
+    KEEP_FOR_NS = 10000000,
+    KEPT_NEXT = 1
+};
+
+#define COUNT_MASK ((UINT64_C(1) << POSITION_BITS) - 1)
+
+bool rp_room_init(struct room *room, uint64_t capacity, unsigned rings, struct spin_rate spin_rate)
+{
+    room->lap = MAX(capacity / rings, ENOUGH_SLOTS);
+    room->most_spinners = MAX(MIN(rings, spin_rate.cpus / 2), 1);
+    room->spin_rate = spin_rate;
+    return rp_waitlist_init(&room->list);
+}
+
+void rp_room_destroy(struct room *room)
+{
+    flag_close(&room->fd);
+    rp_waitlist_destroy(&room->list);
+}
+
+/* Waking. Each load of an entry is handshake P, with the exchange in sleep_as(). */
+
+/* Returns whether a thread was in the kernel to be woken. */
+static bool wake_entry(word *entry, uint64_t seen)
+{
+    return (seen & STAGE) > AWAKE && compare_swap(entry, seen, (seen & ~(uint64_t)STAGE) | AWAKE) &&
+           rp_sys_futex_wake(entry, WAKE_ALL) > 0;
+}
+
+void rp_room_wake(void *waiter)
+{
+    word *entry = load_pointer_acquire(&((struct room_waiter *)waiter)->entry);
+    if (entry)
+        wake_entry(entry, load_acquire(entry));
+}
+
+void rp_room_wake_all(struct room *room)
+{
+    for (size_t i = 0; room_has_waiters(room) && i < waitlist_used(&room->list); i++)
+        wake_entry(&room->list.entries[i], load_acquire(&room->list.entries[i]));
+}
+
+static word *find_oldest(const struct room *room, uint64_t *seen)
+{
+    word *oldest = NULL;
+    *seen = UINT64_MAX;
+    for (size_t i = 0, used = room_has_waiters(room) ? waitlist_used(&room->list) : 0; i < used; i++) {
+        uint64_t value = load_acquire(&room->list.entries[i]);
+        if ((value & STAGE) == IN_LINE && value < *seen) {
+            oldest = &room->list.entries[i];
+            *seen = value;
+        }
+    }
+    return oldest;
+}
+
+bool rp_room_wake_oldest(struct room *room)
+{
+    /* Each repeat has taken a waiter out of the line, or vacated the front and must look once more. */
+    for (;;) {
+        uint64_t seen;
+        word *oldest = find_oldest(room, &seen);
+        uint64_t deposed = exchange(&room->front, oldest ? seen & ~(uint64_t)STAGE : 0);
+        if (oldest ? wake_entry(oldest, seen) : !deposed)
+            return oldest != NULL;
+    }
+}
+
+static uint64_t mark_at(uint64_t position, uint64_t ahead)
+{
+    return ((position & ~COUNT_MASK) | ((position + ahead) & COUNT_MASK)) << MARK_SHIFT | WANTS_MARK;
+}
+
+static bool is_answered_by(uint64_t wanted, uint64_t position)
+{
+    uint64_t mark = wanted >> MARK_SHIFT;
+    return (wanted & WANTS_NEXT) || ((wanted & WANTS_MARK) && (mark ^ position) <= COUNT_MASK &&
+                                     ((position - mark) & COUNT_MASK) <= COUNT_MASK / 2);
+}
+
+static void start_keeping(struct room *room)
+{
+    compare_swap(&room->kept, KEPT_NEXT, (uint64_t)(rp_sys_now() + KEEP_FOR_NS));
+}
+
+void rp_room_answer(struct room *room, uint64_t position)
+{
+    uint64_t wanted = load_relaxed(&room->wanted);
+    if (wanted & WANTS_FD) {
+        clear_bits(&room->wanted, WANTS_FD);
+        rp_room_raise_fd(room);
+    }
+    for (; is_answered_by(wanted, position); wanted = load_relaxed(&room->wanted)) {
+        uint64_t others = load_relaxed(&room->waiters) > 1 ? mark_at(position, room->lap) : 0;
+        if (compare_swap(&room->wanted, wanted, (wanted & WANTS_FD) | others)) {
+            if (load_relaxed(&room->kept) == KEPT_NEXT)
+                start_keeping(room);
+            rp_room_wake_oldest(room);
+            return;
+        }
+    }
+}
+
+void rp_room_end_nap(struct room *room)
+{
+    uint64_t wanted = load_relaxed(&room->wanted);
+    if ((wanted & FRONT_NAPPING) && compare_swap(&room->wanted, wanted, wanted & ~(uint64_t)FRONT_NAPPING))
+        rp_room_wake_oldest(room);
+}
+
+/* Waiting */
+
+static bool is_front(const struct room_waiter *waiter)
+{
+    /* The acquire is handshake P, with the exchange in rp_room_wake_oldest(). */
+    return waiter->ticket && load_acquire(&waiter->room->front) == waiter->ticket;
+}
+
+unsigned rp_room_kept_from(struct room_waiter *waiter)
+{
+    struct room *room = waiter->room;
+    uint64_t kept = load_relaxed(&room->kept);
+    if (!kept || is_front(waiter))
+        return 0;
+    if (kept == KEPT_NEXT && waiter->look(waiter->arg, false).free > 0)
+        start_keeping(room);
+    return kept == KEPT_NEXT || !has_passed((int64_t)kept) || !compare_swap(&room->kept, kept, 0);
+}
+
+static uint64_t half_of(uint64_t capacity)
+{
+    return (capacity + 1) / 2;
+}
+
+/* Returns whether there is room. */
+static bool spin(const struct room_waiter *waiter)
+{
+    struct room *room = waiter->room;
+    if (!rp_backoff_may_spin(waiter->backoff, room->spin_rate) ||
+        !join_if_fewer(&room->spinners, room->most_spinners))
+        return false;
+    uint64_t enough = MIN(half_of(waiter->look(waiter->arg, true).capacity), ENOUGH_SLOTS);
+    uint64_t free = 0;
+    for (unsigned spent = 0; free < enough && spent < (free ? free * BRISK_NS_PER_SLOT : SPIN_NS);) {
+        spent += rp_spin_for(room->spin_rate, (unsigned)enough * LOOK_NS_PER_SLOT);
+        free = waiter->look(waiter->arg, true).free;
+    }
+    fetch_sub(&room->spinners, 1);
+    rp_backoff_note_spin(waiter->backoff, free >= enough, MOST_SKIPPED);
+    return free > 0;
+}
+
+/* Yields, and returns whether there is room. A small ring would run dry before a sleeping producer woke, so
+ * there it goes on yielding: that costs nothing to a thread that wants the CPU. */
+static bool linger(const struct room_waiter *waiter)
+{
+    struct room_view view = {0};
+    for (int i = 0; i < MOST_YIELDS && rp_backoff_yield(waiter->backoff); i++) {
+        view = waiter->look(waiter->arg, true);
+        if (view.free >= half_of(view.capacity) || view.capacity > SMALL_CAPACITY ||
+            waiter->backoff->slept_long)
+            break;
+    }
+    return view.free > 0;
+}
+
+/* Says in the list that the waiter is about to sleep, and returns its entry; or NULL if the list is full. */
+static word *sleep_as(struct room_waiter *waiter, uint64_t stage)
+{
+    struct room *room = waiter->room;
+    if (!waiter->ticket) {
+        waiter->ticket = fetch_add(&room->tickets, STAGE + 1) + STAGE + 1;
+        waiter->since = rp_sys_now();
+        fetch_add(&room->waiters, 1);
+    }
+    word *entry = load_pointer_acquire(&waiter->entry);
+    if (!entry && (entry = rp_waitlist_claim(&room->list, 0, waiter->ticket | AWAKE)))
+        store_pointer_release(&waiter->entry, entry); /* Pairs with the acquire in rp_room_wake(). */
+    if (entry)
+        exchange(entry, waiter->ticket | stage);
+    return entry;
+}
+
+static void ask(struct room *room, uint64_t request)
+{
+    uint64_t wanted;
+    do
+        wanted = load_relaxed(&room->wanted);
+    while (!compare_swap(&room->wanted, wanted, (wanted & WANTS_FD) | request));
+}
+
+/* These two tell consumers what the waiter needs. They return until when it may sleep, or 0 if it has room.
+ */
+
+static int64_t prepare_as_front(struct room_waiter *waiter, struct room_view view)
+{
+    int64_t now = rp_sys_now(), keep_from = waiter->since + KEEP_AFTER_NS;
+    if (now >= keep_from) {
+        exchange(&waiter->room->kept, KEPT_NEXT);
+        waiter->keeps = true;
+    }
+    ask(waiter->room,
+        waiter->napped ? WANTS_NEXT : mark_at(view.position, half_of(view.capacity)) | FRONT_NAPPING);
+    view = waiter->look(waiter->arg, false);
+    if (view.over || view.free >= (waiter->napped ? 1 : half_of(view.capacity)))
+        return 0;
+    return !waiter->napped ? now + NAP_NS : waiter->keeps ? NEVER : keep_from;
+}
+
+static int64_t prepare_in_line(const struct room_waiter *waiter, struct room_view view)
+{
+    struct room *room = waiter->room;
+    uint64_t wanted = load_relaxed(&room->wanted);
+    if (!(wanted & (WANTS_NEXT | WANTS_MARK)))
+        compare_swap(&room->wanted, wanted, wanted | mark_at(view.position, room->lap));
+    return view.free > 0 ? rp_sys_now() + KEEP_FOR_NS : NEVER;
+}
+
+void rp_room_wait(struct room_waiter *waiter, int64_t deadline)
+{
+    struct room *room = waiter->room;
+    bool may_spin = waiter->ticket ? is_front(waiter) && !waiter->napped : !room_is_kept(room);
+    if (may_spin && waiter->spins++ < MOST_SPINS && (spin(waiter) || linger(waiter))) {
+        waiter->backoff->slept_long = false;
+        return;
+    }
+    word *entry = sleep_as(waiter, IN_LINE);
+    if (!entry)
+        return;
+    bool front = is_front(waiter) || compare_swap(&room->front, 0, waiter->ticket);
+    struct room_view view = waiter->look(waiter->arg, false);
+    int64_t until = 0;
+    if (!view.over && view.free <= rp_room_kept_from(waiter))
+        until = front ? prepare_as_front(waiter, view) : prepare_in_line(waiter, view);
+    if (until) {
+        rp_backoff_sleep(waiter->backoff, entry, waiter->ticket | IN_LINE, MIN(until, deadline));
+        waiter->napped |= front && has_passed(until);
+    }
+    exchange(entry, waiter->ticket | AWAKE);
+}
+
+/* Gives up the front, and any kept slot. The waiter's entry must not be in line. */
+static void step_down(struct room_waiter *waiter)
+{
+    struct room *room = waiter->room;
+    bool front = compare_swap(&room->front, waiter->ticket, 0);
+    if ((front || waiter->keeps) && room_is_kept(room))
+        exchange(&room->kept, 0);
+    waiter->keeps = false;
+    if (front)
+        rp_room_wake_oldest(room);
+}
+
+void rp_room_wait_aside(struct room_waiter *waiter, int64_t deadline)
+{
+    word *entry = sleep_as(waiter, ASIDE);
+    if (!entry)
+        return;
+    step_down(waiter);
+    if (!waiter->look(waiter->arg, false).over)
+        rp_sys_futex_wait(entry, waiter->ticket | ASIDE, deadline);
+    exchange(entry, waiter->ticket | AWAKE);
+}
+
+void rp_room_leave_list(struct room_waiter *waiter)
+{
+    word *entry = load_pointer_acquire(&waiter->entry);
+    if (entry)
+        exchange(entry, 0);
+    fetch_sub(&waiter->room->waiters, 1);
+    step_down(waiter);
+    store_relaxed(&waiter->entry, 0);
+    waiter->ticket = 0;
+    waiter->napped = false;
+}
+
+/* The descriptor */
+
+int rp_room_fd(struct room *room)
+{
+    bool is_new = flag_fd(&room->fd) < 0;
+    if (!flag_open(&room->fd))
+        return RP_ENOMEM;
+    if (is_new)
+        rp_room_raise_fd(room);
+    return flag_fd(&room->fd);
+}
+
+void rp_room_lower_fd(struct room_waiter *waiter)
+{
+    struct room *room = waiter->room;
+    if (flag_fd(&room->fd) < 0)
+        return;
+    rp_sys_flag_lower(flag_fd(&room->fd));
+    set_bits(&room->wanted, WANTS_FD);
+    struct room_view view = waiter->look(waiter->arg, false);
+    if (view.over || view.free > 0)
+        rp_room_raise_fd(room);
+}
+
+void rp_room_raise_fd(struct room *room)
+{
+    if (flag_fd(&room->fd) >= 0)
+        rp_sys_flag_raise(flag_fd(&room->fd));
+}
