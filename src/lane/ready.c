@@ -6,8 +6,10 @@
 static void publish_bit(struct shard *shard, uint64_t bit, const struct link *queue)
 {
     bool is_set = load_relaxed(&shard->attention) & bit;
-    if (is_set == list_is_empty(queue))
-        (is_set ? clear_bits : set_bits)(&shard->attention, bit);
+    if (is_set && list_is_empty(queue))
+        clear_bits(&shard->attention, bit);
+    else if (!is_set && !list_is_empty(queue))
+        set_bits(&shard->attention, bit);
 }
 
 void rp_ready_publish(struct shard *shard, int64_t change)

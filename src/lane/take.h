@@ -52,7 +52,7 @@ bool rp_lane_unblock(struct taker *taker);
 void rp_lane_start_keyed(struct taker *taker, struct record *record);
 
 /* What rp_lane_take() comes to while a job is plainly in the ring and nothing else needs attention. `bare` is
- * a constant, as in enum take_mode. The caller counts its takes against taker_quick_budget(). */
+ * a constant, as in enum take_mode. */
 ALWAYS_INLINE bool lane_take_quickly(struct taker *taker, struct shard *shard, struct cursor_cache *head,
                                      bool bare, uint64_t vetoes, struct ring_item *item)
 {
@@ -76,18 +76,18 @@ ALWAYS_INLINE bool lane_take_quickly(struct taker *taker, struct shard *shard, s
     return true;
 }
 
-static inline unsigned taker_quick_budget(const struct taker *taker)
+/* Brackets a run of lane_take_quickly(), and returns how many takes it may have. */
+static inline unsigned taker_begin_run(struct taker *taker)
 {
-    if (taker->successor)
+    if (taker->successor || load_relaxed(&taker->shard->attention))
         return 0;
+    taker->slot->late_streak = 0; /* No late job waits, so there are no turns to keep. */
     return taker->lane->shape.shards == 1 ? MOST_UNFLUSHED : taker->slot->run_left;
 }
 
-static inline void taker_spend(struct taker *taker, unsigned takes)
+static inline void taker_end_run(struct taker *taker, unsigned takes)
 {
-    struct lane_slot *slot = taker->slot;
-    slot->run_left = (uint8_t)(slot->run_left - MIN(takes, slot->run_left));
-    slot->late_streak = (uint8_t)(slot->late_streak - MIN(takes, slot->late_streak));
+    taker->slot->run_left = (uint8_t)(taker->slot->run_left - MIN(takes, taker->slot->run_left));
 }
 
 /* Frees the room of the job that was taken last, if it still has any. */

@@ -85,13 +85,13 @@ static enum work_kind find_work(struct runner *runner, struct work *work)
 
 /* What find_work() and rp_attempt_run() come to for a worker whose stint goes on, while its ring has jobs and
  * nothing else needs attention. Promise 12 is about this loop: it has no lock and no system call. */
-static NEVER_INLINE void run_ring(struct runner *runner, unsigned budget)
+static NEVER_INLINE void run_ring(struct runner *runner)
 {
     struct taker *taker = &runner->taker;
     struct shard *shard = taker->shard;
     struct cursor_cache head = taker->head;
     struct ring_item job;
-    unsigned takes = 0;
+    unsigned takes = 0, budget = taker_begin_run(taker);
     while (takes < budget && lane_take_quickly(taker, shard, &head, true, UINT64_MAX, &job)) {
         takes++;
         if (likely(job.fn && !taker->ledger.jobs)) {
@@ -104,7 +104,7 @@ static NEVER_INLINE void run_ring(struct runner *runner, unsigned budget)
             break;
     }
     taker->head = head;
-    taker_spend(taker, takes);
+    taker_end_run(taker, takes);
 }
 
 static bool may_run_ring(const struct runner *runner)
@@ -136,7 +136,7 @@ static NEVER_INLINE void run_loop(struct runner *runner)
             rp_attempt_run(runner, &work.job);
             runner_deliver(runner);
             if (may_run_ring(runner))
-                run_ring(runner, taker_quick_budget(&runner->taker));
+                run_ring(runner);
         }
         if (runner->taker.unflushed >= MOST_UNFLUSHED)
             rp_taker_flush(&runner->taker);

@@ -124,7 +124,10 @@ void rp_share_review(struct member *member)
     bool governs =
         root && (load_relaxed(&sched->children) > 0 || rate_is_set(&root->rate) || member_is_paused(root));
     if (governs != (bool)(load_relaxed(&sched->state) & STATE_GOVERNED)) {
-        (governs ? set_bits : clear_bits)(&sched->state, STATE_GOVERNED);
+        if (governs)
+            set_bits(&sched->state, STATE_GOVERNED);
+        else
+            clear_bits(&sched->state, STATE_GOVERNED);
         if (root)
             place(root);
     }
