@@ -161,7 +161,9 @@ int rp_lane_admit(struct admission *admission, struct record *record)
     struct lane *lane = admission->lane;
     unsigned options = record->options;
     rp_group *group = record->group;
-    uint64_t cancels = options & JOB_MORTAL ? reaper_cancels(lane) : 0;
+    if (unlikely(options & JOB_PERIODIC) && !(lane_flags(lane) & LANE_HAS_BEATS))
+ set_bits(&lane->flags, LANE_HAS_BEATS);
+ uint64_t cancels = options & JOB_MORTAL ? reaper_cancels(lane) : 0;
     int64_t deadline = (options & JOB_MORTAL) && !admission->start ? record_deadline(record) : NEVER;
     int result = record->entry && entry_is_retired(record->entry) ? RP_ENOENT : record_status(record);
     if (likely(result == RP_OK)) {

@@ -87,10 +87,10 @@ void rp_lane_destroy(struct lane *lane)
 unsigned rp_lane_note_retired(struct lane *lane)
 {
     rp_room_wake_all(&lane->room);
-    /* Handshake P, with a periodic job that counts itself onto a timer and then reads its status. */
-    if (!load_acquire(&lane->delays.periodic_count))
+    if (!(lane_flags(lane) & LANE_HAS_BEATS))
         return 0;
     set_bits(&lane->flags, LANE_BEATS_OVER);
+    rp_reaper_suspect(lane); /* Those whose beat is due are in a ring or a ready queue. */
     return NEWS_CHORE;
 }
 

@@ -32,7 +32,8 @@ enum {
     LANE_CLOSED = 1,     /* set for good, after the rings have closed */
     LANE_DISCARDING = 2, /* waiting jobs are discarded, not run; set for good */
     LANE_UNSWEPT = 4,    /* it is discarding, and a job may still wait */
-    LANE_BEATS_OVER = 8  /* periodic jobs on timers may have lost their name or their pool */
+    LANE_HAS_BEATS = 8, /* it has been given a periodic job; set for good */
+ LANE_BEATS_OVER = 16 /* periodic jobs on timers may have lost their name or their pool */
 };
 
 /* Bits of shard.attention. While it is 0, a worker needs only the ring. */
@@ -114,7 +115,7 @@ struct lane {
         alignas(CACHE_PAIR) struct lock lock;
         struct timers timers;
         struct link periodic; /* those on timers */
-        word periodic_count;
+        
         word next_due; /* a copy of the earliest timer's time, or NEVER */
     } delays;
 

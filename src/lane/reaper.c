@@ -12,12 +12,17 @@ enum {
     TRIM_NS = 1000000000    /* memory is given back after two of these */
 };
 
+unsigned rp_reaper_suspect(struct lane *lane)
+{
+    fetch_add(&lane->reaper.cancels, 1);
+    bool is_news = load_time(&lane->reaper.due) > 1 && rp_lane_waiting(lane) > 0 && lower_time(&lane->reaper.due, 1);
+    return is_news ? NEWS_CHORE : 0;
+}
+
 void rp_reaper_note_cancel(void *arg)
 {
     struct lane *lane = arg;
-    fetch_add(&lane->reaper.cancels, 1);
-    if (load_time(&lane->reaper.due) > 1 && rp_lane_waiting(lane) > 0 && lower_time(&lane->reaper.due, 1))
-        lane->shape.tell(lane, NEWS_CHORE);
+    lane->shape.tell(lane, rp_reaper_suspect(lane));
 }
 
 unsigned rp_reaper_note_waiting(struct lane *lane, int64_t deadline)

@@ -10,6 +10,9 @@
 
 #include "lane/lane.h"
 
+/* Says that some waiting job may have died, and returns news. Async-signal-safe. */
+unsigned rp_reaper_suspect(struct lane *lane);
+
 /* The lane's listener. */
 void rp_reaper_note_cancel(void *lane);
 

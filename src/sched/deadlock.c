@@ -144,6 +144,12 @@ static bool is_stuck(struct blocked *own, bool lets_go, bool *must_poll)
     return true;
 }
 
+static void remove_blocked(struct sched *sched, struct blocked *blocked)
+{
+    list_remove(&blocked->link);
+    fetch_sub(&sched->blocked_count, 1);
+}
+
 int64_t rp_deadlock_register(struct blocked *blocked)
 {
     struct sched *sched = blocked->target->sched;
@@ -151,6 +157,7 @@ int64_t rp_deadlock_register(struct blocked *blocked)
     lock_acquire(&sched->blocked_lock);
     store_relaxed(&blocked->recheck, 0);
     list_append(&sched->blocked, &blocked->link);
+ fetch_add(&sched->blocked_count, 1);
     if (is_stuck(blocked, false, &must_poll)) {
         bool is_alone = sched->blocked.next == &blocked->link;
         must_poll = true;
@@ -158,8 +165,7 @@ int64_t rp_deadlock_register(struct blocked *blocked)
     } else {
         blocked->strikes = 0;
     }
-    if (is_deadlocked)
-        list_remove(&blocked->link);
+    if (is_deadlocked) remove_blocked(sched, blocked);
     lock_release(&sched->blocked_lock);
     if (is_deadlocked)
         return 0;
@@ -173,13 +179,13 @@ int64_t rp_deadlock_register(struct blocked *blocked)
 void rp_deadlock_unregister(struct blocked *blocked)
 {
     struct sched *sched = blocked->target->sched;
-    lock_acquire(&sched->blocked_lock);
-    list_remove(&blocked->link);
+    lock_acquire(&sched->blocked_lock); remove_blocked(sched, blocked);
     lock_release(&sched->blocked_lock);
 }
 
-void rp_deadlock_recheck(struct sched *sched)
-{
+void rp_deadlock_recheck(struct sched *sched) {
+ if (!load_acquire(&sched->blocked_count)) /* Handshake P, with a registration. */
+ return;
     lock_acquire(&sched->blocked_lock);
     LIST_EACH (link, &sched->blocked) {
         struct blocked *blocked = container_of(link, struct blocked, link);

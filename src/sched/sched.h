@@ -145,9 +145,10 @@ struct sched {
     word callers;                        /* threads in rp_pool_run that are not workers */
     struct eventcount watchers;          /* of the family becoming idle, drained, paused or staffed */
 
-    struct lock blocked_lock; /* guards the next two; see sched/deadlock.h */
+    struct lock blocked_lock; /* guards the next three; see sched/deadlock.h */
     struct link blocked;
     uint64_t blocked_mark;
+ word blocked_count;
 
     struct workers workers;
     struct service service;
