@@ -36,9 +36,6 @@ foreach(peer IN ITEMS mutex ck_ring)
   set_source_files_properties(${benchmarks}/contenders/${peer}.c PROPERTIES COMPILE_DEFINITIONS
     "contender_start=${peer}_start;contender_submit=${peer}_submit;contender_stop=${peer}_stop")
 endforeach()
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/sched) # the library has no fork-join yet
-  add_link_options(LINKER:--defsym=rp_join=bench_fail,--defsym=rp_parallel_for=bench_fail)
-endif()
 
 # The library again, from the same sources and with the same settings.
 get_target_property(sources ringpool SOURCES)

@@ -16,8 +16,13 @@ expect() {
 for contender in ringpool ringpool-unordered mutex ck_ring; do
     expect 0.3 0.41 $contender plain 1 4 10000
 done
-for kind in chain batch 'done' group token named keyed; do
+for kind in chain batch 'done' group token named arg keyed; do
     expect 0.3 0.41 ringpool $kind 1 4 10000
+done
+
+# Splits of such large pieces keep two workers nearly always busy.
+for kind in fib loop long-loop; do
+    expect 0.75 1 ringpool $kind 0 2 10000
 done
 
 # Part load gives at most the rate that is offered. A submitter that wakes a worker falls a little behind.

@@ -44,10 +44,8 @@ add_study(overload ringpool-queue SOURCES ${contenders}/ringpool_queue.c overloa
           LIBRARIES study-blocked study-overtaking study-pools)
 add_study(overload mutex SOURCES ${contenders}/mutex.c LIBRARIES study-blocked)
 add_study(sharing ringpool SOURCES sharing/ringpool.c sharing/children.c LIBRARIES study-urgent study-pools)
-if(EXISTS ${PROJECT_SOURCE_DIR}/src/sched) # until the library has these calls
 add_study(sharing ringpool-limits SOURCES sharing/limits.c LIBRARIES study-pools)
 add_study(fork-join ringpool SOURCES fork-join/ringpool.c fork-join/busy.c LIBRARIES study-splits study-pools)
-endif() # until the library has these calls
 add_study(fork-join serial SOURCES fork-join/serial.c LIBRARIES study-splits)
 add_study(timers ringpool SOURCES timers.c LIBRARIES study-pools)
 
