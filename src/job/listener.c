@@ -14,7 +14,7 @@ struct node {
 
 static struct node *node_of(uint64_t set)
 {
-    return set & IS_LIST ? (struct node *)(uintptr_t)(set - IS_LIST) : NULL;
+    return set & IS_LIST ? (struct node *)(uintptr_t)(set & ~(uint64_t)IS_LIST) : NULL;
 }
 
 static struct listener *first_of(uint64_t set)
@@ -62,10 +62,9 @@ void rp_listener_destroy(struct listener *listener)
 /* Frees the first of a set, and returns the rest. */
 static uint64_t drop_first(uint64_t set)
 {
-    uint64_t rest = rest_of(set);
-    release(first_of(set));
-    free(node_of(set));
-    return rest;
+    struct node *node = node_of(set);
+ if (!node) { release((struct listener *)(uintptr_t)set); return 0; }
+ uint64_t rest = node->rest; release(node->listener); free(node); return rest;
 }
 
 /* Needs the lock. Drops closed listeners on the way, or a long-lived token would collect one for each pool.

@@ -131,6 +131,7 @@ struct lane {
         word due;                         /* when a waiting job may be dead; or NEVER */
         word scan_at;                     /* when a reaping that has begun goes on; or NEVER */
         word rest_until;
+ word scans; /* how many reapings have ended */
         word trim_at;
         word busy; /* a thread is reaping or trimming */
     } reaper;

@@ -55,9 +55,13 @@ int64_t rp_lane_next_chore(const struct lane *lane)
     return load_acquire(&lane->reaper.busy) ? timer : MIN(timer, MIN(reaping, trim));
 }
 
-bool rp_lane_suspects_dead(const struct lane *lane)
+bool rp_lane_owes_reaping(const struct lane *lane)
 {
-    return (load_time(&lane->reaper.scan_at) != NEVER || has_passed(load_time(&lane->reaper.due))) &&
+    /* A reaping takes over from `due` as it begins, and hands back to it as it ends. */
+    return has_passed(load_time(&lane->reaper.due)) || load_time(&lane->reaper.scan_at) != NEVER || has_passed(load_time(&lane->reaper.due));
+}
+
+bool rp_lane_suspects_dead(const struct lane *lane) { return rp_lane_owes_reaping(lane) &&
            has_passed(load_time(&lane->reaper.rest_until)) && !load_acquire(&lane->reaper.busy);
 }
 
@@ -163,7 +167,8 @@ static unsigned finish_reaping(struct lane *lane, struct lane_slot *slot, int64_
     if (end - now > BRIEF_SCAN_NS)
         store_relaxed(&lane->reaper.rest_until, (uint64_t)(end + MIN((end - now) * REST_PER_SCAN, TRIM_NS)));
     lower_time(&lane->reaper.due, deadline);
-    exchange(&lane->reaper.scan_at, NEVER);
+ fetch_add(&lane->reaper.scans, 1);
+ exchange(&lane->reaper.scan_at, NEVER);
     return news;
 }
 

@@ -116,6 +116,7 @@ static int64_t choose_governed(struct runner *runner)
     lock_acquire(&sched->lock);
     struct member *requeued = uncount(runner);
     uint64_t state = rp_share_harvest(sched);
+ runner->owes_wake = true; /* Another worker may have gone to sleep in the middle of the harvest. */
     struct member *member = rp_share_next(sched, runner->scope);
     if (member) {
         count(runner, member);
