@@ -26,7 +26,8 @@ target_link_libraries(ringpool-model PRIVATE model_library)
 target_link_options(ringpool-model PRIVATE -no-pie
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=free)
 
-foreach(family litmus submit frozen stop held token caller queue)
+foreach(family litmus submit frozen stop held token caller queue wake room deadlock unordered family pause
+               growth split periodic ordered)
   add_test(NAME model.${family} COMMAND ringpool-model --scenario ${family}. --random 300)
   set_tests_properties(model.${family} PROPERTIES TIMEOUT 600)
 endforeach()

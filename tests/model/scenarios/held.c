@@ -69,22 +69,6 @@ SCENARIO(held, new_timer_wakes_the_service_thread, SMALL, ONE_CPU | WEAK)
     finish();
 }
 
-static int fail_once(rp_ctx *ctx, void *arg)
-{
-    (void)arg;
-    return rp_ctx_attempt(ctx) == 1 ? rp_ctx_fail(ctx, JOB_ERROR, "the first attempt") : 0;
-}
-
-static bool always(void *user, const rp_outcome *attempt)
-{
-    (void)user;
-    (void)attempt;
-    return true;
-}
-
-static const rp_retry at_once = {.max_attempts = 2, .should_retry = always};
-static const rp_retry after_a_while = {.max_attempts = 2, .delay_ns = NS_PER_MS, .should_retry = always};
-
 SCENARIO(held, retry_keeps_its_key_and_is_drained, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1 + vary(2), .capacity = 2});
@@ -114,7 +98,8 @@ static int meet_and_fail(rp_ctx *ctx, void *arg)
 
 SCENARIO(held, leaving_worker_strands_no_retry_in_a_cancelled_pool, RANDOM_ONLY, ONE_CPU | WEAK)
 {
-    static const rp_retry never_due = {.max_attempts = 2, .delay_ns = NEVER, .should_retry = always};
+    rp_retry never_due = after_a_while;
+    never_due.delay_ns = NEVER;
     open_pool((rp_config){.workers = 2, .capacity = 2});
     for (int i = 0; i < 2; i++)
         CHECK(submit_job((rp_job){.fn = meet_and_fail, .retry = &never_due}, RP_FOREVER) == RP_OK);

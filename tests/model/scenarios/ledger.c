@@ -9,24 +9,21 @@ enum {
 };
 
 struct job {
+    struct ledger *owner;
     rp_job options; /* `fn` is the body */
     bool plain;
     unsigned submitter;
     int answer;
     unsigned runner, runs, endings, dones;
-    bool running;
+    bool running, in_done;
     struct moment room_freed, last_active; /* a refusal frees its room too */
     unsigned known_gone;                   /* how many jobs its submitter knew to hold no room, as it began */
 };
 
-struct ledger ledger;
+struct ledger ledger, children[MOST_CHILDREN];
 
-static struct books {
-    unsigned count;
-    bool counts_running;
-    unsigned most_excess; /* of waiting and running jobs over the capacity */
-} books;
 static struct job jobs[MOST_JOBS];
+static unsigned job_count;
 
 static _Noreturn void fail_job(const struct job *job, const char *what)
 {
@@ -56,64 +53,112 @@ static void end(struct job *job)
 {
     if (job->endings++ > 0)
         fail_job(job, "ended twice");
+    if (job->owner != &ledger)
+        tally_add(&job->owner->ended);
     tally_add(&ledger.ended);
 }
 
 static bool share_a_key(const struct job *a, const struct job *b)
 {
-    return a->options.key && b->options.key && strcmp(a->options.key, b->options.key) == 0;
+    return a->owner == b->owner && a->options.key && b->options.key &&
+           strcmp(a->options.key, b->options.key) == 0;
 }
 
-static void check_order(const struct job *job)
+static bool counts_running(const struct ledger *owner)
 {
-    for (const struct job *other = jobs; other < jobs + books.count; other++) {
-        bool is_earlier = other < job && other->submitter == job->submitter;
-        bool is_later = other > job && other->submitter == job->submitter;
-        /* Two takers may start their jobs in either order, but each sees one submitter's in order. */
-        if (is_later && job->plain && other->plain && other->runs > 0 && other->runner == job->runner)
-            fail_job(job, "ran after a later one");
+    return owner->config.handoff || owner->config.capacity_counts_running;
+}
+
+static bool is_ordered(const struct job *job)
+{
+    return job->options.group && job->options.group == ledger.ordered_group;
+}
+
+static bool was_accepted_before(const struct job *other, const struct job *job)
+{
+    return other < job && other->submitter == job->submitter && other->answer == RP_OK;
+}
+
+static void check_key(const struct job *job)
+{
+    unsigned limit = MAX(job->owner->config.key_limit, 1), holders = 1;
+    for (const struct job *other = jobs; other < jobs + job_count; other++) {
         if (other == job || !share_a_key(job, other))
             continue;
-        if (other->runs > 0 && other->dones == 0)
-            fail_job(job, "ran while another held its key");
-        if (other->runs > 0 && !has_happened(other->last_active))
+        holders += other->dones == 0 && (other->runs > 0 || was_accepted_before(other, job));
+        if (limit == 1 && other->runs > 0 && other->dones > 0 && !has_happened(other->last_active))
             fail_job(job, "is not ordered after the last job with its key");
-        if (is_earlier && other->answer == RP_OK && other->dones == 0)
-            fail_job(job, "overtook another with its key");
     }
+    if (holders > limit)
+        fail_job(job, "ran while others held its key, or were due to");
+}
+
+static void check_start(const struct job *job)
+{
+    const struct ledger *owner = job->owner;
+    unsigned running = 1;
+    for (const struct job *other = jobs; other < jobs + job_count; other++) {
+        if (other->owner != owner)
+            continue;
+        running += other->running;
+        /* Two takers may start their jobs in either order, but each sees one submitter's in order. */
+        bool is_later = other > job && other->submitter == job->submitter && job->plain && other->plain;
+        if (is_later && other->runs > 0 && other->runner == job->runner && !owner->config.unordered)
+            fail_job(job, "ran after a later one");
+    }
+    if (owner->limit && running > owner->limit)
+        fail_job(job, "ran beyond its pool's limit");
+    if (owner->paused || ledger.paused)
+        fail_job(job, "started during a pause");
+    if (job->options.not_before.ns > rp_sys_now() && job->options.key_mode != RP_KEY_MERGE_SOONEST)
+        fail_job(job, "ran early");
+    check_key(job);
 }
 
 static int run_job(rp_ctx *ctx, void *arg)
 {
     struct job *job = arg;
-    CHECK(job >= jobs && job < jobs + books.count);
-    if (job->running || job->endings > 0 || ++job->runs != rp_ctx_attempt(ctx))
+    CHECK(job >= jobs && job < jobs + job_count && rp_ctx_pool(ctx) == job->owner->pool);
+    bool periodic = job->options.every_ns > 0;
+    if (job->running || job->endings > 0 || (++job->runs != rp_ctx_attempt(ctx) && !periodic))
         fail_job(job, "ran twice");
-    if (job->options.not_before.ns > rp_sys_now())
-        fail_job(job, "ran early");
     enter(job);
     job->runner = this_thread();
-    check_order(job);
-    if (!books.counts_running && !job->options.retry)
+    check_start(job);
+    if (!counts_running(job->owner) && !job->options.retry && !periodic && !is_ordered(job))
         note_room_freed(job);
     job->running = true;
+    if (job->owner != &ledger)
+        tally_add(&job->owner->started);
     if (!job->plain || job->options.fn)
         tally_add(&ledger.started);
     int result = job->options.fn ? job->options.fn(ctx, NULL) : 0;
     job->running = false;
     enter(job);
-    if (result == 0)
+    if (result == 0 && !periodic)
         end(job);
     return result;
+}
+
+static void check_turn(const struct job *job)
+{
+    for (const struct job *other = jobs; other < jobs + job_count; other++) {
+        if (other == job || !is_ordered(other))
+            continue;
+        if (other->in_done || (was_accepted_before(other, job) && other->dones == 0))
+            fail_job(job, "ended out of turn");
+        if (other->dones > 0 && !has_happened(other->last_active))
+            fail_job(job, "is not ordered after the last ending in its group");
+    }
 }
 
 static void report(void *user, const rp_outcome *outcome)
 {
     (void)user;
     struct job *job = outcome->arg;
-    CHECK(!job->running && outcome->attempts == job->runs);
+    CHECK(!job->running && (outcome->attempts == job->runs || job->options.every_ns));
     enter(job);
-    ledger.discarded += outcome->end == RP_END_DISCARDED;
+    job->owner->discarded += outcome->end == RP_END_DISCARDED;
     note_room_freed(job);
     end(job);
 }
@@ -121,64 +166,94 @@ static void report(void *user, const rp_outcome *outcome)
 static void done(void *arg, const rp_outcome *outcome)
 {
     struct job *job = arg;
-    CHECK(job->endings == 1 && job->dones == 0 && outcome->attempts == job->runs);
+    if (job->options.every_ns && outcome->end == RP_END_SUCCEEDED)
+        end(job);
+    CHECK(job->endings == 1 && job->dones == 0 && (outcome->attempts == job->runs || job->options.every_ns));
     enter(job);
     job->dones++;
     note_room_freed(job);
+    if (is_ordered(job))
+        check_turn(job);
+    job->in_done = true;
     if (job->options.done)
         job->options.done(NULL, outcome);
+    job->in_done = false;
+    enter(job);
+}
+
+static int open_ledger(struct ledger *books, rp_config config, unsigned takers)
+{
+    config.report = report;
+    *books = (struct ledger){.config = config,
+                             .capacity = config.handoff ? config.workers : (unsigned)config.capacity,
+                             .takers = takers,
+                             .limit = config.parent ? config.workers : 0};
+    return rp_pool_create(&books->pool, &config);
 }
 
 void open_pool(rp_config config)
 {
-    ledger = (struct ledger){.capacity = config.handoff ? config.workers : (unsigned)config.capacity,
-                             .takers = config.workers};
-    books = (struct books){.counts_running = config.handoff || config.capacity_counts_running};
-    config.report = report;
-    CHECK(rp_pool_create(&ledger.pool, &config) == RP_OK);
+    job_count = 0;
+    memset(children, 0, sizeof children);
+    CHECK(open_ledger(&ledger, config, MAX(config.workers, config.max_workers)) == RP_OK);
     set_racing(true);
 }
 
-static struct job *offer(rp_job options, bool plain)
+int open_child(struct ledger *child, rp_config config)
 {
-    CHECK(books.count < MOST_JOBS);
-    unsigned known_gone = 0;
-    for (const struct job *job = jobs; job < jobs + books.count; job++)
-        known_gone += has_happened(job->room_freed);
-    jobs[books.count] = (struct job){.options = options,
-                                     .plain = plain,
-                                     .submitter = this_thread(),
-                                     .answer = UNANSWERED,
-                                     .last_active = this_moment(),
-                                     .known_gone = known_gone};
-    return &jobs[books.count++];
+    config.parent = ledger.pool;
+    return open_ledger(child, config, ledger.takers);
 }
 
-static void check_bound(void)
+static struct job *offer(struct ledger *to, rp_job options, bool plain)
+{
+    CHECK(job_count < MOST_JOBS);
+    unsigned known_gone = 0;
+    for (const struct job *job = jobs; job < jobs + job_count; job++)
+        known_gone += job->owner == to && has_happened(job->room_freed);
+    jobs[job_count] = (struct job){.owner = to,
+                                   .options = options,
+                                   .plain = plain,
+                                   .submitter = this_thread(),
+                                   .answer = UNANSWERED,
+                                   .last_active = this_moment(),
+                                   .known_gone = known_gone};
+    return &jobs[job_count++];
+}
+
+static void check_bound(struct ledger *owner)
 {
     unsigned waiting = 0, running = 0;
-    for (const struct job *job = jobs; job < jobs + books.count; job++) {
-        /* A delayed job that is cancelled or expires gives up its room before it is reported. */
+    for (const struct job *job = jobs; job < jobs + job_count; job++) {
+        if (job->owner != owner)
+            continue;
+        /* A job that is cancelled or expires gives up its room before it is reported. */
         const rp_job *options = &job->options;
-        bool may_be_doomed =
-            options->not_before.ns && (options->token || options->group || options->expires.ns);
-        waiting += job->answer == RP_OK && !has_begun(job) && !may_be_doomed;
+        bool may_be_dead = options->token || (options->group && !is_ordered(job)) || options->expires.ns;
+        bool awaits_turn = is_ordered(job) && !job->running && job->dones == 0;
+        waiting += job->answer == RP_OK && (awaits_turn || !has_begun(job)) && !may_be_dead;
         running += job->running;
     }
-    if (waiting + running > ledger.capacity)
-        books.most_excess = MAX(books.most_excess, waiting + running - ledger.capacity);
-    if (waiting + running > ledger.capacity + ledger.takers)
-        fail("%u jobs wait and %u run, at capacity %u", waiting, running, ledger.capacity);
+    if (waiting + running > owner->capacity)
+        owner->most_excess = MAX(owner->most_excess, waiting + running - owner->capacity);
+    if (waiting + running > owner->capacity + owner->takers)
+        fail("%u jobs wait and %u run, at capacity %u", waiting, running, owner->capacity);
 }
 
 /* Counts every other job that can have held room at any time since the call began. */
 static void check_full(const struct job *refused)
 {
-    unsigned holders = books.count - refused->known_gone;
-    for (const struct job *job = refused; job < jobs + books.count; job++)
-        holders -= job->submitter == refused->submitter;
-    if (holders < ledger.capacity)
-        fail("full with at most %u jobs, at capacity %u", holders, ledger.capacity);
+    const struct ledger *owner = refused->owner;
+    unsigned others = 0, with_its_key = 0;
+    for (const struct job *job = jobs; job < jobs + job_count; job++) {
+        bool same_call = job >= refused && job->submitter == refused->submitter;
+        others += job->owner == owner && !same_call;
+        with_its_key += !same_call && share_a_key(job, refused);
+    }
+    unsigned holders = others - refused->known_gone;
+    if (holders < owner->capacity &&
+        !(owner->config.key_capacity && with_its_key >= owner->config.key_capacity))
+        fail("full with at most %u jobs, at capacity %u", holders, owner->capacity);
 }
 
 /* Records the answer to a call that offered `count` jobs and had a prefix accepted. */
@@ -190,36 +265,47 @@ static int answered(struct job *first, size_t count, size_t accepted, int result
         if (i >= accepted)
             note_room_freed(&first[i]);
     }
-    ledger.accepted += (unsigned)accepted;
-    check_bound();
+    first->owner->accepted += (unsigned)accepted;
+    check_bound(first->owner);
     if (result == RP_EFULL)
         check_full(&first[accepted]);
     return result;
 }
 
-static int submit_plain(int (*call)(rp_pool *pool, rp_job_fn fn, void *arg), rp_job_fn body)
+static int submit_plain(struct ledger *to, int (*call)(rp_pool *pool, rp_job_fn fn, void *arg),
+                        rp_job_fn body)
 {
-    struct job *job = offer((rp_job){.fn = body}, true);
-    int result = call(ledger.pool, run_job, job);
+    struct job *job = offer(to, (rp_job){.fn = body}, true);
+    int result = call(to->pool, run_job, job);
     return answered(job, 1, result == RP_OK, result);
 }
 
 int submit(rp_job_fn body)
 {
-    return submit_plain(rp_submit, body);
+    return submit_to(&ledger, body);
+}
+
+int submit_to(struct ledger *to, rp_job_fn body)
+{
+    return submit_plain(to, rp_submit, body);
 }
 
 int try_submit(rp_job_fn body)
 {
-    return submit_plain(rp_try_submit, body);
+    return submit_plain(&ledger, rp_try_submit, body);
 }
 
 int submit_batch(unsigned count, rp_deadline deadline)
 {
+    return submit_batch_of(NULL, count, deadline);
+}
+
+int submit_batch_of(rp_job_fn body, unsigned count, rp_deadline deadline)
+{
     void *args[MOST_IN_BATCH];
     CHECK(count > 0 && count <= MOST_IN_BATCH);
     for (unsigned i = 0; i < count; i++)
-        args[i] = offer((rp_job){0}, true);
+        args[i] = offer(&ledger, (rp_job){.fn = body}, true);
     size_t accepted;
     int result = rp_submit_batch(ledger.pool, run_job, args, count, deadline, &accepted);
     return answered(args[0], count, accepted, result);
@@ -227,11 +313,16 @@ int submit_batch(unsigned count, rp_deadline deadline)
 
 int submit_job(rp_job job, rp_deadline deadline)
 {
-    job.arg = offer(job, false);
+    return submit_job_to(&ledger, job, deadline);
+}
+
+int submit_job_to(struct ledger *to, rp_job job, rp_deadline deadline)
+{
+    job.arg = offer(to, job, false);
     job.fn = job.name ? NULL : run_job;
     job.done = done;
     job.idempotent = job.retry != NULL;
-    int result = rp_submit_job(ledger.pool, &job, deadline);
+    int result = rp_submit_job(to->pool, &job, deadline);
     return answered(job.arg, 1, result == RP_OK, result);
 }
 
@@ -240,57 +331,13 @@ void register_name(const char *name)
     CHECK(rp_register(ledger.pool, name, &(rp_definition){.fn = run_job}) == RP_OK);
 }
 
-void submit_one(void)
-{
-    CHECK(submit(NULL) == RP_OK);
-}
-
-void submit_two(void)
-{
-    submit_one();
-    submit_one();
-}
-
-void submit_unless_closed(void)
-{
-    int result = submit(NULL);
-    CHECK(result == RP_OK || result == RP_ECLOSED);
-}
-
-int sleep_until_cancelled(rp_ctx *ctx, void *arg)
-{
-    (void)arg;
-    return rp_ctx_sleep(ctx, RP_FOREVER);
-}
-
-int wait_for_the_other_takers(rp_ctx *ctx, void *arg)
-{
-    (void)ctx;
-    (void)arg;
-    tally_await(&ledger.started, ledger.takers);
-    return 0;
-}
-
-int wait_at_gate(rp_ctx *ctx, void *arg)
-{
-    (void)ctx;
-    (void)arg;
-    tally_await(&ledger.gate, 1);
-    return 0;
-}
-
-void open_gate(void)
-{
-    tally_add(&ledger.gate);
-}
-
 void occupy_workers(unsigned count)
 {
     ledger.gate.count = 0;
     for (unsigned i = 0; i < count; i++)
         CHECK(submit(wait_at_gate) == RP_OK);
     await_rest();
-    for (const struct job *job = jobs; job < jobs + books.count; job++) {
+    for (const struct job *job = jobs; job < jobs + job_count; job++) {
         count -= job->running;
     }
     if (count != 0)
@@ -309,13 +356,13 @@ static void check_ended(const struct job *job)
 
 void check_all_ended(void)
 {
-    for (const struct job *job = jobs; job < jobs + books.count; job++)
+    for (const struct job *job = jobs; job < jobs + job_count; job++)
         check_ended(job);
 }
 
 void check_own_ended(void)
 {
-    for (const struct job *job = jobs; job < jobs + books.count; job++)
+    for (const struct job *job = jobs; job < jobs + job_count; job++)
         if (job->submitter == this_thread())
             check_ended(job);
 }
@@ -326,15 +373,33 @@ void destroy_pool(void)
     check_all_ended();
 }
 
+void destroy_child(struct ledger *child)
+{
+    rp_pool_destroy(child->pool);
+    child->pool = NULL;
+    for (const struct job *job = jobs; job < jobs + job_count; job++)
+        if (job->owner == child)
+            check_ended(job);
+}
+
 void audit(void)
 {
     /* Such a pool can only seem to exceed its bound, between a discarded job's room and its report. */
-    CHECK(!books.counts_running || books.most_excess <= ledger.discarded);
+    CHECK(!counts_running(&ledger) || ledger.most_excess <= ledger.discarded);
     check_all_ended();
-    for (const struct job *job = jobs; job < jobs + books.count; job++) {
+    for (const struct job *job = jobs; job < jobs + job_count; job++) {
         if (job->answer != RP_OK && has_begun(job))
             fail_job(job, "was refused, yet ran or was reported");
     }
+}
+
+static void check_counters(const struct ledger *books)
+{
+    rp_stats stats;
+    rp_pool_stats(books->pool, &stats);
+    CHECK(stats.submitted == books->accepted && stats.completed == books->accepted);
+    CHECK(stats.discarded == books->discarded && stats.active == 0 && stats.queued == 0);
+    CHECK(rp_pool_wait(books->pool, RP_NO_WAIT) == RP_OK);
 }
 
 void finish(void)
@@ -342,11 +407,12 @@ void finish(void)
     await_rest();
     set_racing(false);
     check_all_ended();
-    rp_stats stats;
-    rp_pool_stats(ledger.pool, &stats);
-    CHECK(stats.submitted == ledger.accepted && stats.completed == ledger.accepted);
-    CHECK(stats.discarded == ledger.discarded && stats.active == 0 && stats.queued == 0);
-    CHECK(rp_pool_wait(ledger.pool, RP_NO_WAIT) == RP_OK);
+    check_counters(&ledger);
+    for (struct ledger *child = children; child < children + MOST_CHILDREN; child++) {
+        if (child->pool)
+            check_counters(child);
+        destroy_child(child);
+    }
     destroy_pool();
     audit();
 }

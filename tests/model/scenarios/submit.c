@@ -50,12 +50,6 @@ SCENARIO(submit, wake_is_passed_along_three_workers, MEDIUM, ONE_CPU | SPINNING 
     finish();
 }
 
-static void try_one(void)
-{
-    int result = try_submit(NULL);
-    CHECK(result == RP_OK || result == RP_EFULL);
-}
-
 static void try_batch(void)
 {
     int result = submit_batch(2, RP_NO_WAIT);

@@ -1,0 +1,257 @@
+/* Child pools: their limits, their turns, and the ways in which a family ends. */
+#include "scenarios/ledger.h"
+
+static struct ledger *const child = &children[0];
+
+static void open_family(unsigned workers, unsigned limit, unsigned capacity)
+{
+    open_pool((rp_config){.workers = workers, .capacity = 2});
+    set_racing(false);
+    CHECK(open_child(child, (rp_config){.workers = limit, .capacity = capacity}) == RP_OK);
+    set_racing(true);
+}
+
+static void submit_to_child(void)
+{
+    int result = submit_to(child, take_a_step);
+    CHECK(result == RP_OK || result == RP_ECLOSED);
+}
+
+SCENARIO(family, child_that_empties_misses_no_job, SMALL, ONE_CPU | SPINNING | WEAK)
+{
+    open_family(1, vary(2), 2);
+    submit_to_child();
+    tally_await(&ledger.ended, 1);
+    submit_to_child();
+    finish();
+}
+
+SCENARIO(family, limit_holds_and_strands_no_job, MEDIUM, ONE_CPU | SPINNING | WEAK)
+{
+    open_family(2, 1, 1 + vary(3));
+    for (int i = 0; i < 3; i++)
+        submit_to_child();
+    finish();
+}
+
+SCENARIO(family, first_child_is_made_while_the_workers_look_for_work, MEDIUM, ONE_CPU | SPINNING | WEAK)
+{
+    open_pool((rp_config){.workers = 2, .capacity = 2, .unordered = vary(2)});
+    CHECK(submit(wait_for_the_other_takers) == RP_OK);
+    CHECK(open_child(child, (rp_config){.capacity = 1, .priority = (int)vary(3) - 1}) == RP_OK);
+    CHECK(submit_to(child, wait_for_the_other_takers) == RP_OK);
+    finish();
+}
+
+SCENARIO(family, raising_the_limit_wakes_a_worker, MEDIUM, ONE_CPU | WEAK)
+{
+    open_family(2 + vary(2), 1, 3);
+    for (unsigned i = 0; i < ledger.takers; i++)
+        CHECK(submit_to(child, wait_for_the_other_takers) == RP_OK);
+    child->limit = pick(2) * ledger.takers;
+    CHECK(rp_pool_resize(child->pool, child->limit) == RP_OK);
+    finish();
+}
+
+static int wait_for_three_starts(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    tally_await(&ledger.started, 3);
+    return 0;
+}
+
+/* The worker that frees the child's place may prefer the parent's job. */
+SCENARIO(family, freed_place_reaches_another_worker, MEDIUM, ONE_CPU | WEAK)
+{
+    open_family(2, 1, 2);
+    submit_to_child();
+    CHECK(submit_to(child, wait_for_three_starts) == RP_OK && submit(wait_for_three_starts) == RP_OK);
+    finish();
+}
+
+static int expect_to_be_first(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    CHECK(ledger.ended.count == 1);
+    return 0;
+}
+
+SCENARIO(family, higher_priority_goes_first, MEDIUM, ONE_CPU | WEAK)
+{
+    open_family(1, 0, 1);
+    CHECK(open_child(&children[1], (rp_config){.capacity = 1, .priority = 1}) == RP_OK);
+    occupy_workers(1);
+    submit_one();
+    submit_to_child();
+    CHECK(submit_to(&children[1], expect_to_be_first) == RP_OK);
+    open_gate();
+    finish();
+}
+
+SCENARIO(family, frozen_submitter_stalls_no_child, VAST, ONE_CPU | WEAK | FENCED)
+{
+    open_family(1 + vary(2), vary(2), 1 + pick(2));
+    unsigned victim = spawn_freezable(submit_to_child);
+    await_rest();
+    for (int i = 0; i < 5; i++)
+        submit_to_child();
+    await_rest();
+    check_all_ended();
+    thaw(victim);
+    join(victim);
+    finish();
+}
+
+SCENARIO(family, ending_the_parent_races_a_submit_to_the_child, MEDIUM, ONE_CPU | WEAK)
+{
+    open_family(1, vary(2), 1);
+    child->takers += 2;
+    unsigned submitter = spawn(submit_to_child), how = pick(5);
+    if (how == 0)
+        rp_pool_close(ledger.pool);
+    else if (how == 1)
+        rp_pool_cancel(ledger.pool);
+    else if (how == 2)
+        destroy_pool();
+    else
+        CHECK((how == 3 ? rp_pool_shutdown : rp_pool_stop)(ledger.pool, RP_FOREVER) == RP_OK);
+    unsigned ended = ledger.ended.count;
+    CHECK(submit_to(child, NULL) == RP_ECLOSED);
+    join(submitter);
+    CHECK(how < 2 || child->accepted == ended);
+    if (how != 2) {
+        finish();
+        return;
+    }
+    destroy_child(child);
+    audit();
+}
+
+static void destroy_the_child(void)
+{
+    destroy_child(child);
+}
+
+SCENARIO(family, parent_and_child_are_destroyed_at_once, MEDIUM, ONE_CPU | WEAK)
+{
+    open_family(1 + vary(2), vary(2), 2);
+    unsigned kind = pick(3);
+    if (kind > 0)
+        CHECK(submit_job_to(child, (rp_job){.not_before = kind == 2 ? rp_in_ms(1) : RP_FOREVER},
+                            RP_FOREVER) == RP_OK);
+    unsigned destroyer = spawn(destroy_the_child);
+    destroy_pool();
+    join(destroyer);
+    audit();
+}
+
+SCENARIO(family, child_is_destroyed_while_its_worker_goes_on, MEDIUM, ONE_CPU | SPINNING | WEAK)
+{
+    open_family(1 + vary(2), vary(2), 2);
+    submit_to_child();
+    CHECK(submit(wait_at_gate) == RP_OK);
+    if (ledger.takers == 1 && child->started.count == 0)
+        open_gate(); /* that job may come first */
+    destroy_child(child);
+    open_gate();
+    finish();
+}
+
+static void make_a_child_and_submit(void)
+{
+    int result = open_child(child, (rp_config){.capacity = 1});
+    CHECK(result == RP_OK || result == RP_ECLOSED);
+    if (result == RP_OK)
+        submit_to_child();
+}
+
+SCENARIO(family, new_child_races_the_parents_close, MEDIUM, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.workers = 1, .capacity = 1});
+    unsigned maker = spawn(make_a_child_and_submit);
+    if (pick(2))
+        rp_pool_close(ledger.pool);
+    else
+        CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
+    join(maker);
+    CHECK(!child->pool || submit_to(child, NULL) == RP_ECLOSED);
+    finish();
+}
+
+static int submit_to_the_other(rp_ctx *ctx, void *arg)
+{
+    (void)arg;
+    CHECK(submit_to(rp_ctx_pool(ctx) == child->pool ? &ledger : child, take_a_step) == RP_OK);
+    return 0;
+}
+
+/* The second job may go to a pool that the wait has already found empty. */
+SCENARIO(family, wait_for_the_parent_follows_work_between_pools, MEDIUM, ONE_CPU | WEAK)
+{
+    open_family(1 + vary(2), 0, 1);
+    CHECK(submit_to(pick(2) ? child : &ledger, submit_to_the_other) == RP_OK);
+    CHECK(rp_pool_wait(ledger.pool, RP_FOREVER) == RP_OK);
+    CHECK(ledger.ended.count == 2);
+    check_all_ended();
+    finish();
+}
+
+static unsigned users;
+
+static void use_a_child(void)
+{
+    struct ledger *own = &children[users++];
+    rp_config config = {.workers = vary(3),
+                        .capacity = 1 + vary(3),
+                        .priority = (int)vary(3) - 1,
+                        .weight = vary(3),
+                        .rate = vary(4) ? 0 : 1000};
+    if (open_child(own, config) != RP_OK)
+        return;
+    own->takers = MOST_THREADS;
+    for (unsigned calls = 2 + vary(5); calls > 0; calls--) {
+        unsigned call = vary(8);
+        rp_job job = {
+            .fn = fail_once, .key = vary(2) ? "key" : NULL, .retry = vary(2) ? &at_once : &after_a_while};
+        if (call == 0) {
+            rp_pool_pause(own->pool, vary(2) ? RP_FOREVER : RP_NO_WAIT);
+            rp_pool_resume(own->pool);
+        } else if (call == 1) {
+            rp_pool_discard(own->pool, 1);
+        } else if (call == 2) {
+            CHECK(rp_pool_wait(own->pool, RP_FOREVER) == RP_OK);
+        } else if (call == 3) {
+            submit_job_to(own, job, RP_FOREVER);
+        } else {
+            submit_to(own, take_a_step);
+        }
+    }
+    if (vary(3) == 0)
+        CHECK(rp_pool_stop(own->pool, RP_FOREVER) == RP_OK);
+    if (vary(2))
+        destroy_child(own);
+}
+
+SCENARIO(family, children_come_and_go_amid_every_call, RANDOM_ONLY, ANY_MACHINE)
+{
+    open_pool(
+        (rp_config){.workers = 1 + vary(2), .max_workers = vary(2) * 3, .capacity = 2, .unordered = vary(2)});
+    ledger.takers = MOST_THREADS;
+    users = 0;
+    unsigned first = spawn(use_a_child), second = spawn(use_a_child);
+    submit_two();
+    if (vary(2)) {
+        CHECK(rp_pool_pause(ledger.pool, RP_FOREVER) == RP_OK);
+        rp_pool_resume(ledger.pool);
+    }
+    unsigned how = vary(6);
+    if (how == 0)
+        rp_pool_close(ledger.pool);
+    else if (how == 1)
+        rp_pool_cancel(ledger.pool);
+    else if (how < 4)
+        CHECK((how == 2 ? rp_pool_shutdown : rp_pool_stop)(ledger.pool, RP_FOREVER) == RP_OK);
+    join(first);
+    join(second);
+    finish();
+}

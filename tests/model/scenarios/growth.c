@@ -1,0 +1,138 @@
+/* Workers that the pool adds and lets go by itself. */
+#include "scenarios/ledger.h"
+#include "sys/thread.h"
+
+enum {
+    IDLE_NS = 5000000
+};
+
+static struct census {
+    uint32_t indexes; /* a bit for each that is in use */
+    unsigned refusals_left;
+} census;
+
+static int check_in(void *user, unsigned index, void **local)
+{
+    (void)user, (void)local;
+    CHECK(index < ledger.takers && !(census.indexes & 1U << index));
+    if (census.refusals_left > 0) {
+        census.refusals_left--;
+        return JOB_ERROR;
+    }
+    census.indexes |= 1U << index;
+    return 0;
+}
+
+static void check_out(void *user, unsigned index, void *local)
+{
+    (void)user, (void)local;
+    dawdle();
+    CHECK(census.indexes & 1U << index);
+    census.indexes &= ~(1U << index);
+}
+
+static void open_growing(unsigned most_workers)
+{
+    census = (struct census){0};
+    open_pool((rp_config){.workers = 1,
+                          .max_workers = most_workers,
+                          .idle_ns = IDLE_NS,
+                          .capacity = 3,
+                          .unordered = vary(2),
+                          .worker_init = check_in,
+                          .worker_exit = check_out});
+}
+
+static void submit_a_meeting(void)
+{
+    CHECK(submit_batch_of(wait_for_the_other_takers, ledger.takers, RP_FOREVER) == RP_OK);
+}
+
+SCENARIO(growth, jobs_that_wait_for_each_other_get_workers_which_then_leave, MEDIUM,
+         ONE_CPU | SPINNING | WEAK)
+{
+    open_growing(2 + vary(2));
+    census.refusals_left = pick(2);
+    if (vary(2))
+        await_rest();
+    submit_a_meeting();
+    await_rest();
+    rp_stats stats;
+    rp_pool_stats(ledger.pool, &stats);
+    CHECK(stats.threads == 1 && __builtin_popcount(census.indexes) == 1);
+    finish();
+}
+
+SCENARIO(growth, worker_that_leaves_strands_no_job, MEDIUM, ONE_CPU | WEAK)
+{
+    open_growing(2);
+    set_racing(false);
+    CHECK(submit(wait_at_gate) == RP_OK);
+    tally_await(&ledger.started, 1);
+    submit_one();
+    tally_await(&ledger.ended, 1);
+    set_racing(true);
+    rp_sys_nap(IDLE_NS);
+    submit_one();
+    tally_await(&ledger.ended, 2);
+    open_gate();
+    finish();
+}
+
+SCENARIO(growth, late_or_childs_job_gets_a_worker, MEDIUM, ONE_CPU | WEAK)
+{
+    open_growing(2);
+    bool in_child = pick(2);
+    if (in_child)
+        CHECK(open_child(&children[0], (rp_config){.capacity = 1}) == RP_OK);
+    CHECK(submit(wait_for_the_other_takers) == RP_OK);
+    rp_job job = {.fn = wait_for_the_other_takers, .not_before = pick(2) ? rp_in_ms(20) : RP_FOREVER};
+    CHECK(submit_job_to(in_child ? &children[0] : &ledger, job, RP_FOREVER) == RP_OK);
+    finish();
+}
+
+/* The drain cannot end unless the pool still grows. */
+SCENARIO(growth, shutdown_or_destroy_races_a_new_worker, MEDIUM, ONE_CPU | WEAK)
+{
+    open_growing(2);
+    submit_a_meeting();
+    rp_sys_nap(pick(3) * NS_PER_MS);
+    if (pick(2)) {
+        CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK(census.indexes == 0);
+    }
+    destroy_pool();
+    CHECK(census.indexes == 0);
+    audit();
+}
+
+static int nap(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    rp_sys_nap((1 + vary(4)) * NS_PER_MS);
+    return 0;
+}
+
+SCENARIO(growth, resizes_pauses_and_stops_race_it, RANDOM_ONLY, ONE_CPU | SPINNING | WEAK)
+{
+    open_growing(3);
+    ledger.takers = MOST_THREADS;
+    for (unsigned calls = 3 + vary(6); calls > 0; calls--) {
+        unsigned call = vary(6);
+        if (call == 0) {
+            CHECK(rp_pool_resize(ledger.pool, 1 + vary(3)) == RP_OK);
+        } else if (call == 1) {
+            rp_sys_nap(vary(8) * NS_PER_MS);
+        } else if (call == 2) {
+            CHECK(rp_pool_pause(ledger.pool, RP_FOREVER) == RP_OK);
+            rp_pool_resume(ledger.pool);
+        } else {
+            CHECK(submit(nap) == RP_OK);
+        }
+    }
+    if (vary(2)) {
+        CHECK(rp_pool_stop(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK(census.indexes == 0);
+    }
+    finish();
+}

@@ -1,0 +1,152 @@
+/* Pauses and rates, which keep workers from jobs that wait and must then send them back. */
+#include "scenarios/ledger.h"
+#include "sys/thread.h"
+
+static void pause_books(struct ledger *books)
+{
+    CHECK(rp_pool_pause(books->pool, RP_FOREVER) == RP_OK);
+    books->paused = true;
+    CHECK(books->started.count == books->ended.count);
+}
+
+static void resume_books(struct ledger *books)
+{
+    books->paused = false;
+    rp_pool_resume(books->pool);
+}
+
+static void submit_two_that_take_a_step(void)
+{
+    CHECK(submit_batch_of(take_a_step, 2, RP_FOREVER) == RP_OK);
+}
+
+SCENARIO(pause, no_job_runs_once_it_returns, MEDIUM, ANY_MACHINE)
+{
+    open_pool((rp_config){.workers = 1 + vary(2), .capacity = 2, .unordered = vary(2)});
+    submit_two_that_take_a_step();
+    if (pick(2))
+        tally_await(&ledger.started, 1);
+    pause_books(&ledger);
+    await_rest();
+    resume_books(&ledger);
+    finish();
+}
+
+SCENARIO(pause, resume_races_a_submit_and_reaches_every_worker, MEDIUM, ONE_CPU | SPINNING | WEAK)
+{
+    open_pool((rp_config){.workers = 2, .capacity = 2, .unordered = vary(2)});
+    pause_books(&ledger);
+    CHECK(submit(wait_for_the_other_takers) == RP_OK);
+    if (pick(2))
+        CHECK(submit(wait_for_the_other_takers) == RP_OK);
+    resume_books(&ledger);
+    if (ledger.accepted == 1)
+        CHECK(submit(wait_for_the_other_takers) == RP_OK);
+    finish();
+}
+
+SCENARIO(pause, child_or_parent_holds_the_childs_jobs, MEDIUM, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.workers = 1 + vary(2), .capacity = 1});
+    CHECK(open_child(&children[0], (rp_config){.workers = vary(2), .capacity = 2}) == RP_OK);
+    struct ledger *paused = pick(2) ? &children[0] : &ledger;
+    CHECK(submit_to(&children[0], take_a_step) == RP_OK);
+    pause_books(paused);
+    CHECK(submit_to(&children[0], take_a_step) == RP_OK);
+    await_rest();
+    if (pick(2)) {
+        resume_books(paused);
+    } else {
+        paused->paused = false;
+        destroy_child(&children[0]);
+    }
+    finish();
+}
+
+static void pause_unless_ended(void)
+{
+    int result = rp_pool_pause(ledger.pool, RP_FOREVER);
+    CHECK(result == RP_OK || result == RP_ECANCELED || result == RP_ECLOSED);
+}
+
+SCENARIO(pause, shutdown_or_stop_races_it, MEDIUM, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.workers = 1, .capacity = 2});
+    submit_two_that_take_a_step();
+    unsigned pauser = spawn(pause_unless_ended);
+    CHECK((pick(2) ? rp_pool_shutdown : rp_pool_stop)(ledger.pool, RP_FOREVER) == RP_OK);
+    check_all_ended();
+    join(pauser);
+    finish();
+}
+
+SCENARIO(pause, closed_pool_keeps_it_until_a_resume_or_destroy, MEDIUM, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.workers = 1, .capacity = 1});
+    pause_books(&ledger);
+    unsigned submitter = spawn(submit_unless_closed);
+    rp_pool_close(ledger.pool);
+    join(submitter);
+    if (pick(2)) {
+        resume_books(&ledger);
+        finish();
+        return;
+    }
+    ledger.paused = false;
+    destroy_pool();
+    audit();
+}
+
+static int meet_and_pause(rp_ctx *ctx, void *arg)
+{
+    wait_for_the_other_takers(ctx, arg);
+    CHECK(rp_pool_pause(rp_ctx_pool(ctx), RP_FOREVER) == RP_OK);
+    return 0;
+}
+
+SCENARIO(pause, two_jobs_pause_at_once, MEDIUM, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.workers = 2, .capacity = 2});
+    CHECK(submit_batch_of(meet_and_pause, 2, RP_FOREVER) == RP_OK);
+    finish();
+}
+
+static int submit_two_from_a_job(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    submit_two();
+    return 0;
+}
+
+SCENARIO(pause, it_fails_and_the_submit_that_it_blocks_does_not, MEDIUM, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.workers = 2, .capacity = 1});
+    CHECK(submit(submit_two_from_a_job) == RP_OK);
+    tally_await(&ledger.started, 1);
+    int result = rp_pool_pause(ledger.pool, RP_FOREVER);
+    CHECK(result == RP_OK || result == RP_EDEADLK);
+    SOMETIMES(result == RP_EDEADLK);
+    rp_pool_resume(ledger.pool);
+    finish();
+}
+
+SCENARIO(pause, rate_lets_every_job_through_and_none_early, MEDIUM, ONE_CPU | SPINNING | WEAK)
+{
+    int64_t began = rp_sys_now();
+    open_pool((rp_config){.workers = 2, .capacity = 2, .rate = 100});
+    CHECK(submit_batch_of(wait_for_the_other_takers, 2, RP_FOREVER) == RP_OK);
+    tally_await(&ledger.started, 2);
+    CHECK(rp_sys_now() - began >= 10 * NS_PER_MS);
+    finish();
+}
+
+SCENARIO(pause, rate_is_set_and_lifted_while_jobs_wait, MEDIUM, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.workers = 1 + vary(2), .capacity = 2, .unordered = vary(2)});
+    unsigned submitter = spawn(submit_two);
+    CHECK(rp_pool_set_rate(ledger.pool, 1, 1) == RP_OK);
+    submit_one();
+    CHECK(rp_pool_set_rate(ledger.pool, pick(2) ? 1000 : 0, 0) == RP_OK);
+    join(submitter);
+    finish();
+}

@@ -1,0 +1,135 @@
+/* Unordered pools, whose jobs and room are spread over shards. */
+#include "scenarios/ledger.h"
+
+static void open_unordered(unsigned workers, unsigned capacity)
+{
+    open_pool((rp_config){.workers = workers, .capacity = capacity, .unordered = true});
+}
+
+SCENARIO(unordered, worker_going_to_sleep_misses_no_shard, MEDIUM, ANY_MACHINE)
+{
+    open_unordered(2, 2 + vary(3));
+    set_racing(false);
+    occupy_workers(1);
+    set_racing(true);
+    for (unsigned i = 1; i <= 3; i++) {
+        submit_one();
+        tally_await(&ledger.ended, i);
+    }
+    open_gate();
+    finish();
+}
+
+SCENARIO(unordered, jobs_that_wait_for_each_other_all_run, MEDIUM, ONE_CPU | SPINNING | WEAK)
+{
+    open_unordered(2 + vary(2), 1 + pick(4));
+    CHECK(submit_batch_of(wait_for_the_other_takers, ledger.takers, RP_FOREVER) == RP_OK);
+    finish();
+}
+
+static void try_any_kind(void)
+{
+    unsigned kind = pick(3);
+    int result = kind == 0   ? try_submit(NULL)
+                 : kind == 1 ? submit_batch(2, RP_NO_WAIT)
+                             : submit_job((rp_job){.key = "key"}, RP_NO_WAIT);
+    CHECK(result == RP_OK || result == RP_EFULL);
+}
+
+SCENARIO(unordered, exactly_capacity_is_accepted_under_a_race, MEDIUM, ONE_CPU | WEAK)
+{
+    open_unordered(2, 1 + pick(4));
+    set_racing(false);
+    occupy_workers(2);
+    set_racing(true);
+    unsigned other = spawn(try_any_kind);
+    for (unsigned i = 0; i < ledger.capacity; i++)
+        try_one();
+    join(other);
+    set_racing(false);
+    CHECK(ledger.accepted == 2 + ledger.capacity);
+    open_gate();
+    finish();
+}
+
+SCENARIO(unordered, blocked_submitters_get_room_from_any_shard, LONG, ONE_CPU | SPINNING | WEAK)
+{
+    open_unordered(2, 1 + pick(2));
+    unsigned other = spawn(submit_two);
+    submit_two();
+    submit_one();
+    join(other);
+    finish();
+}
+
+/* Once one submit has been refused, so is every later one, whichever shard it tries. */
+static void submit_until_closed(void)
+{
+    bool closed = false;
+    for (int i = 0; i < 3; i++) {
+        int result = submit(NULL);
+        CHECK(result == RP_ECLOSED || (result == RP_OK && !closed));
+        closed = result == RP_ECLOSED;
+    }
+}
+
+SCENARIO(unordered, close_is_atomic_over_the_shards, MEDIUM, ONE_CPU | WEAK)
+{
+    open_unordered(2, 2 + vary(3));
+    ledger.takers++;
+    unsigned submitter = spawn(submit_until_closed), how = pick(3);
+    if (how == 0)
+        rp_pool_close(ledger.pool);
+    else
+        CHECK((how == 1 ? rp_pool_shutdown : rp_pool_stop)(ledger.pool, RP_FOREVER) == RP_OK);
+    unsigned ended = ledger.ended.count;
+    CHECK(try_submit(NULL) == RP_ECLOSED);
+    join(submitter);
+    CHECK(how == 0 || ledger.accepted == ended);
+    finish();
+}
+
+static int submit_a_successor(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    CHECK(submit(take_a_step) == RP_OK);
+    return 0;
+}
+
+/* The successor may go to a shard that the wait has already found empty. */
+SCENARIO(unordered, wait_sees_a_jobs_successor, MEDIUM, ONE_CPU | WEAK)
+{
+    open_unordered(2, 2 + vary(3));
+    CHECK(submit(submit_a_successor) == RP_OK);
+    CHECK(rp_pool_wait(ledger.pool, RP_FOREVER) == RP_OK);
+    CHECK(ledger.ended.count == 2);
+    check_all_ended();
+    finish();
+}
+
+SCENARIO(unordered, resize_strands_no_shard, LONG, ONE_CPU | WEAK)
+{
+    bool grows = pick(2);
+    open_unordered(2 - grows, 2 + vary(3));
+    ledger.takers = 2;
+    unsigned submitter = spawn(submit_two);
+    CHECK(rp_pool_resize(ledger.pool, 1 + grows) == RP_OK);
+    submit_two();
+    join(submitter);
+    finish();
+}
+
+SCENARIO(unordered, frozen_submitter_stalls_no_shard, VAST, ANY_MACHINE & ~SANDBOXED)
+{
+    open_unordered(2, 1 + pick(3));
+    unsigned victim = spawn_freezable(submit_one);
+    await_rest();
+    for (int i = 0; i < 6; i++)
+        submit_two();
+    await_rest();
+    check_all_ended();
+    thaw(victim);
+    submit_two();
+    join(victim);
+    finish();
+}
