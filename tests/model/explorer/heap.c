@@ -1,6 +1,6 @@
 /*
  * The library's memory; the linker sends malloc and its kin here. Addresses are the same from run to run and
- * are not reused within one, so any touch of a freed word is seen.
+ * are not reused within one, so any touch of a freed byte is seen.
  */
 #include "explorer/machine.h"
 #include "sys/memory.h"
@@ -8,19 +8,24 @@
 #include <string.h>
 
 enum {
-    HEAP_WORDS = 128 * 1024,
-    MOST_BLOCKS = 256,
-    MOST_POISONED_MAPPING = 4096, /* bytes; a hand-off pool's ring would take most of a run's time */
-    POISON = 0xDD                 /* as a pointer, it faults */
+    PAGE_BYTES = 256, /* every block starts a page */
+    PAGE_WORDS = PAGE_BYTES / sizeof(word),
+    PAGES = 32 * 1024,
+    MOST_BLOCKS = 512,
+    MOST_POISONED_BYTES = 1024, /* of a freed block, for the sake of code that has no hooks */
+    POISON = 0xDD               /* as a pointer, it faults */
 };
 
-static alignas(CACHE_PAIR) word heap[HEAP_WORDS];
-static bool freed[HEAP_WORDS];
-static size_t words_used;
+static alignas(PAGE_BYTES) char heap[PAGES][PAGE_BYTES];
+static size_t pages_used;
+static bool freed[PAGES];
+
+/* Mappings are large and mostly untouched, so only these pages are zeroed for the next run. */
+static bool touched[PAGES];
+static size_t touched_pages[PAGES], touched_count;
 
 static struct block {
-    size_t first, words;
-    bool poisoned;
+    size_t first, pages;
 } blocks[MOST_BLOCKS];
 static size_t block_count;
 
@@ -28,40 +33,53 @@ static struct use {
     uint32_t run; /* that the next two describe */
     uint8_t users;
     bool written;
-    bool contended;
-} uses[HEAP_WORDS];
-static uint32_t run_number;
+    uint16_t contended_in; /* the search */
+} uses[PAGES][PAGE_WORDS];
+static uint32_t run_number = 1;
+static uint16_t search_number;
 static size_t contended_words;
 
-static size_t index_of(const void *address)
+static size_t page_of(const void *address)
 {
-    return ((uintptr_t)address - (uintptr_t)heap) / sizeof(word);
+    return ((uintptr_t)address - (uintptr_t)heap) / PAGE_BYTES;
 }
 
-bool heap_is_freed(const void *address)
+bool heap_may_touch(const void *address, size_t size)
 {
-    return index_of(address) < HEAP_WORDS && freed[index_of(address)];
+    for (size_t page = page_of(address); page < PAGES && heap[page] < (const char *)address + size; page++) {
+        if (freed[page])
+            return false;
+        if (!touched[page])
+            touched_pages[touched_count++] = page;
+        touched[page] = true;
+    }
+    return true;
 }
 
-bool heap_touch(const word *address, bool writes)
+static bool note_use(struct use *use, bool writes)
 {
-    if (index_of(address) >= HEAP_WORDS)
-        return true;
-    struct use *use = &uses[index_of(address)];
-    if (use->contended || !run.racing)
-        return use->contended;
+    if (use->contended_in == search_number || !run.racing)
+        return use->contended_in == search_number;
     if (use->run != run_number)
         *use = (struct use){.run = run_number};
     use->users |= (uint8_t)BIT(run.thread);
     use->written |= writes;
-    use->contended = use->written && (use->users & (use->users - 1));
-    contended_words += use->contended;
-    return use->contended;
+    if (!use->written || !(use->users & (use->users - 1)))
+        return false;
+    use->contended_in = search_number;
+    contended_words++;
+    return true;
+}
+
+bool heap_is_contended(const word *address, bool writes)
+{
+    size_t page = page_of(address);
+    return page >= PAGES || note_use(&uses[page][(uintptr_t)address % PAGE_BYTES / sizeof(word)], writes);
 }
 
 void heap_forget_contention(void)
 {
-    memset(uses, 0, sizeof uses);
+    search_number++;
     contended_words = 0;
 }
 
@@ -70,71 +88,77 @@ size_t heap_contended_words(void)
     return contended_words;
 }
 
-void *rp_sys_alloc_aligned(size_t size)
+void *rp_sys_map(size_t size)
 {
-    size_t words = (size / CACHE_PAIR + 1) * CACHE_PAIR / sizeof(word);
-    CHECK(block_count < MOST_BLOCKS && words <= HEAP_WORDS - words_used);
-    blocks[block_count++] = (struct block){words_used, words, false};
-    words_used += words;
-    return memset(&heap[words_used - words], 0, words * sizeof(word));
+    size_t pages = size / PAGE_BYTES + 1;
+    CHECK(block_count < MOST_BLOCKS && pages <= PAGES - pages_used);
+    blocks[block_count++] = (struct block){pages_used, pages};
+    pages_used += pages;
+    return heap[pages_used - pages];
 }
 
-static struct block *live_block_at(const void *address)
+void *rp_sys_map_sparse(size_t size)
 {
-    for (struct block *block = blocks; block < blocks + block_count; block++)
-        if (address == &heap[block->first] && !freed[block->first])
+    return rp_sys_map(size);
+}
+
+void *rp_sys_alloc_aligned(size_t size)
+{
+    void *memory = rp_sys_map(size);
+    heap_may_touch(memory, size);
+    return memory;
+}
+
+static const struct block *live_block_at(const void *address)
+{
+    for (const struct block *block = blocks; block < blocks + block_count; block++)
+        if (address == heap[block->first] && !freed[block->first])
             return block;
     fail("free of memory that is not allocated");
 }
 
 /* To free is to write every word, so whoever else has touched one of them contends for it. */
-static void release(void *memory, bool poison, const void *code)
+static void release(void *memory, const void *code)
 {
     if (!memory)
         return;
-    struct block *block = live_block_at(memory);
-    races_note_free(memory, block->words * sizeof(word), code);
-    for (size_t i = block->first; run.racing && i < block->first + block->words; i++)
-        if (uses[i].run == run_number)
-            heap_touch(&heap[i], true);
-    memset(&freed[block->first], true, block->words);
-    block->poisoned = poison;
-    if (poison)
-        memset(memory, POISON, block->words * sizeof(word));
+    const struct block *block = live_block_at(memory);
+    size_t size = block->pages * PAGE_BYTES;
+    races_note_free(memory, size, code);
+    for (size_t i = 0; run.racing && i < touched_count; i++) {
+        struct use *page = uses[touched_pages[i]];
+        for (size_t j = 0; touched_pages[i] - block->first < block->pages && j < PAGE_WORDS; j++)
+            if (page[j].run == run_number)
+                note_use(&page[j], true);
+    }
+    heap_may_touch(memory, MIN(size, MOST_POISONED_BYTES));
+    memset(memory, POISON, MIN(size, MOST_POISONED_BYTES));
+    memset(&freed[block->first], true, block->pages);
 }
 
 void heap_end_run(void)
 {
-    for (const struct block *block = blocks; block < blocks + block_count; block++) {
-        const unsigned char *bytes = (const void *)&heap[block->first];
-        size_t size = block->words * sizeof(word);
+    for (const struct block *block = blocks; block < blocks + block_count; block++)
         if (!freed[block->first])
-            fail("a block of about %zu bytes leaked", size);
-        if (block->poisoned && (bytes[0] != POISON || memcmp(bytes, bytes + 1, size - 1) != 0))
-            fail("a block of about %zu bytes was written after it was freed", size);
+            fail("block %td, of about %zu bytes, leaked", block - blocks, block->pages * PAGE_BYTES);
+    for (; touched_count > 0; touched_count--) {
+        size_t page = touched_pages[touched_count - 1];
+        memset(heap[page], 0, PAGE_BYTES);
+        touched[page] = false;
     }
-    memset(freed, false, words_used);
-    words_used = block_count = 0;
+    memset(freed, false, pages_used);
+    pages_used = block_count = 0;
     run_number++;
-}
-
-void *rp_sys_map(size_t size)
-{
-    return rp_sys_alloc_aligned(size);
-}
-
-void *rp_sys_map_sparse(size_t size)
-{
-    return rp_sys_alloc_aligned(size);
-}
-
-void rp_sys_trim(void)
-{
 }
 
 void rp_sys_unmap(void *pages, size_t size)
 {
-    release(pages, size <= MOST_POISONED_MAPPING, __builtin_return_address(0));
+    (void)size;
+    release(pages, __builtin_return_address(0));
+}
+
+void rp_sys_trim(void)
+{
 }
 
 void *__wrap_malloc(size_t size);
@@ -145,7 +169,7 @@ void __wrap_free(void *memory);
 
 void *__wrap_malloc(size_t size)
 {
-    return rp_sys_alloc_aligned(size);
+    return memset(rp_sys_alloc_aligned(size), POISON, size);
 }
 
 void *__wrap_calloc(size_t count, size_t size)
@@ -155,10 +179,10 @@ void *__wrap_calloc(size_t count, size_t size)
 
 void *__wrap_realloc(void *old, size_t size)
 {
-    void *memory = rp_sys_alloc_aligned(size);
+    void *memory = __wrap_malloc(size);
     if (old)
-        memcpy(memory, old, MIN(size, live_block_at(old)->words * sizeof(word)));
-    release(old, true, __builtin_return_address(0));
+        memcpy(memory, old, MIN(size, live_block_at(old)->pages * PAGE_BYTES));
+    release(old, __builtin_return_address(0));
     return memory;
 }
 
@@ -170,5 +194,5 @@ char *__wrap_strdup(const char *text)
 
 void __wrap_free(void *memory)
 {
-    release(memory, true, __builtin_return_address(0));
+    release(memory, __builtin_return_address(0));
 }

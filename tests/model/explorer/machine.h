@@ -87,7 +87,9 @@ void **thread_pointer(void);
 
 /* Returns false at the deadline. Only an interruptible sleep is ever ended spuriously. */
 bool sleep_on(const void *channel, int64_t deadline, bool interruptible, const char *what);
-void wake(const void *channel, int count);
+
+/* Returns how many it woke. */
+int wake(const void *channel, int count);
 
 /* ordering.c. These do nothing unless memory is weak. */
 
@@ -122,8 +124,11 @@ void sites_print_reached(void);
 
 /* Notes an access. Returns whether, in any schedule since
  * heap_forget_contention(), one racing thread wrote it and another touched it. */
-bool heap_touch(const word *address, bool writes);
-bool heap_is_freed(const void *address);
+bool heap_is_contended(const word *address, bool writes);
+
+/* Every access by the library must come here. Returns false if the memory has been freed. */
+bool heap_may_touch(const void *address, size_t size);
+
 void heap_forget_contention(void);
 size_t heap_contended_words(void);
 void heap_end_run(void);

@@ -111,17 +111,19 @@ bool sleep_on(const void *channel, int64_t deadline, bool interruptible, const c
     return !self->timed_out;
 }
 
-void wake(const void *channel, int count)
+int wake(const void *channel, int count)
 {
     uint32_t sleepers = 0;
     for (uint32_t left = are.asleep; left; left &= left - 1)
         if (threads[LOWEST(left)].channel == channel)
             sleepers |= BIT(LOWEST(left));
-    for (; sleepers && count > 0; count--) {
+    int woken_count = 0;
+    for (; sleepers && woken_count < count; woken_count++) {
         unsigned woken = count == INT_MAX ? LOWEST(sleepers) : ask(ASK_WOKEN, sleepers);
         sleepers &= ~BIT(woken);
         rouse(woken);
     }
+    return woken_count;
 }
 
 static void interrupt(unsigned answer)
