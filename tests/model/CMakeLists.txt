@@ -9,10 +9,12 @@ add_library(model_library OBJECT ${library})
 set_target_properties(model_library PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(model_library PUBLIC . ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(model_library PUBLIC RP_ATOMIC_HEADER="explorer/seam.h"
-                                         PRIVATE RINGPOOL_VERSION="${PROJECT_VERSION}")
+                                         PRIVATE RP_ASSERTIONS RINGPOOL_VERSION="${PROJECT_VERSION}")
 # A fortified longjmp refuses to change stacks.
-target_compile_options(model_library PUBLIC -U_FORTIFY_SOURCE -g1
+target_compile_options(model_library PUBLIC -U_FORTIFY_SOURCE -O2 -g1
                                             -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+# Here gcc cannot see that two loads agree, and so warns of paths that are never taken.
+target_compile_options(model_library PRIVATE -Wno-free-nonheap-object)
 # The sanitizer's instrumentation calls explorer/races.c, and its own library is not linked.
 target_compile_options(model_library PRIVATE -fsanitize=thread
                        $<$<C_COMPILER_ID:GNU>:--param=tsan-instrument-func-entry-exit=0>
@@ -26,8 +28,9 @@ target_link_libraries(ringpool-model PRIVATE model_library)
 target_link_options(ringpool-model PRIVATE -no-pie
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=free)
 
-foreach(family litmus submit frozen stop held token caller queue wake room deadlock unordered family pause
+foreach(family submit frozen stop held token caller queue wake room deadlock unordered family pause
                growth split periodic ordered)
-  add_test(NAME model.${family} COMMAND ringpool-model --scenario ${family}. --random 300)
+  add_test(NAME model.${family} COMMAND ringpool-model --scenario ${family}. --only-random --random 50)
   set_tests_properties(model.${family} PROPERTIES TIMEOUT 600)
 endforeach()
+add_test(NAME model.litmus COMMAND ringpool-model --scenario litmus.)

@@ -22,7 +22,8 @@ class Error(Exception):
 
 
 def mutated(tree: Path, fault: Fault) -> str:
-    text = (tree / "src" / fault.file).read_text()
+    path = tree / "src" / fault.file
+    text = path.read_text() if path.exists() else ""
     if text.count(fault.old) != 1:
         raise Error(f"src/{fault.file} has {text.count(fault.old)} of {fault.old!r}, not one")
     return text.replace(fault.old, fault.new)

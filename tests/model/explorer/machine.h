@@ -17,6 +17,7 @@ enum question {
     ASK_SUCCESSOR,      /* which thread runs, now that this one cannot */
     ASK_WOKEN,          /* which sleeper a wake reaches */
     ASK_FREEZE,         /* 1: freeze this thread here */
+    ASK_FREEZE_IDLY,    /* the same, where the search would learn nothing by it */
     ASK_STORE,          /* which store a load returns, from the oldest that it may */
     ASK_PICK,
     ASK_VARY

@@ -70,6 +70,7 @@ static unsigned answer(enum question question, uint32_t options)
     case ASK_SUCCESSOR:
         return foremost(options);
     case ASK_FREEZE:
+    case ASK_FREEZE_IDLY:
         return happens(odds.freeze);
     case ASK_STORE:
         if (happens(odds.fresh))

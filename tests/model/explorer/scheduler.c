@@ -96,6 +96,8 @@ bool sleep_on(const void *channel, int64_t deadline, bool interruptible, const c
     struct thread *self = &threads[run.thread];
     if (deadline <= run.now)
         return false;
+    if (deadline > NEVER / 2) /* A century; the clock would overflow soon after. */
+        deadline = NEVER;
     TRACE("sleeps: %s%s", what, deadline == NEVER ? "" : ", with a deadline");
     fence(); /* as every context switch is */
     self->channel = channel;
@@ -145,7 +147,7 @@ void step(bool contended)
     uint32_t self = BIT(run.thread);
     if (++run.steps > MOST_STEPS)
         fail_stuck("livelock");
-    if ((are.freezable & self) && ask_whether(ASK_FREEZE)) {
+    if ((are.freezable & self) && ask_whether(contended || !run.racing ? ASK_FREEZE : ASK_FREEZE_IDLY)) {
         are.freezable &= ~self;
         sleep_on(&ice[run.thread], NEVER, false, "frozen");
     }

@@ -53,5 +53,6 @@ extern struct ring_knobs {
 #define RP_RING_FIRST_TICKET(slots) MAX(ring_knobs.first_ticket, slots)
 #define RP_RING_FIRST_COUNT ring_knobs.first_count
 #define RP_LOCK_LOOKS 1
+#define RP_MOST_THREADS (THREAD_INDEXES + 32)
 
 #endif

@@ -47,6 +47,7 @@ static int cost_of(enum question question)
     case ASK_WOKEN:
         return run.racing ? run.scenario->size >= LONG : out_of_reach;
     case ASK_INTERRUPT_IDLY:
+    case ASK_FREEZE_IDLY:
     case ASK_VARY:
         return out_of_reach;
     default:

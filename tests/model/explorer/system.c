@@ -40,7 +40,7 @@ void cpu_pause(void)
 
 unsigned rp_sys_cpus_allowed(void)
 {
-    return run.machine == SPINNING ? MOST_THREADS : 1 + (run.machine != ONE_CPU && vary(2));
+    return run.machine == SPINNING ? MOST_THREADS : 1 + (run.machine != ONE_CPU && vary(4) == 1);
 }
 
 unsigned rp_sys_cpus_present(void)
@@ -67,10 +67,10 @@ bool rp_sys_futex_wait(word *futex, uint64_t seen, int64_t deadline)
     return (uint32_t)futex->bits != (uint32_t)seen || sleep_on(futex, deadline, true, "futex");
 }
 
-void rp_sys_futex_wake(word *futex, int count)
+int rp_sys_futex_wake(word *futex, int count)
 {
     system_call("futex wake");
-    wake(futex, count);
+    return wake(futex, count);
 }
 
 bool rp_sys_membarrier_enable(void)

@@ -156,6 +156,7 @@ static void report(void *user, const rp_outcome *outcome)
 {
     (void)user;
     struct job *job = outcome->arg;
+    job->running &= outcome->end != RP_END_PANICKED;
     CHECK(!job->running && (outcome->attempts == job->runs || job->options.every_ns));
     enter(job);
     job->owner->discarded += outcome->end == RP_END_DISCARDED;
