@@ -51,8 +51,9 @@ struct rp_ctx {
 
     rp_ctx *outer;         /* on this thread */
     struct runner *runner; /* if it is a runner's own */
-    struct part *origin;   /* if it runs a stolen part: that, and the context that offered it */
-    rp_ctx *owner;
+    struct part *origin;   /* if it runs a stolen part: that, and who offered it where */
+ rp_ctx *owner;
+ struct deque *origin_deque;
     bool is_helper; /* it runs the part for want of a job, and not while it waits in a split */
 
     struct attempt_watch fd_watch;

@@ -28,11 +28,24 @@ static struct part *part_in(uint64_t slot)
     return (struct part *)(uintptr_t)(slot & ~(uint64_t)SLOT_TAGS);
 }
 
+static void use_deque(rp_ctx *ctx, struct deque *deque, size_t depth)
+{
+    bool has_shortcut = deque && ctx->sched->has_membarrier && !tsan_needs_hints();
+    ctx->deque = deque;
+    ctx->top = deque ? deque->slots + depth : NULL;
+    ctx->quick_end = has_shortcut ? deque->slots + DEQUE_SLOTS : NULL;
+}
+
 bool rp_parts_open(rp_ctx *ctx)
 {
     static const word never = {0};
     struct sched *sched = ctx->sched;
-    for (size_t i = ctx->deque_hint; !ctx->deque && i < MOST_THREADS; i++) {
+    struct deque *full = ctx->deque;
+    if (full && ctx->top < full->slots + DEQUE_SLOTS)
+        return false;
+    /* Deep splits leave half of the deques to others. */
+    size_t from = full ? (size_t)(full - sched->deques) + 1 : ctx->deque_hint, to = MOST_THREADS / (full ? 2 : 1);
+    for (size_t i = from; i < to; i++) {
         struct deque *deque = &sched->deques[i];
         uint64_t claims = load_relaxed(&deque->claims);
         raise_mark(&sched->deques_used, i + 1);
@@ -40,12 +53,11 @@ bool rp_parts_open(rp_ctx *ctx)
             continue;
         /* The release of each offer covers these. */
         deque->ctx = ctx;
+ deque->previous = full;
         store_relaxed(&deque->member, ctx->member->number);
         store_relaxed(&deque->origin, (uintptr_t)ctx->origin);
-        store_relaxed(&deque->parent, (uintptr_t)(ctx->owner ? ctx->owner->deque : NULL));
-        ctx->deque = deque;
-        ctx->top = deque->slots;
-        ctx->quick_end = sched->has_membarrier && !tsan_needs_hints() ? deque->slots + DEQUE_SLOTS : NULL;
+        store_relaxed(&deque->parent, (uintptr_t)ctx->origin_deque);
+        use_deque(ctx, deque, 0);
         ctx->sleepers = &sched->idle.state;
         ctx->awaited = ctx->origin ? &ctx->origin->pending : &never;
         return true;
@@ -57,8 +69,7 @@ void rp_parts_close(rp_ctx *ctx)
 {
     struct deque *deque = ctx->deque;
     INVARIANT(ctx->top == deque->slots);
-    ctx->deque = NULL;
-    ctx->top = ctx->quick_end = NULL;
+    use_deque(ctx, deque->previous, DEQUE_SLOTS);
     store_release(&deque->claims,
                   load_relaxed(&deque->claims) + 1); /* Pairs with the swap of the next claim. */
 }
@@ -135,7 +146,7 @@ static bool decide(const struct thief *thief, struct deque *deque, word *slot, u
 {
     struct part *part = part_in(offer);
     tsan_acquire(part);
-    *theft = (struct theft){part, deque->ctx};
+    *theft = (struct theft){part, deque->ctx, deque};
     bool is_shared = offer & SLOT_SHARED, is_spent = is_shared && part_is_spent(part);
     bool steals = !is_spent && (thief->awaited ? descends_from(deque, thief->awaited)
                                                : rp_stint_help(thief->runner, theft->owner->member));
@@ -190,6 +201,7 @@ static void run_stolen(const struct theft *theft, bool is_helper, unsigned deque
     ctx.halt_at = owner->halt_at;
     ctx.origin = part;
     ctx.owner = theft->owner;
+ ctx.origin_deque = theft->deque;
     ctx.is_helper = is_helper;
     ctx.deque_hint = deque_hint;
     int result = 0;
@@ -278,19 +290,20 @@ int rp_parts_collect(rp_ctx *ctx, struct part *part)
 
 void rp_parts_abandon(rp_ctx *ctx)
 {
-    if (!ctx->deque)
-        return;
-    for (word *slot = ctx->deque->slots; slot < ctx->top; slot++)
-        if (load_relaxed(slot) & SLOT_SHARED)
-            exchange(&part_in(load_relaxed(slot))->exhausted, 1);
-    while (ctx->top > ctx->deque->slots) {
-        struct part *part = part_in(load_relaxed(ctx->top - 1));
-        if (rp_parts_withdraw(ctx)) {
-            free(part->message);
-            free(part->panic_message);
+    /* A slot that is not in use is 0. */
+    for (struct deque *deque = ctx->deque; deque; deque = deque->previous)
+        for (word *slot = deque->slots; slot < deque->slots + DEQUE_SLOTS; slot++)
+            if (load_relaxed(slot) & SLOT_SHARED)
+                exchange(&part_in(load_relaxed(slot))->exhausted, 1);
+    for (; ctx->deque; rp_parts_close(ctx)) {
+        while (ctx->top > ctx->deque->slots) {
+            struct part *part = part_in(load_relaxed(ctx->top - 1));
+            if (rp_parts_withdraw(ctx)) {
+                free(part->message);
+                free(part->panic_message);
+            }
         }
     }
-    rp_parts_close(ctx);
 }
 
 /* A deque with an offer that a worker may take, or NULL. */

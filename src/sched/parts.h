@@ -28,7 +28,7 @@ enum {
 enum {
     PART_AWAITED = 1, /* in `pending`: the owner sleeps */
     PART_THIEF = 2,
-    DEQUE_SLOTS = 120 /* joins that nest deeper than this are not offered */
+    DEQUE_SLOTS = 120 /* a context whose splits nest deeper claims another deque */
 };
 
 struct part {
@@ -54,19 +54,19 @@ struct deque {
     word member;         /* its number */
     word origin, parent; /* the stolen part that its context runs, and the deque in which that was offered */
     rp_ctx *ctx;
-    word slots[DEQUE_SLOTS]; /* those in use come first, and the rest are 0 */
+ struct deque *previous; /* the context's last one, which is full; or NULL */
+ word slots[DEQUE_SLOTS]; /* those in use come first, and the rest are 0 */
 };
 
 #define DEQUES_BYTES (MOST_THREADS * sizeof(struct deque))
 
 struct theft {
     struct part *part;
-    rp_ctx *owner;
-};
+    rp_ctx *owner; struct deque *deque; };
 
 /* Owners */
 
-/* Gives a context that has no deque one, if any is free. Returns whether it did; it must then be closed. */
+/* Gives a context that has no free slot a deque, if any is free. Returns whether it did; it must then be closed. */
 bool rp_parts_open(rp_ctx *ctx);
 void rp_parts_close(rp_ctx *ctx);
 
