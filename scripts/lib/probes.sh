@@ -11,12 +11,13 @@ declare -gA provided_by=(
     ["libglib2.0-dev"]=glib-2.0.pc ["libuv1-dev"]=libuv.pc
     ["ninja-build"]=ninja ["binutils"]=readelf ["util-linux"]=setarch ["golang-go"]=go ["musl-tools"]=musl-gcc
     ["gcc-aarch64-linux-gnu"]=aarch64-linux-gnu-gcc ["qemu-user"]=qemu-aarch64 ["redis-tools"]=redis-cli
-    ["dpkg-dev"]="" ["librust-crossbeam-channel-dev"]="" ["libc6-dev-arm64-cross"]=""
+    ["dpkg-dev"]="" ["libc6-dev-arm64-cross"]=""
 )
 
 provided() {
     local thing=$1
     [[ $1 =~ ^lib(.*)-dev$ ]] && thing=${BASH_REMATCH[1]}.pc
+    [[ $1 == librust-* ]] && thing="" # Only Debian has these too.
     thing=${provided_by[$1]-$thing}
     case $thing in
     "") ;;

@@ -21,7 +21,8 @@ add_consumer_tests(guest.sh
   plugin_exports_only_public_names fork_is_noticed_without_help_from_the_kernel)
 add_consumer_tests(tools.sh
   archive_exports_only_rp_names headers_compile_in_every_language thread_sanitizer_sees_no_false_race
-  thread_sanitizer_sees_a_real_race valgrind_is_clean threads_are_named_after_their_pool)
+  thread_sanitizer_sees_a_real_race valgrind_is_clean threads_are_named_after_their_pool
+  thread_sanitizer_is_quiet_as_threads_come_and_go)
 add_consumer_tests(setup.sh
   setup_leaves_a_complete_machine_alone setup_installs_only_what_is_missing setup_uses_sudo_when_not_root
   setup_stops_where_it_cannot_install setup_without_apt_lists_only_what_is_missing)
@@ -29,6 +30,8 @@ add_consumer_tests(setup.sh
 set_tests_properties(consumers.deb consumers.tarball PROPERTIES RESOURCE_LOCK cpack)
 
 # Tells clang-tidy and editors how to compile the programs. The scripts build them for themselves.
-file(GLOB programs CONFIGURE_DEPENDS programs/*.c)
+file(GLOB programs CONFIGURE_DEPENDS programs/*.c programs/*.cpp)
+enable_language(CXX)
 add_library(consumer_programs OBJECT ${programs})
 target_link_libraries(consumer_programs PRIVATE ringpool::ringpool)
+target_compile_features(consumer_programs PRIVATE cxx_std_17)

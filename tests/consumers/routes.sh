@@ -35,7 +35,8 @@ expect_nothing_imposed() {
 
 find_package() {
     install_ringpool
-    run_project find_package "$scratch/prefix"
+    run_project find_package "$scratch/prefix" -DWITH_CXX=ON
+    expect_tour build/lambdas
     expect_shared_liburcu build/app
     cmake --build build --target plugin
     run_host build/libplugin.so
@@ -65,6 +66,8 @@ fetch_content() {
     git -C upstream -c user.name=test -c user.email=test@localhost commit --quiet --message=Snapshot
     run_project FetchContent "file://$scratch/upstream"
     expect_nothing_imposed "$scratch/build/_deps/ringpool-src"
+    run_project FetchContent "file://$scratch/upstream" -DWITH_CXX=ON
+    expect_tour build/lambdas
 }
 
 pkg_config() {
