@@ -10,9 +10,9 @@
 #include <stdio.h>
 
 enum {
-    BATCH = 256,        /* trips between clock reads: hides the read, and is seldom preempted */
-    TIMED_NS = 2000000, /* some tens of batches; the best one counts */
-    POLLS = 1 << 16,    /* between looks at the clock while the other side is not running */
+    BATCH = 256,     /* trips between clock reads: hides the read, and is seldom preempted */
+    BATCHES = 32,    /* the best counts: a few milliseconds in all, so some escape preemption */
+    POLLS = 1 << 16, /* between looks at the clock while the other side is not running */
 };
 
 /* The server makes it odd and the returner makes it even. All accesses are relaxed: it publishes nothing. */
@@ -67,19 +67,15 @@ int main(int argc, char **argv)
     pthread_detach(start_thread(return_strokes, NULL)); /* it ends with the process */
     pin(cpus[0]);
 
-    int64_t best = INT64_MAX, count = 0, end = INT64_MAX;
-    for (int64_t start; (start = now_ns()) < end;) {
+    int64_t best = INT64_MAX, count = 0;
+    for (int batch = 0; batch < BATCHES; batch++) {
+        int64_t start = now_ns();
         for (int trip = 0; trip < BATCH; trip++, count += 2)
             if (!hit(count))
                 bench_skip("the CPUs are too busy");
-        int64_t now = now_ns();
-        if (end == INT64_MAX) /* the first batch includes the other thread's start */
-            end = now + TIMED_NS;
-        else if (now - start < best)
-            best = now - start;
+        int64_t took = now_ns() - start;
+        best = took < best ? took : best;
     }
-    if (best == INT64_MAX)
-        bench_skip("the CPUs are too busy");
     printf("{\"round_trip_ns\": %.1f}\n", (double)best / BATCH);
     return 0;
 }

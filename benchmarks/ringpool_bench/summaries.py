@@ -29,7 +29,7 @@ def summary(results: Results) -> list[Table]:
     """The range over the shapes, for each setting with all the CPUs and room enough for every peer."""
     table = Table(f"{SUBJECT} over the shapes measured",
                   ["Jobs", "Capacity", "Shapes", METRIC_NAMES[RATE], "/ best stock peer", "/ best of all",
-                   "Best of all"], labels=3)
+                   "Best peers"], labels=3)
 
     def add(jobs: str, name: str, cases: list[Case]) -> None:
         rates, stock, overall, leaders = [], [], [], []
