@@ -22,6 +22,9 @@ target_link_libraries(urlcheck PRIVATE PkgConfig::CURL)
 add_executable(compressd compressd/gzip.c compressd/main.c compressd/server.c)
 target_link_libraries(compressd PRIVATE PkgConfig::EVENT PkgConfig::ZLIB)
 
+add_executable(pgzip pgzip/main.c)
+target_link_libraries(pgzip PRIVATE PkgConfig::ZLIB)
+
 if(HIREDIS_FOUND)
   add_executable(streamworker streamworker/broker.c streamworker/consumer.c streamworker/handler.c
                               streamworker/main.c)

@@ -4,7 +4,7 @@ if(NOT RINGPOOL_BUILD_EXAMPLES)
 endif()
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 
-set(suites compressd patterns urlcheck urlcheck_lists)
+set(suites compressd patterns pgzip urlcheck urlcheck_lists)
 if(TARGET streamworker)
   list(APPEND suites streamworker)
 endif()
