@@ -2,11 +2,17 @@
 
 #include <curl/curl.h>
 
+#include <errno.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 enum {
     MAX_REDIRECTS = 10,      /* more than any sound site needs */
+    KEPT_CONNECTIONS = 2,    /* for each worker: a site and the one that it redirects to */
+    LOOKUP_DESCRIPTORS = 4,  /* the most that a name lookup opens */
     ENOUGH_BODY = 64 * 1024, /* bytes; a shorter body is read to its end, which keeps the connection usable */
 };
 
@@ -14,6 +20,8 @@ struct client {
     CURL *easy;
     CURLM *multi; /* drives `easy`, so that a transfer can wait on the job's descriptor as well */
     size_t received;
+    int socket_error; /* why this transfer could not open a socket, or 0 */
+    int family;       /* of its last socket */
 };
 
 static size_t skip_body(char *data, size_t size, size_t count, void *arg)
@@ -22,6 +30,18 @@ static size_t skip_body(char *data, size_t size, size_t count, void *arg)
     struct client *client = arg;
     client->received += size * count;
     return client->received > ENOUGH_BODY ? 0 : size * count;
+}
+
+/* libcurl would call a socket that it could not open a failure to connect. */
+static curl_socket_t open_socket(void *arg, curlsocktype purpose, struct curl_sockaddr *address)
+{
+    (void)purpose;
+    struct client *client = arg;
+    int fd = socket(address->family, address->socktype, address->protocol);
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM))
+        client->socket_error = errno;
+    client->family = address->family;
+    return fd;
 }
 
 /* The limit covers redirects too. */
@@ -50,6 +70,9 @@ int check_worker_init(void *user, unsigned index, void **local)
     curl_easy_setopt(client->easy, CURLOPT_USERAGENT, "urlcheck");
     curl_easy_setopt(client->easy, CURLOPT_WRITEFUNCTION, skip_body);
     curl_easy_setopt(client->easy, CURLOPT_WRITEDATA, client);
+    curl_easy_setopt(client->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl_easy_setopt(client->easy, CURLOPT_OPENSOCKETDATA, client);
+    curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, (long)KEPT_CONNECTIONS);
     *local = client;
     return 0;
 }
@@ -84,6 +107,50 @@ static int transfer(rp_ctx *ctx, CURLM *multi)
     return status;
 }
 
+static void *do_nothing(void *arg)
+{
+    return arg;
+}
+
+/* A failed lookup does not say why, so this tries for the descriptors and the thread that one needs. Returns
+ * an errno, or 0. */
+static int lookup_shortage(void)
+{
+    int fds[LOOKUP_DESCRIPTORS], count = 0;
+    while (count < LOOKUP_DESCRIPTORS && (fds[count] = socket(AF_UNIX, SOCK_DGRAM, 0)) >= 0)
+        count++;
+    pthread_t thread;
+    int error = count < LOOKUP_DESCRIPTORS ? errno : pthread_create(&thread, NULL, do_nothing, NULL);
+    if (count == LOOKUP_DESCRIPTORS && !error)
+        pthread_join(thread, NULL);
+    while (count > 0)
+        close(fds[--count]);
+    return error;
+}
+
+/* Returns what this machine lacked, if that is why the transfer failed, or NULL. */
+static const char *local_problem(struct client *client, int result)
+{
+    long error = 0;
+    switch (-result) {
+    case CURLE_OUT_OF_MEMORY:
+    case CURLE_SSL_CACERT_BADFILE:
+        return curl_easy_strerror(-result);
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_RESOLVE_PROXY:
+        error = lookup_shortage();
+        return error ? strerror((int)error) : NULL;
+    case CURLE_COULDNT_CONNECT:
+        if (client->socket_error)
+            return strerror(client->socket_error);
+        /* For IPv6, the same error usually means that the machine has no such address. */
+        curl_easy_getinfo(client->easy, CURLINFO_OS_ERRNO, &error);
+        return error == EADDRNOTAVAIL && client->family == AF_INET ? "Out of local ports" : NULL;
+    default:
+        return NULL;
+    }
+}
+
 static const char *describe(int result)
 {
     if (result == RP_ETIMEDOUT)
@@ -97,6 +164,7 @@ int check_url(rp_ctx *ctx, void *url)
 {
     struct client *client = rp_ctx_local(ctx);
     client->received = 0;
+    client->socket_error = 0;
     int result = RP_ENOMEM;
     long status = 0;
     if (curl_easy_setopt(client->easy, CURLOPT_URL, url) == CURLE_OK &&
@@ -109,6 +177,9 @@ int check_url(rp_ctx *ctx, void *url)
         result = 0;
     if (result == 0 && status == 0) /* "HTTP/1.1 000" must not pass for success */
         result = -CURLE_WEIRD_SERVER_REPLY;
+    const char *lacked = local_problem(client, result);
+    if (lacked)
+        return rp_ctx_fail(ctx, RP_ENOMEM, lacked);
     if (result != 0)
         return rp_ctx_fail(ctx, result, describe(result));
     return status / 100 == 2 ? 0 : (int)status;
@@ -119,9 +190,14 @@ bool check_is_transient(void *user, const rp_outcome *attempt)
     (void)user;
     switch (attempt->result) {
     case RP_ETIMEDOUT:
+    case RP_ENOMEM:
     case -CURLE_OPERATION_TIMEDOUT:
     case -CURLE_COULDNT_RESOLVE_HOST:
+    case -CURLE_COULDNT_RESOLVE_PROXY:
     case -CURLE_COULDNT_CONNECT:
+    case -CURLE_SSL_CONNECT_ERROR:
+    case -CURLE_HTTP2:
+    case -CURLE_HTTP2_STREAM:
     case -CURLE_SEND_ERROR:
     case -CURLE_RECV_ERROR:
     case -CURLE_GOT_NOTHING:

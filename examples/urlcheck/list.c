@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 
+#include <ctype.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -89,8 +90,18 @@ static const char *keep_word(char *line)
     return NULL;
 }
 
-/* Returns what is wrong with the URL, or NULL. libcurl would take "http:/x" and "http:///x" as host x. */
-static const char *url_problem(const char *url)
+static void copy_host(char *to, const char *host)
+{
+    size_t length = strnlen(host, LIST_MAX_HOST);
+    length -= length > 0 && host[length - 1] == '.';
+    for (size_t i = 0; i < length; i++)
+        to[i] = (char)tolower((unsigned char)host[i]);
+    to[length] = '\0';
+}
+
+/* Finds the host, and returns what is wrong with the URL, or NULL. libcurl would take "http:/x" and
+ * "http:///x" as host x. */
+static const char *parse_url(const char *url, char *host)
 {
     if (strncasecmp(url, "http://", 7) != 0 && strncasecmp(url, "https://", 8) != 0)
         return "does not start with http:// or https://";
@@ -98,6 +109,10 @@ static const char *url_problem(const char *url)
         return "has no host";
     CURLU *parsed = curl_url();
     CURLUcode code = parsed ? curl_url_set(parsed, CURLUPART_URL, url, 0) : CURLUE_OUT_OF_MEMORY;
+    char *part = NULL;
+    if (code == CURLUE_OK && (code = curl_url_get(parsed, CURLUPART_HOST, &part, 0)) == CURLUE_OK)
+        copy_host(host, part);
+    curl_free(part);
     curl_url_cleanup(parsed);
     return code == CURLUE_OK ? NULL : curl_url_strerror(code);
 }
@@ -124,6 +139,6 @@ enum list_item list_next(struct list *list)
     } while (!list->problem && !list->url[0]);
 
     if (!list->problem)
-        list->problem = url_problem(list->url);
+        list->problem = parse_url(list->url, list->host);
     return list->problem ? LIST_MALFORMED : LIST_URL;
 }

@@ -6,7 +6,8 @@
 #include <stdio.h>
 
 enum {
-    LIST_MAX_LINE = 16384 /* bytes; twice what common servers accept in a request line */
+    LIST_MAX_LINE = 16384, /* bytes; twice what common servers accept in a request line */
+    LIST_MAX_HOST = 255    /* bytes; the longest name that DNS has */
 };
 
 /* Set the two descriptors and zero the rest. */
@@ -16,6 +17,7 @@ struct list {
     unsigned long line;  /* number of the line last read */
     const char *problem; /* why, after LIST_MALFORMED or LIST_UNREADABLE */
     char url[LIST_MAX_LINE + 1];
+    char host[LIST_MAX_HOST + 1]; /* of `url`, in lower case and with no final dot */
 
     char buffer[BUFSIZ];
     size_t next, filled;

@@ -1,6 +1,7 @@
 /* urlcheck: checks a list of URLs on a pool. The pool's bound paces the reading, so a list of any length
- * takes the same memory; the timeout, the retries and Ctrl-C are the pool's too. */
+ * takes the same memory; the threads, the limits, the timeout, the retries and Ctrl-C are the pool's too. */
 #include "check.h"
+#include "common/number.h"
 #include "interrupt.h"
 #include "list.h"
 #include "report.h"
@@ -14,11 +15,13 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
     FIRST_BACKOFF_MS = 250, /* outlasts a blip without slowing a short list */
     MAX_BACKOFF_MS = 8000,  /* about as long as a server takes to restart */
+    SPARE_DESCRIPTORS = 8,  /* for the pool and for what libraries open once */
     NS_PER_MS = 1000000
 };
 
@@ -27,7 +30,9 @@ static const char usage[] =
     "Check the http and https URLs in FILE, one a line. With no FILE, or -, read standard input.\n"
     "Each is UP (2xx, after redirects), UNKNOWN (any other status) or DOWN (no answer).\n"
     "\n"
-    "  --workers N        requests at once (default 8)\n"
+    "  --workers N        most requests at once; threads start as they are needed (default 8)\n"
+    "  --per-host N       most requests at once to one host (default: no limit)\n"
+    "  --rate N           most requests started each second, retries included (default: no limit)\n"
     "  --timeout SECONDS  limit for each attempt (default 10)\n"
     "  --retries N        more attempts after a transient failure (default 0)\n"
     "  --help             show this help\n"
@@ -35,49 +40,41 @@ static const char usage[] =
     "Exit status: 0 all up; 1 some URL not up or malformed; 2 could not run; 130 Ctrl-C.\n";
 
 struct options {
-    unsigned workers, retries;
-    double timeout_s;
+    unsigned workers, per_host, retries;
+    double rate, timeout_s;
     const char *path;
 };
 
 static rp_pool *pool;
 
-static unsigned parse_count(const char *option, long min, long max)
-{
-    char *end;
-    long value = strtol(optarg, &end, 10);
-    if (end == optarg || *end || value < min || value > max)
-        errx(2, "%s takes a whole number from %ld to %ld, not '%s'", option, min, max, optarg);
-    return value;
-}
-
-static double parse_timeout(void)
-{
-    char *end;
-    double seconds = strtod(optarg, &end);
-    if (*end || !(seconds >= 0.001 && seconds <= 86400))
-        errx(2, "--timeout takes seconds from 0.001 to 86400, not '%s'", optarg);
-    return seconds;
-}
-
 static struct options parse_options(int argc, char **argv)
 {
-    static const struct option known[] = {{"workers", required_argument, NULL, 'w'},
-                                          {"timeout", required_argument, NULL, 't'},
-                                          {"retries", required_argument, NULL, 'r'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    static const struct option known[] = {
+        {"workers", required_argument, NULL, 'w'},
+        {"per-host", required_argument, NULL, 'p'},
+        {"rate", required_argument, NULL, 'R'},
+        {"r", required_argument, NULL, 'r'}, /* an abbreviation that --rate would make ambiguous */
+        {"timeout", required_argument, NULL, 't'},
+        {"retries", required_argument, NULL, 'r'},
+        {"help", no_argument, NULL, 'h'},
+        {0}};
     struct options options = {.workers = 8, .timeout_s = 10};
     for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
         switch (option) {
         case 'w':
-            options.workers = parse_count("--workers", 1, RP_MAX_WORKERS);
+            options.workers = whole_number("--workers", 1, RP_MAX_WORKERS);
+            break;
+        case 'p':
+            options.per_host = whole_number("--per-host", 1, RP_MAX_WORKERS);
+            break;
+        case 'R':
+            options.rate = decimal_number("--rate", 0.001, 1e6);
             break;
         case 't':
-            options.timeout_s = parse_timeout();
+            options.timeout_s = decimal_number("--timeout", 0.001, 86400);
             break;
         case 'r':
-            options.retries = parse_count("--retries", 0, 100);
+            options.retries = whole_number("--retries", 0, 100);
             break;
         case 'h':
             fputs(usage, stdout);
@@ -93,6 +90,25 @@ static struct options parse_options(int argc, char **argv)
     return options;
 }
 
+/* Raises the limit on descriptors as far as it goes, and returns how many of the workers it has room for. */
+static unsigned affordable_workers(unsigned wanted)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
+        limit.rlim_cur = limit.rlim_max;
+    unsigned unused = 0, needed = SPARE_DESCRIPTORS + wanted * CHECK_DESCRIPTORS;
+    for (int fd = 0; (rlim_t)fd < limit.rlim_cur && unused < needed; fd++)
+        unused += fcntl(fd, F_GETFD) < 0;
+    if (unused < SPARE_DESCRIPTORS + CHECK_DESCRIPTORS)
+        return 1;
+    unsigned workers = (unused - SPARE_DESCRIPTORS) / CHECK_DESCRIPTORS;
+    if (workers < wanted)
+        warnx("the limit on open files allows %u requests at once, not %u; raise it with ulimit -n", workers,
+              wanted);
+    return workers;
+}
+
 static void checked(void *url, const rp_outcome *outcome)
 {
     if (!report_outcome(url, outcome))
@@ -100,10 +116,14 @@ static void checked(void *url, const rp_outcome *outcome)
     free(url);
 }
 
-static void submit_all(struct list *list, const char *name, double timeout_s)
+static void submit_all(struct list *list, const char *name, const struct options *options)
 {
-    rp_job job = {
-        .fn = check_url, .done = checked, .timeout_ns = (int64_t)(timeout_s * 1e9), .idempotent = true};
+    rp_job job = {.fn = check_url,
+                  .done = checked,
+                  .timeout_ns = (int64_t)(options->timeout_s * 1e9),
+                  .idempotent = true};
+    if (options->per_host)
+        job.key = list->host;
     for (enum list_item item; (item = list_next(list)) != LIST_END;) {
         if (item == LIST_UNREADABLE) {
             report_failure(name, list->problem);
@@ -147,14 +167,17 @@ int main(int argc, char **argv)
                       .jitter = true,
                       .should_retry = check_is_transient};
     rp_config config = {.name = "urlcheck",
-                        .workers = options.workers,
+                        .workers = 1,
+                        .max_workers = affordable_workers(options.workers),
+                        .key_limit = options.per_host,
+                        .rate = options.rate,
                         .token = interrupt.token,
                         .retry = &retry,
                         .worker_init = check_worker_init,
                         .worker_exit = check_worker_exit};
     int result = rp_pool_create(&pool, &config);
     if (result == RP_OK) {
-        submit_all(&list, name, options.timeout_s);
+        submit_all(&list, name, &options);
         rp_pool_shutdown(pool, RP_FOREVER);
         rp_pool_destroy(pool);
     } else {

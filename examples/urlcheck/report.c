@@ -41,8 +41,11 @@ bool report_outcome(const char *url, const rp_outcome *outcome)
     if (outcome->result == RP_ECANCELED)
         return true;
     begin_output();
-    int printed;
-    if (outcome->result == 0) {
+    int printed = 0;
+    if (outcome->result == RP_ENOMEM) {
+        failed = true;
+        warnx("%s: not checked: %s", url, outcome->message ? outcome->message : "Out of memory");
+    } else if (outcome->result == 0) {
         up++;
         printed = printf("%s UP\n", url);
     } else if (outcome->result > 0) {

@@ -5,11 +5,12 @@ import pty
 import signal
 import socket
 import threading
+import time
 import urllib.parse
 from unittest import mock
 
-from harness import WATCHDOG_S, Output, Program, example
-from website import UrlcheckTest, lines
+from harness import WATCHDOG_S, Output, Program, example, wait_until, without_spare_descriptors
+from website import UrlcheckTest, Website, lines
 
 NEVER_S = 86400  # a timeout that the watchdog would catch first
 
@@ -104,7 +105,68 @@ class Results(UrlcheckTest):
         self.assertIn("cannot write the results", program.expect_exit(2).stderr.text())
 
 
+class Limits(UrlcheckTest):
+    def test_a_host_at_its_limit_delays_no_other(self) -> None:
+        program = self.spawn(example("urlcheck"), "--per-host", 2, "--timeout", NEVER_S)
+        spellings = ["localhost", "LOCALHOST", "user@LocalHost"] * 4
+        slow = [self.site.url(f"slow/{i}").replace("127.0.0.1", host) for i, host in enumerate(spellings)]
+        program.send(lines(*slow, self.site.url("ok")))
+        program.end_input()
+        program.stdout.expect("/ok UP\n")
+        wait_until(lambda: "two requests at once", lambda: self.site.inside == 2)
+        self.assertCountEqual(self.site.hits, ["/slow/0", "/slow/1", "/ok"])
+        self.site.gate.set()
+        self.assertEqual(program.expect_exit(0).stderr.text(), "13 up, 0 down, 0 unknown\n")
+        self.assertEqual(self.site.most_inside, 2)
+
+    def test_the_rate_spaces_the_requests(self) -> None:
+        start = time.monotonic()
+        self.check(0, {self.site.url(f"ok/{i}"): "UP" for i in range(11)}, "--rate", 20)
+        self.assertGreaterEqual(time.monotonic() - start, 0.5)
+
+    def test_threads_start_only_as_requests_need_them(self) -> None:
+        program = self.spawn(example("urlcheck"), "--workers", 60, "--timeout", NEVER_S)
+        program.send(lines(*(self.site.url(f"slow/{i}") for i in range(3))))
+        wait_until(lambda: "three requests at once", lambda: self.site.inside == 3)
+        self.assertLess(len(os.listdir(f"/proc/{program.process.pid}/task")), 10)
+
+    def test_more_workers_than_descriptors_blame_no_site(self) -> None:
+        urls = [self.site.url(f"slow/{i}") for i in range(400)]
+        program = self.spawn("prlimit", "--nofile=1024", example("urlcheck"), "--workers", 300,
+                             "--timeout", NEVER_S)
+        program.send(lines(*urls))
+        program.end_input()
+        allowed = int(program.stderr.expect(r"allows (\d+) requests at once, not 300")[1])
+        wait_until(lambda: f"{allowed} requests at once", lambda: self.site.inside == allowed)
+        self.site.gate.set()
+        self.assert_results(program.expect_exit(0), dict.fromkeys(urls, "UP"))
+
+    def test_running_out_of_descriptors_is_not_checked_rather_than_down(self) -> None:
+        other = self.keep(Website())
+        program = self.spawn(example("urlcheck"), "--workers", 1, "--timeout", NEVER_S)
+        program.send(lines(self.site.url("ok")))
+        program.stdout.expect("UP")
+        with without_spare_descriptors(program):
+            program.send(lines(other.url("ok/starved")))
+            program.stderr.expect("ok/starved: not checked: ")
+        program.send(lines(other.url("ok")))
+        program.end_input()
+        self.assert_results(program.expect_exit(2), {self.site.url("ok"): "UP", other.url("ok"): "UP"})
+        self.assertIn("2 up, 0 down, 0 unknown, 1 not checked", program.stderr.text())
+
+
 class Retries(UrlcheckTest):
+    def test_a_broken_handshake_is_retried(self) -> None:
+        secure = self.keep(socket.create_server(("127.0.0.1", 0)))
+        secure.settimeout(WATCHDOG_S)
+        url = f"https://127.0.0.1:{secure.getsockname()[1]}/"
+        program = self.spawn(example("urlcheck"), "--retries", 1, "--timeout", NEVER_S)
+        program.send(lines(url))
+        program.end_input()
+        for _ in range(2):
+            self.keep(secure.accept()[0]).shutdown(socket.SHUT_WR)
+        self.assert_results(program.expect_exit(1), {url: "DOWN (SSL connect error)"})
+
     def test_transient_failures_are_retried_until_they_recover(self) -> None:
         paths = ["flaky/2/status/503", "flaky/1/status/429", "flaky/2/truncate/"]
         self.check(0, {self.site.url(path): "UP" for path in paths}, "--retries", 5)

@@ -67,12 +67,13 @@ class Lists(UrlcheckTest):
 
 class Options(UrlcheckTest):
     def test_help_names_every_option(self) -> None:
-        named = re.findall(r"^  (--\w+)", self.urlcheck(0, b"", "--help").stdout.text(), re.MULTILINE)
-        self.assertEqual(named, ["--workers", "--timeout", "--retries", "--help"])
+        named = re.findall(r"^  (--[\w-]+)", self.urlcheck(0, b"", "--help").stdout.text(), re.MULTILINE)
+        self.assertEqual(named, ["--workers", "--per-host", "--rate", "--timeout", "--retries", "--help"])
 
     def test_bad_arguments_are_named_and_nothing_is_checked(self) -> None:
         cases = {"--workers=0": "--workers", "--workers=2x": "--workers", "--retries=-1": "--retries",
                  "--timeout=0": "--timeout", "--timeout=nan": "--timeout", "--fast": "--fast",
+                 "--per-host=0": "--per-host", "--rate=0": "--rate", "--rate=1,5": "--rate",
                  "missing": "missing: No such file", ".": "Is a directory", "a b": "give one list"}
         for arguments, message in cases.items():
             with self.subTest(arguments):
