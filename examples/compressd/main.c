@@ -1,6 +1,9 @@
 /* compressd: an HTTP server that gzips request bodies on a pool. This file starts and stops it; server.h
  * shows the way of a request. */
+#include "common/number.h"
 #include "server.h"
+
+#include <event2/listener.h>
 
 #include <err.h>
 #include <getopt.h>
@@ -13,16 +16,18 @@
 enum {
     MAX_HEADERS = 16 * 1024, /* bytes; as common servers allow */
     IDLE_TIMEOUT_S = 30,     /* a silent client cannot hold its connection for longer */
+    ACCEPT_PAUSE_MS = 100,   /* after a failed accept: too long to spin, too short for a client to give up */
+    WARNING_GAP_MS = 60000,  /* between warnings about that, so that they cannot fill a log */
     MAX_UNSENT = 1024        /* replies that may wait for slow readers beside a full pool */
 };
 
 static const char usage[] =
     "Usage: compressd [OPTION]...\n"
-    "Serve POST /compress, which answers with the body gzipped, and GET /metrics.\n"
+    "Serve POST /compress, which answers with the body gzipped, GET /health and GET /metrics.\n"
     "\n"
     "  --address HOST    where to listen (default 127.0.0.1)\n"
     "  --port N          0 picks a free one (default 8080)\n"
-    "  --workers N       0 is one for each usable CPU (default 0)\n"
+    "  --workers N       bodies compressed at once; 0 is one for each usable CPU (default 0)\n"
     "  --capacity N      requests that may wait for a worker; more get 503 (default 64)\n"
     "  --max-body BYTES  larger bodies get 413 (default 8388608)\n"
     "  --level N         1 is fastest and 9 smallest (default 6)\n"
@@ -36,15 +41,7 @@ static long port = 8080, workers, capacity = 64, max_body = 8 << 20, level = 6, 
 
 static struct evhttp *http;
 static struct evhttp_bound_socket *listener;
-
-static long number(const char *option, long min, long max)
-{
-    char *end;
-    long value = strtol(optarg, &end, 10);
-    if (*end || end == optarg || value < min || value > max)
-        errx(2, "--%s must be a whole number from %ld to %ld, not '%s'", option, min, max, optarg);
-    return value;
-}
+static struct event *accept_timer;
 
 static void parse_options(int argc, char **argv)
 {
@@ -61,17 +58,17 @@ static void parse_options(int argc, char **argv)
         if (option == 'a')
             address = optarg;
         else if (option == 'p')
-            port = number("port", 0, UINT16_MAX);
+            port = whole_number("--port", 0, UINT16_MAX);
         else if (option == 'w')
-            workers = number("workers", 0, RP_MAX_WORKERS);
+            workers = whole_number("--workers", 0, RP_MAX_WORKERS);
         else if (option == 'c')
-            capacity = number("capacity", 1, 1 << 20);
+            capacity = whole_number("--capacity", 1, 1 << 20);
         else if (option == 'm')
-            max_body = number("max-body", 1, INT32_MAX);
+            max_body = whole_number("--max-body", 1, INT32_MAX);
         else if (option == 'l')
-            level = number("level", 1, 9);
+            level = whole_number("--level", 1, 9);
         else if (option == 'd')
-            drain_ms = number("drain-ms", 0, INT32_MAX);
+            drain_ms = whole_number("--drain-ms", 0, INT32_MAX);
         else if (option == 'h')
             exit(fputs(usage, stdout) < 0);
         else
@@ -79,6 +76,26 @@ static void parse_options(int argc, char **argv)
     }
     if (optind < argc)
         errx(2, "unexpected argument '%s'; try --help", argv[optind]);
+}
+
+/* A connection that cannot be accepted keeps the socket readable, so trying again at once would spin. */
+static void pause_accepting(struct evconnlistener *acceptor, void *arg)
+{
+    (void)arg;
+    static rp_deadline next_warning;
+    if (rp_remaining_ms(next_warning) <= 0) {
+        warn("new connections must wait");
+        next_warning = rp_in_ms(WARNING_GAP_MS);
+    }
+    if (evtimer_add(accept_timer, &(struct timeval){.tv_usec = ACCEPT_PAUSE_MS * 1000L}) == 0)
+        evconnlistener_disable(acceptor);
+}
+
+static void resume_accepting(evutil_socket_t fd, short events, void *acceptor)
+{
+    (void)fd;
+    (void)events;
+    evconnlistener_enable(acceptor);
 }
 
 static void start_listening(struct server *server)
@@ -97,6 +114,10 @@ static void start_listening(struct server *server)
         getnameinfo((struct sockaddr *)&bound, size, host, sizeof host, service, sizeof service,
                     NI_NUMERICHOST | NI_NUMERICSERV))
         err(2, "cannot listen on %s port %ld", address, port);
+    struct evconnlistener *acceptor = evhttp_bound_socket_get_listener(listener);
+    if (!(accept_timer = evtimer_new(server->base, resume_accepting, acceptor)))
+        errx(2, "out of memory");
+    evconnlistener_set_error_cb(acceptor, pause_accepting);
     warnx("listening on %s port %s", host, service);
 }
 
@@ -109,8 +130,9 @@ static void start_draining(evutil_socket_t signal, short events, void *arg)
     if (server->draining)
         return;
     server->draining = true;
+    evtimer_del(accept_timer);
     evhttp_del_accept_socket(http, listener);
-    rp_pool_close(server->pool);
+    rp_pool_close(server->bulk);
     struct timeval limit = {.tv_sec = drain_ms / 1000, .tv_usec = drain_ms % 1000 * 1000};
     event_base_loopexit(server->base, server->open ? &limit : NULL);
     warnx("draining %zu requests", server->open);
@@ -122,13 +144,13 @@ static int finish(struct server *server)
     size_t late = server->open;
     if (late)
         warnx("out of time with %zu requests open", late);
-    rp_pool_cancel(server->pool);
-    rp_pool_wait(server->pool, RP_FOREVER); /* a job looks at its status after every step */
+    rp_pool_cancel(server->control);           /* and its child */
+    rp_pool_wait(server->control, RP_FOREVER); /* a job looks at its status after every step */
     server_collect(-1, 0, server);
     event_base_loop(server->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
 
     rp_stats stats;
-    rp_pool_stats(server->pool, &stats);
+    rp_pool_stats(server->bulk, &stats);
     warnx("accepted %" PRIu64 ", succeeded %" PRIu64 ", failed %" PRIu64 ", collected %lu, rejected %" PRIu64,
           stats.submitted, stats.succeeded, stats.failed, server->collected, stats.rejected);
     return late != 0;
@@ -142,19 +164,36 @@ static struct event *watch(struct server *server, int fd, short what, event_call
     return event;
 }
 
+/* A running job is never interrupted, so priority alone would leave a health check behind a long one. The
+ * parent therefore has one worker more than the child may use. */
+static bool create_pools(struct server *server)
+{
+    rp_config control = {.name = "compressd-ctl", .workers = workers, .capacity = MAX_CONTROL};
+    if (rp_pool_create(&server->control, &control) != RP_OK)
+        return false;
+    rp_stats stats;
+    rp_pool_stats(server->control, &stats);
+    unsigned limit = stats.workers < RP_MAX_WORKERS ? stats.workers : RP_MAX_WORKERS - 1;
+    rp_config bulk = {.name = "compressd",
+                      .parent = server->control,
+                      .priority = -1,
+                      .workers = limit,
+                      .capacity = capacity,
+                      .timing = true};
+    server->max_open = limit + capacity + MAX_UNSENT;
+    return rp_pool_resize(server->control, limit + 1) == RP_OK &&
+           rp_pool_create(&server->bulk, &bulk) == RP_OK;
+}
+
 int main(int argc, char **argv)
 {
     parse_options(argc, argv);
     signal(SIGPIPE, SIG_IGN);
 
     struct server server = {.base = event_base_new(), .level = (int)level};
-    rp_config config = {.name = "compressd", .workers = workers, .capacity = capacity, .timing = true};
-    if (!server.base || !(http = evhttp_new(server.base)) || rp_pool_create(&server.pool, &config) != RP_OK)
+    if (!server.base || !(http = evhttp_new(server.base)) || !create_pools(&server))
         errx(2, "out of memory or threads");
-    rp_stats stats;
-    rp_pool_stats(server.pool, &stats);
-    server.max_open = stats.workers + stats.capacity + MAX_UNSENT;
-    if (rp_queue_create(&server.ended, sizeof(struct request *), server.max_open) != RP_OK)
+    if (rp_queue_create(&server.ended, sizeof(struct request *), server.max_open + MAX_CONTROL) != RP_OK)
         errx(2, "out of memory");
 
     struct event *events[] = {watch(&server, rp_queue_fd(server.ended), EV_READ, server_collect),
@@ -167,8 +206,10 @@ int main(int argc, char **argv)
     evhttp_free(http);
     for (size_t i = 0; i < sizeof events / sizeof(struct event *); i++)
         event_free(events[i]);
+    event_free(accept_timer);
     event_base_free(server.base);
-    rp_pool_destroy(server.pool);
+    rp_pool_destroy(server.bulk);
+    rp_pool_destroy(server.control);
     rp_queue_destroy(server.ended);
     return status;
 }

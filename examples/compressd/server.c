@@ -9,9 +9,16 @@
 #include <string.h>
 #include <sys/socket.h>
 
+struct route {
+    const char *path, *content_type;
+    rp_job_fn job;
+    bool bulk; /* a POST for the child pool; otherwise a GET for the parent */
+};
+
 /* Lives until its job has ended and its reply is sent or its connection closed. */
 struct request {
     struct server *server;
+    const struct route *route;
     struct evhttp_request *http;
     struct event *hangup; /* watches the client's socket while the job is out */
     rp_token *token;
@@ -25,6 +32,29 @@ static int compress(rp_ctx *ctx, void *arg)
     struct request *request = arg;
     return gzip(ctx, request->input, request->output, request->server->level);
 }
+
+/* An answer shows that the loop, a worker and the way back are all working. */
+static int check_health(rp_ctx *ctx, void *arg)
+{
+    (void)ctx;
+    struct request *request = arg;
+    return evbuffer_add_printf(request->output, "ok\n") < 0 ? RP_ENOMEM : RP_OK;
+}
+
+static int write_metrics(rp_ctx *ctx, void *arg)
+{
+    (void)ctx;
+    struct request *request = arg;
+    rp_pool *pools[] = {request->server->bulk, request->server->control};
+    char text[32768]; /* the two pools' metrics, histograms included, take less than half of this */
+    size_t length = rp_prometheus(text, sizeof text, pools, 2);
+    bool whole = length > 0 && length < sizeof text;
+    return whole && evbuffer_add(request->output, text, length) == 0 ? RP_OK : RP_ENOMEM;
+}
+
+static const struct route routes[] = {{"/compress", "application/gzip", compress, true},
+                                      {"/health", "text/plain", check_health, false},
+                                      {"/metrics", "text/plain; version=0.0.4", write_metrics, false}};
 
 /* Runs once for every accepted job, even one that never started. */
 static void hand_back(void *arg, const rp_outcome *outcome)
@@ -92,7 +122,7 @@ void server_collect(evutil_socket_t fd, short events, void *arg)
     struct server *server = arg;
     struct request *request;
     while (rp_queue_read(server->ended, &request, RP_NO_WAIT) == RP_OK) {
-        server->collected++;
+        server->collected += request->route->bulk;
         if (!evhttp_request_get_connection(request->http)) {
             evhttp_request_free(request->http);
             release(request);
@@ -102,16 +132,25 @@ void server_collect(evutil_socket_t fd, short events, void *arg)
         request->replying = true;
         evhttp_request_set_on_complete_cb(request->http, on_sent, request);
         if (request->result == RP_OK)
-            reply(server, request->http, HTTP_OK, "Content-Type", "application/gzip", request->output);
+            reply(server, request->http, HTTP_OK, "Content-Type", request->route->content_type,
+                  request->output);
         else
             reply(server, request->http, HTTP_SERVUNAVAIL, "Retry-After", "1", NULL);
     }
 }
 
-/* Returns true if the pool took the request. */
-static bool submit(struct server *server, struct evhttp_request *http)
+/* A drain that is not over still gives its metrics, and fails its health check. */
+static bool admits(const struct server *server, const struct route *route)
 {
-    struct request *request = server->open < server->max_open ? malloc(sizeof *request) : NULL;
+    if (server->draining && (route->job != write_metrics || server->open == 0))
+        return false;
+    return server->open < server->max_open + (route->bulk ? 0 : MAX_CONTROL);
+}
+
+/* Returns true if a pool took the request. */
+static bool submit(struct server *server, const struct route *route, struct evhttp_request *http)
+{
+    struct request *request = admits(server, route) ? malloc(sizeof *request) : NULL;
     if (!request)
         return false;
     server->open++;
@@ -119,6 +158,7 @@ static bool submit(struct server *server, struct evhttp_request *http)
     struct bufferevent *stream = evhttp_connection_get_bufferevent(connection);
     *request = (struct request){
         .server = server,
+        .route = route,
         .http = http,
         .hangup = event_new(server->base, bufferevent_getfd(stream), EV_READ, on_readable, request),
         .input = evbuffer_new(),
@@ -127,38 +167,30 @@ static bool submit(struct server *server, struct evhttp_request *http)
                  evbuffer_add_buffer(request->input, evhttp_request_get_input_buffer(http)) == 0 &&
                  rp_token_create(&request->token, NULL, RP_FOREVER) == RP_OK;
 
-    rp_job job = {.fn = compress, .arg = request, .done = hand_back, .token = request->token};
-    if (!ready || rp_submit_job(server->pool, &job, RP_NO_WAIT) != RP_OK) {
+    rp_job job = {.fn = route->job, .arg = request, .done = hand_back, .token = request->token};
+    if (!ready || rp_submit_job(route->bulk ? server->bulk : server->control, &job, RP_NO_WAIT) != RP_OK) {
         release(request);
         return false;
     }
     bufferevent_disable(stream, EV_READ);
-    event_add(request->hangup, NULL);
+    if (route->bulk) /* The others are too short to be worth cancelling. */
+        event_add(request->hangup, NULL);
     evhttp_connection_set_closecb(connection, on_closed, request);
     return true;
-}
-
-static void send_metrics(struct server *server, struct evhttp_request *http)
-{
-    char text[16384]; /* one pool's metrics, histograms included, take less than half of this */
-    size_t length = rp_prometheus(text, sizeof text, &server->pool, 1);
-    if (length >= sizeof text || evbuffer_add(evhttp_request_get_output_buffer(http), text, length) != 0)
-        evhttp_send_error(http, HTTP_INTERNAL, NULL);
-    else
-        reply(server, http, HTTP_OK, "Content-Type", "text/plain; version=0.0.4", NULL);
 }
 
 void server_route(struct evhttp_request *http, void *arg)
 {
     struct server *server = arg;
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(http));
-    bool metrics = path && strcmp(path, "/metrics") == 0;
-    if (!metrics && !(path && strcmp(path, "/compress") == 0))
+    const struct route *route = NULL;
+    for (size_t i = 0; path && i < sizeof routes / sizeof *routes; i++)
+        if (strcmp(path, routes[i].path) == 0)
+            route = &routes[i];
+    if (!route)
         evhttp_send_error(http, HTTP_NOTFOUND, NULL);
-    else if (evhttp_request_get_command(http) != (metrics ? EVHTTP_REQ_GET : EVHTTP_REQ_POST))
-        reply(server, http, HTTP_BADMETHOD, "Allow", metrics ? "GET" : "POST", NULL);
-    else if (metrics)
-        send_metrics(server, http);
-    else if (!submit(server, http))
+    else if (evhttp_request_get_command(http) != (route->bulk ? EVHTTP_REQ_POST : EVHTTP_REQ_GET))
+        reply(server, http, HTTP_BADMETHOD, "Allow", route->bulk ? "POST" : "GET", NULL);
+    else if (!submit(server, route, http))
         reply(server, http, HTTP_SERVUNAVAIL, "Retry-After", "1", NULL);
 }

@@ -4,14 +4,16 @@ import contextlib
 import functools
 import gzip
 import http.client
+import os
 import random
 import re
 import signal
 import socket
 import struct
+import time
 from pathlib import Path
 
-from harness import WATCHDOG_S, ExampleTest, example, wait_until
+from harness import WATCHDOG_S, ExampleTest, example, wait_until, without_spare_descriptors
 
 NEVER_MS = 86400000  # a drain limit that the watchdog would catch first
 
@@ -134,6 +136,36 @@ class Requests(CompressdTest):
         self.assert_compressed(self.post(b"later"), b"later")
         self.assertEqual(self.stop()["rejected"], 1)
 
+    def test_health_and_metrics_are_answered_while_bulk_work_fills_the_pool(self) -> None:
+        self.start("--capacity", 1)
+        blocker = self.occupy_worker()
+        waiting = self.post(b"waiting")
+        self.await_metrics(active=1, queued=1)
+        response, body = self.fetch("GET", "/health")
+        self.assertEqual((response.status, body), (200, b"ok\n"))
+        self.await_metrics(active=1, queued=1, completed_total=0)
+        blocker.close()
+        self.assert_compressed(waiting, b"waiting")
+        self.assertEqual(self.stop()["accepted"], 2)
+
+    def test_out_of_descriptors_it_backs_off_and_recovers(self) -> None:
+        def cpu_seconds() -> float:
+            fields = Path(f"/proc/{self.server.process.pid}/stat").read_text().split()
+            return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+        self.start()
+        self.metrics()
+        with without_spare_descriptors(self.server):
+            waiting = self.post(b"patient")
+            self.server.stderr.expect("new connections must wait: Too many open files")
+            before = cpu_seconds()
+            time.sleep(0.5)  # long enough for several more tries, or for a spin to show
+            self.assertLess(cpu_seconds() - before, 0.1)
+            self.assertEqual(self.fetch("GET", "/health")[0].status, 200)
+        self.assert_compressed(waiting, b"patient")
+        self.stop()
+        self.assertEqual(self.server.stderr.text().count("Too many open files"), 1)
+
     def test_metrics_count_and_time_the_jobs(self) -> None:
         self.start("--workers", 3, "--capacity", 7)
         self.assert_compressed(self.post(b"one"), b"one")
@@ -199,6 +231,18 @@ class Drain(CompressdTest):
         blocker.close()
         self.assert_compressed(waiting, body)
         self.assertEqual(self.ending(0)["succeeded"], 1)
+
+    def test_a_drain_fails_the_health_check_and_still_gives_metrics(self) -> None:
+        self.start()
+        probe = self.connect()
+        probe.connect()
+        blocker = self.occupy_worker()
+        self.begin_drain()
+        probe.request("GET", "/health")
+        self.assertEqual(probe.getresponse().status, 503)
+        self.assertEqual(self.metrics()["active"], 1)
+        blocker.close()
+        self.ending(0)
 
     def test_the_deadline_cancels_what_is_left(self) -> None:
         self.start("--drain-ms", 100)
