@@ -11,10 +11,11 @@ target_include_directories(model_library PUBLIC . ${PROJECT_SOURCE_DIR}/src ${PR
 target_compile_definitions(model_library PUBLIC RP_ATOMIC_HEADER="explorer/seam.h"
                                          PRIVATE RP_ASSERTIONS RINGPOOL_VERSION="${PROJECT_VERSION}")
 # A fortified longjmp refuses to change stacks.
-target_compile_options(model_library PUBLIC -U_FORTIFY_SOURCE -O2 -g1
+target_compile_options(model_library PUBLIC -U_FORTIFY_SOURCE -g1
                                             -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
-# Here gcc cannot see that two loads agree, and so warns of paths that are never taken.
-target_compile_options(model_library PRIVATE -Wno-free-nonheap-object)
+set(RINGPOOL_MODEL_OPTIMIZE -O1 CACHE STRING "How to optimise the library for the schedule explorer")
+mark_as_advanced(RINGPOOL_MODEL_OPTIMIZE)
+target_compile_options(model_library PRIVATE ${RINGPOOL_MODEL_OPTIMIZE})
 # The sanitizer's instrumentation calls explorer/races.c, and its own library is not linked.
 target_compile_options(model_library PRIVATE -fsanitize=thread
                        $<$<C_COMPILER_ID:GNU>:--param=tsan-instrument-func-entry-exit=0>
@@ -23,6 +24,7 @@ target_compile_definitions(model_library PRIVATE memcpy=__tsan_memcpy memmove=__
 
 file(GLOB sources CONFIGURE_DEPENDS explorer/*.c scenarios/*.c)
 add_executable(ringpool-model ${sources})
+target_compile_options(ringpool-model PRIVATE -O2)
 target_link_libraries(ringpool-model PRIVATE model_library)
 # Fixed addresses make a schedule replay exactly, and are what addr2line takes.
 target_link_options(ringpool-model PRIVATE -no-pie

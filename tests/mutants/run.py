@@ -14,6 +14,11 @@ from faults import FAULTS, Fault
 
 ROOT = Path(__file__).resolve().parents[2]
 NEEDED = ["CMakeLists.txt", "cmake", "include", "src", "tests/CMakeLists.txt", "tests/model"]
+EFFORTS = [  # tried in turn
+    ["--only-random", "--random", "100"],
+    ["--only-random", "--random", "2000"],
+    ["--preemptions", "2", "--random", "20000"],
+]
 SECONDS = 900  # for any one command; running out of time is an error, not a catch
 
 
@@ -49,7 +54,7 @@ def copy_and_configure(tree: Path) -> None:
             shutil.copytree(ROOT / name, tree / name)
         else:
             shutil.copy(ROOT / name, tree / name)
-    cmake("-S", str(tree), "-B", str(tree / "build"), "-GNinja", "-DCMAKE_C_FLAGS_RELEASE=-O1",
+    cmake("-S", str(tree), "-B", str(tree / "build"), "-GNinja", "-DRINGPOOL_MODEL_OPTIMIZE=-Og",
           "-DRINGPOOL_BUILD_EXAMPLES=OFF", "-DRINGPOOL_BUILD_BENCHMARKS=OFF", "-DRINGPOOL_INSTALL=OFF")
 
 
@@ -72,7 +77,8 @@ def try_fault(tree: Path, fault: Fault) -> str:
     original = path.read_text()
     path.write_text(mutated(tree, fault))
     try:
-        failure = explore(tree, "--scenario", fault.scenario, "--preemptions", "2") or explore(tree)
+        failure = next(filter(None, (explore(tree, "--scenario", fault.scenario, *effort)
+                                     for effort in EFFORTS)), None)
     finally:
         path.write_text(original)
     if not failure:
@@ -83,7 +89,8 @@ def try_fault(tree: Path, fault: Fault) -> str:
 def try_all(tree: Path, faults: list[Fault], only_check: bool) -> int:
     """Returns how many went as they should."""
     good = 0
-    for fault in faults:
+    # A change to a header rebuilds everything, and so does undoing it. So those go last.
+    for fault in sorted(faults, key=lambda each: each.file.endswith(".h")):
         try:
             if only_check:
                 mutated(tree, fault)
@@ -109,7 +116,7 @@ def main() -> int:
     else:
         with tempfile.TemporaryDirectory(prefix="ringpool-mutants-") as folder:
             copy_and_configure(Path(folder))
-            if failure := explore(Path(folder)):
+            if failure := explore(Path(folder), *EFFORTS[0]):
                 raise Error(f"the tree fails with no fault applied: {failure}")
             good = try_all(Path(folder), faults, only_check=False)
     print(f"{good} of {len(faults)} faults {'apply' if options.check else 'caught'}")
