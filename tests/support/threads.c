@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -156,4 +157,75 @@ bool thread_stays_asleep(pid_t id)
         return false;
     sleep_until_ns(now_ns() + ASLEEP_NS);
     return is_asleep(id, &after) && after == before;
+}
+
+/* False if any of them is awake. */
+static bool take_census(const char *prefix, struct census *census)
+{
+    size_t found = threads_named(prefix, census->ids, MAX_WATCHED_THREADS);
+    REQUIRE(found < MAX_WATCHED_THREADS);
+    census->count = 0;
+    for (size_t i = 0; i < found; i++) {
+        pid_t id = census->ids[i];
+        if (id == gettid())
+            continue;
+        if (!is_asleep(id, &census->switches[census->count]))
+            return false;
+        census->ids[census->count++] = id;
+    }
+    return true;
+}
+
+unsigned threads_woken(const struct census *census)
+{
+    unsigned woken = 0;
+    for (size_t i = 0; i < census->count; i++) {
+        unsigned long long switches;
+        woken += !is_asleep(census->ids[i], &switches) || switches != census->switches[i];
+    }
+    return woken;
+}
+
+static bool all_stay_asleep(const char *prefix, int64_t span_ns, struct census *census)
+{
+    pid_t ids[MAX_WATCHED_THREADS];
+    size_t before = threads_named(prefix, ids, MAX_WATCHED_THREADS);
+    if (!take_census(prefix, census))
+        return false;
+    sleep_until_ns(now_ns() + span_ns);
+    return threads_woken(census) == 0 && threads_named(prefix, ids, MAX_WATCHED_THREADS) == before;
+}
+
+void await_asleep(const char *prefix, int64_t span_ns, struct census *census)
+{
+    AWAIT(all_stay_asleep(prefix, span_ns, census));
+}
+
+void await_quiet(void)
+{
+    struct census census;
+    await_asleep("", ASLEEP_NS, &census);
+}
+
+static struct tally frozen, thaws;
+
+static void stay_frozen(int number)
+{
+    (void)number;
+    unsigned next_thaw = tally_count(&thaws) + 1;
+    tally_add(&frozen);
+    tally_await(&thaws, next_thaw);
+}
+
+void freeze_thread(pid_t id)
+{
+    unsigned before = tally_count(&frozen);
+    REQUIRE(sigaction(SIGUSR2, &(struct sigaction){.sa_handler = stay_frozen}, NULL) == 0);
+    REQUIRE(tgkill(getpid(), id, SIGUSR2) == 0);
+    tally_await(&frozen, before + 1);
+}
+
+void thaw_threads(void)
+{
+    tally_add(&thaws);
 }

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 /* A function running on a thread of its own. */
@@ -41,5 +42,30 @@ unsigned long long thread_switches(pid_t id);
 
 /* Watches the thread for a few milliseconds: true if it slept throughout. */
 bool thread_stays_asleep(pid_t id);
+
+enum {
+    MAX_WATCHED_THREADS = 256
+};
+
+/* How often each of some threads had left the CPU at one time. */
+struct census {
+    size_t count;
+    pid_t ids[MAX_WATCHED_THREADS];
+    unsigned long long switches[MAX_WATCHED_THREADS];
+};
+
+/* Waits until the other threads whose name begins with `prefix` have all slept through one span of time. */
+void await_asleep(const char *prefix, int64_t span_ns, struct census *census);
+
+/* Waits until no other thread of the process has anything to do, for a few milliseconds at least. */
+void await_quiet(void);
+
+/* How many threads of the census have run since it was taken. */
+unsigned threads_woken(const struct census *census);
+
+/* Stops the thread in a signal handler, as if it had lost its CPU, until thaw_threads. It uses SIGUSR2.
+ * ThreadSanitizer puts handlers off until later, so the thread would stop in the wrong place. */
+void freeze_thread(pid_t id);
+void thaw_threads(void);
 
 #endif

@@ -1,7 +1,8 @@
 /* Settings: their defaults, their limits and every bad one. */
-#include "fixture.h"
+#include "scenes.h"
 
 #include <limits.h>
+#include <math.h>
 #include <sched.h>
 
 SUITE(config);
@@ -100,4 +101,71 @@ Test(config, what_it_points_to_is_copied)
     EXPECT_ENDING(0, RP_END_FAILED, JOB_ERROR, 3);
     rp_prometheus(text, sizeof text, &pool, 1);
     EXPECT_CONTAINS(text, "pool=\"first\"");
+}
+
+/* The sentence must name both. */
+#define EXPECT_CONFLICT(first, second, ...) \
+    (EXPECT_REFUSED(first, __VA_ARGS__), EXPECT_REFUSED(second, __VA_ARGS__))
+
+Test(config, refuses_bad_rates_durations_and_most_workers)
+{
+    EXPECT_REFUSED("rate", .rate = -1);
+    EXPECT_REFUSED("rate", .rate = INFINITY);
+    EXPECT_REFUSED("rate", .rate = NAN);
+    EXPECT_REFUSED("idle_ns", .workers = 1, .max_workers = 2, .idle_ns = -1);
+    EXPECT_REFUSED("max_workers", .max_workers = 4097);
+    EXPECT_REFUSED("max_workers", .workers = 3, .max_workers = 2);
+    EXPECT_STR(rp_config_check(&(rp_config){.workers = 4096, .max_workers = 4096}), NULL);
+}
+
+Test(config, refuses_what_conflicts_with_unordered_or_growth)
+{
+    EXPECT_CONFLICT("unordered", "handoff", .unordered = true, .handoff = true);
+    EXPECT_CONFLICT("unordered", "caller_driven", .unordered = true, .caller_driven = true);
+    EXPECT_CONFLICT("unordered", "capacity_counts_running", .unordered = true,
+                    .capacity_counts_running = true);
+    EXPECT_CONFLICT("max_workers", "handoff", .max_workers = 2, .handoff = true);
+    EXPECT_CONFLICT("max_workers", "caller_driven", .max_workers = 2, .caller_driven = true);
+}
+
+static int init_nothing(void *user, unsigned index, void **local)
+{
+    (void)user, (void)index, (void)local;
+    return 0;
+}
+
+static void exit_nothing(void *user, unsigned index, void *local)
+{
+    (void)user, (void)index, (void)local;
+}
+
+Test(config, refuses_a_child_with_settings_for_threads)
+{
+    unsigned cpu = (unsigned)sched_getcpu();
+    OPEN_POOL(.workers = 1);
+    EXPECT_REFUSED("caller_driven", .parent = pool, .caller_driven = true);
+    EXPECT_REFUSED("handoff", .parent = pool, .handoff = true);
+    EXPECT_REFUSED("max_workers", .parent = pool, .max_workers = 2);
+    EXPECT_REFUSED("unblock_signals", .parent = pool, .unblock_signals = true);
+    EXPECT_REFUSED("worker_init", .parent = pool, .worker_init = init_nothing);
+    EXPECT_REFUSED("worker_exit", .parent = pool, .worker_exit = exit_nothing);
+    EXPECT_REFUSED("stack_size", .parent = pool, .stack_size = 1 << 20);
+    EXPECT_REFUSED("cpus", .parent = pool, .cpus = &cpu, .cpu_count = 1);
+}
+
+Test(config, refuses_a_priority_or_a_weight_with_no_parent)
+{
+    EXPECT_REFUSED("priority", .priority = 1);
+    EXPECT_REFUSED("priority", .priority = -1);
+    EXPECT_REFUSED("weight", .weight = 1);
+}
+
+Test(config, refuses_a_parent_that_is_a_child_caller_driven_or_handoff)
+{
+    OPEN_POOL(.workers = 1);
+    EXPECT_REFUSED("parent", .parent = NEW_CHILD(0));
+    OPEN_POOL(.caller_driven = true);
+    EXPECT_REFUSED("parent", .parent = pool);
+    OPEN_POOL(.workers = 1, .handoff = true);
+    EXPECT_REFUSED("parent", .parent = pool);
 }

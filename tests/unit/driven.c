@@ -290,6 +290,32 @@ Test(driven, a_job_may_run_others_and_keeps_its_own_context)
     EXPECT_STR(probes[1].outcome.message, "attempt 1");
 }
 
+static int make_local(void *user, unsigned index, void **local)
+{
+    (void)index;
+    *local = user;
+    return 0;
+}
+
+static int run_one_deeper(rp_ctx *ctx, void *depth)
+{
+    if (depth) {
+        EXPECT_OK(rp_submit(pool, run_one_deeper, AS_ARG(AS_NUMBER(depth) - 1)));
+        EXPECT_EQ(rp_pool_run(pool, 1, RP_NO_WAIT), 1);
+    }
+    EXPECT_EQ(rp_ctx_worker(ctx), 0);
+    EXPECT(rp_ctx_local(ctx) == probes);
+    return count_job(ctx, NULL);
+}
+
+Test(driven, jobs_run_inside_a_workers_job_have_its_index_and_local)
+{
+    OPEN_POOL(.workers = 1, .worker_init = make_local, .user = probes);
+    EXPECT_OK(rp_submit(pool, run_one_deeper, AS_ARG(3)));
+    drain();
+    EXPECT_EQ(tally_count(&ran), 4);
+}
+
 Test(driven, run_returns_0_when_it_ends_only_a_cancelled_delay_of_a_cancelled_pool)
 {
     rp_token *pools = new_token(NULL, RP_FOREVER), *jobs = new_token(NULL, RP_FOREVER);

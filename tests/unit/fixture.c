@@ -1,9 +1,10 @@
-#include "fixture.h"
+#include "scenes.h"
 
+#include <limits.h>
 #include <poll.h>
 
 enum {
-    MAX_OWNED = 64 /* tokens, and groups, per test */
+    MAX_OWNED = 64 /* tokens, groups and related pools, of each per test */
 };
 
 rp_pool *pool;
@@ -13,7 +14,8 @@ struct probe probes[8];
 static struct tally held, releases;
 static rp_token *tokens[MAX_OWNED];
 static rp_group *groups[MAX_OWNED];
-static size_t token_count, group_count;
+static rp_pool *relatives[MAX_OWNED];
+static size_t token_count, group_count, relative_count;
 
 void fixture_fini(void)
 {
@@ -34,15 +36,14 @@ static void count_report(void *user, const rp_outcome *outcome)
     tally_add(&reports);
 }
 
-void open_pool(rp_config config)
+static rp_pool *create(rp_config config)
 {
-    destroy_pool();
-    reports = ran = (struct tally){0};
-    memset(probes, 0, sizeof probes);
+    rp_pool *created;
     if (!config.report)
         config.report = count_report;
     EXPECT_STR(rp_config_check(&config), NULL);
-    EXPECT_OK(rp_pool_create(&pool, &config));
+    EXPECT_OK(rp_pool_create(&created, &config));
+    return created;
 }
 
 void destroy_pool(void)
@@ -50,6 +51,40 @@ void destroy_pool(void)
     release_workers();
     rp_pool_destroy(pool);
     pool = NULL;
+    while (relative_count > 0)
+        rp_pool_destroy(relatives[--relative_count]);
+}
+
+static rp_pool *new_relative(rp_config config)
+{
+    EXPECT(relative_count < MAX_OWNED);
+    return relatives[relative_count++] = create(config);
+}
+
+rp_pool *new_child(rp_config config)
+{
+    config.parent = pool;
+    return new_relative(config);
+}
+
+void open_pool_as(enum pool_kind kind, rp_config config)
+{
+    destroy_pool();
+    reports = ran = (struct tally){0};
+    memset(probes, 0, sizeof probes);
+    config.unordered |= kind == UNORDERED_POOL;
+    if (kind == CHILD_POOL)
+        config.parent = new_relative((rp_config){.name = config.name, .workers = config.workers});
+    if (kind == RATED_POOL)
+        config.rate = 1e9, config.burst = UINT_MAX;
+    pool = create(config);
+    if (kind == PARENT_POOL)
+        new_child((rp_config){0});
+}
+
+void open_pool(rp_config config)
+{
+    open_pool_as(PLAIN_POOL, config);
 }
 
 static int hold_job(rp_ctx *ctx, void *release)

@@ -1,5 +1,5 @@
 /* A good guest: signals, fork, threads, descriptors and system calls. */
-#include "fixture.h"
+#include "scenes.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -213,6 +213,35 @@ Test(guest, a_forked_child_leaves_the_parents_descriptor_alone)
     EXPECT(!is_readable(fd));
 }
 
+static rp_pool *inherited_child;
+
+static void use_inherited_family(void)
+{
+    rp_pool *family[] = {inherited_child, pool}, *newborn;
+    EXPECT_EQ(rp_pool_create(&newborn, &(rp_config){.parent = pool}), RP_EFORKED);
+    for (size_t i = 0; i < COUNT_OF(family); i++) {
+        pool = family[i];
+        EXPECT_EQ(rp_pool_pause(pool, RP_FOREVER), RP_EFORKED);
+        EXPECT_EQ(rp_pool_set_rate(pool, 1, 1), RP_EFORKED);
+        EXPECT_EQ(SUBMIT(.fn = count_job, .arg = "copied", .arg_size = 6), RP_EFORKED);
+        rp_pool_resume(pool);
+        EXPECT_EQ(stats().threads, 0);
+        use_inherited_pool();
+    }
+}
+
+Test(guest, a_forked_child_cannot_use_an_inherited_family)
+{
+    OPEN_POOL(.workers = 1, .unordered = true);
+    inherited_child = NEW_CHILD(.rate = 1000);
+    hold_workers(1);
+    submit_copies(inherited_child, 2, count_job, NULL);
+    await_quiet();
+    in_child(use_inherited_family);
+    drain();
+    EXPECT_EQ(tally_count(&ran), 2);
+}
+
 static void use_new_pool(void)
 {
     /* Larger than any stack of the parent's, which ThreadSanitizer would not let a new thread reuse. */
@@ -329,6 +358,22 @@ static void submit_without_system_calls(void)
 Test(guest, plain_submits_make_no_system_call_while_workers_are_busy, .disabled = UNDER_ASAN || UNDER_TSAN)
 {
     in_child(submit_without_system_calls);
+}
+
+static void submit_to_each_kind_without_system_calls(void)
+{
+    OPEN_POOL(.workers = 1, .max_workers = 2, .unordered = true);
+    rp_pool *family[] = {pool, NEW_CHILD(0), NEW_CHILD(.priority = 1, .rate = 1000)};
+    hold_workers(2);
+    sleep_until_ns(BRIEFLY.ns);
+    filter_system_calls(SYS_exit_group, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
+    for (size_t i = 0; i < COUNT_OF(family); i++)
+        submit_copies(family[i], 500, count_job, NULL);
+}
+
+Test(guest, nor_do_those_to_a_family_that_has_grown, .disabled = UNDER_ASAN || UNDER_TSAN)
+{
+    in_child(submit_to_each_kind_without_system_calls);
 }
 
 static void submit_many(unsigned index)

@@ -1,5 +1,5 @@
 /* What the library allocates. The linker sends its calls of the allocator through the wrappers here. */
-#include "fixture.h"
+#include "scenes.h"
 
 #include <malloc.h>
 #include <unistd.h>
@@ -95,6 +95,64 @@ Test(memory, a_steady_load_of_jobs_with_options_does_not_allocate)
         drain();
     }
     EXPECT_EQ(allocations, before);
+}
+
+Test(memory, nor_does_a_steady_load_of_short_copied_arguments)
+{
+    enum {
+        WARM_UP = 5
+    };
+    char bytes[64] = {0};
+    for (enum pool_kind kind = 0; kind < POOL_KINDS; kind++) {
+        OPEN_POOL_AS(kind, .workers = 1);
+        long before = 0;
+        for (unsigned round = 0; round < 3 * WARM_UP; round++) {
+            if (round == WARM_UP)
+                before = allocations;
+            hold_workers(1);
+            for (unsigned i = 0; i < (round < WARM_UP ? 512 : 128); i++)
+                EXPECT_OK(SUBMIT(.fn = count_job, .arg = bytes, .arg_size = 1 + i % sizeof bytes));
+            drain();
+        }
+        EXPECT_EQ(allocations, before);
+    }
+}
+
+Test(memory, nor_does_the_plain_path_of_any_kind_of_pool)
+{
+    for (enum pool_kind kind = 0; kind < POOL_KINDS; kind++) {
+        OPEN_POOL_AS(kind, .workers = 2, .capacity = 20);
+        long before = allocations;
+        for (unsigned i = 0; i < 1000; i++)
+            EXPECT_OK(submit_plain(NULL));
+        drain();
+        EXPECT_EQ(allocations, before);
+    }
+}
+
+static void submit_both_ways(unsigned index)
+{
+    (void)index;
+    EXPECT_OK(submit_plain(NULL));
+    EXPECT_OK(SUBMIT(.fn = count_job));
+}
+
+Test(memory, submitting_threads_that_come_and_go_leave_it_flat)
+{
+    enum {
+        AT_ONCE = 16,
+        ROUNDS = 20
+    };
+    OPEN_POOL(.workers = 1, .capacity = 4);
+    long before = 0;
+    for (unsigned round = 0; round < ROUNDS; round++) {
+        race(AT_ONCE, submit_both_ways);
+        drain();
+        if (round == 0)
+            before = live_bytes;
+    }
+    EXPECT_EQ(stats().submitted, 2 * AT_ONCE * ROUNDS);
+    EXPECT_IN(live_bytes, 0, before + (64 << 10));
 }
 
 Test(memory, a_delayed_job_takes_a_short_record_and_a_timer)

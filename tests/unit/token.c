@@ -1,6 +1,8 @@
 /* Tokens on their own, and a pool's token. */
 #include "fixture.h"
 
+#include <limits.h>
+
 SUITE(token);
 
 Test(token, cancelling_reaches_descendants_only)
@@ -119,6 +121,31 @@ Test(token, a_chain_lives_through_its_last_link_and_stops_at_depth_1024)
     AWAIT_START(0);
     rp_token_cancel(root);
     EXPECT_ENDING(0, RP_END_FAILED, RP_ECANCELED, 1);
+}
+
+static int cancel_a_deep_chain(rp_ctx *ctx, void *probe)
+{
+    rp_token *root, *last, *next;
+    EXPECT_OK(rp_token_create(&root, NULL, RP_FOREVER));
+    last = root;
+    for (unsigned depth = 2; depth <= 1024; depth++, last = next) {
+        EXPECT_OK(rp_token_create(&next, last, RP_FOREVER));
+        if (last != root)
+            rp_token_release(last);
+    }
+    rp_token_cancel(root);
+    rp_token_release(root);
+    EXPECT_EQ(rp_token_status(last), RP_ECANCELED);
+    rp_token_release(last);
+    return probe_succeeds(ctx, probe);
+}
+
+Test(token, the_deepest_chain_is_cancelled_and_freed_on_a_small_stack)
+{
+    size_t least = (size_t)PTHREAD_STACK_MIN, small = (size_t)32 << 10;
+    OPEN_POOL(.workers = 1, .stack_size = least > small ? least : small);
+    EXPECT_OK(SUBMIT(PROBE(cancel_a_deep_chain, 0)));
+    EXPECT_SUCCEEDED(0);
 }
 
 static rp_token *shared;

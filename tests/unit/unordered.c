@@ -1,0 +1,254 @@
+/* Pools that give up the order of their jobs, and keep every other promise. */
+#include "scenes.h"
+
+#include <limits.h>
+
+SUITE(unordered);
+
+enum {
+    RACERS = 4,
+    EACH = 500
+};
+
+#define OPEN_UNORDERED(...) OPEN_POOL(.unordered = true, __VA_ARGS__)
+
+static struct tally accepted;
+
+/* Fills the pool by each way to submit in turn. */
+static void fill(unsigned first_way)
+{
+    size_t count = 1;
+    for (unsigned way = first_way; count > 0; way++) {
+        if (way % 4 == 0)
+            rp_submit_batch(pool, count_job, (void *[40]){0}, 40, RP_NO_WAIT, &count);
+        else if (way % 4 == 1)
+            count = rp_try_submit(pool, count_job, NULL) == RP_OK;
+        else
+            count = TRY_SUBMIT(.fn = count_job, .key = way % 4 == 2 ? "k" : NULL) == RP_OK;
+        for (size_t i = 0; i < count; i++)
+            tally_add(&accepted);
+    }
+}
+
+static int fill_from_a_job(rp_ctx *ctx, void *probe)
+{
+    fill(0);
+    return probe_holds(ctx, probe);
+}
+
+Test(unordered, one_thread_one_job_or_racing_threads_fill_it_exactly)
+{
+    static const unsigned rooms[] = {1, 2, 7, 64, 333, 1025};
+    for (size_t i = 0; i < 2 * COUNT_OF(rooms); i++) {
+        unsigned room = rooms[i / 2], workers = i % 2 ? 5 : 2;
+        OPEN_UNORDERED(.workers = workers, .capacity = room);
+        hold_workers(workers - 1);
+        accepted = (struct tally){0};
+        EXPECT_OK(rp_submit(pool, fill_from_a_job, &probes[0]));
+        AWAIT_START(0);
+        for (unsigned round = 1; round <= 3; round++) {
+            EXPECT_EQ(tally_count(&accepted), round * room);
+            EXPECT_EQ(stats().queued, room);
+            EXPECT_EQ(rp_pool_discard(pool, SIZE_MAX), room);
+            round == 1 ? fill(1) : race(RACERS, fill);
+        }
+        release_probes();
+        drain();
+        EXPECT_EQ(tally_count(&ran), 1 + room);
+    }
+}
+
+Test(unordered, delayed_jobs_count_against_the_bound)
+{
+    OPEN_UNORDERED(.workers = 4, .capacity = 101);
+    for (unsigned i = 0; i < 100; i++)
+        EXPECT_OK(TRY_SUBMIT(.fn = count_job, .not_before = FAR));
+    hold_workers(4);
+    fill(0);
+    EXPECT_EQ(tally_count(&accepted), 1);
+    rp_pool_cancel(pool);
+}
+
+static struct tally runs[RACERS][EACH];
+
+static int count_own_run(rp_ctx *ctx, void *tally)
+{
+    tally_add(tally);
+    return count_job(ctx, NULL);
+}
+
+static void submit_within_the_bound(unsigned index)
+{
+    for (unsigned i = 0; i < EACH; i++) {
+        EXPECT_OK(rp_submit(pool, count_own_run, &runs[index][i]));
+        unsigned at_least_accepted = tally_add(&accepted);
+        EXPECT_GE(tally_count(&ran) + stats().capacity + RACERS, at_least_accepted);
+    }
+}
+
+static void submit_or_resize(unsigned index)
+{
+    if (index < RACERS) {
+        submit_within_the_bound(index);
+        return;
+    }
+    for (unsigned step = 1; step < 20; step++) {
+        tally_await(&ran, step * RACERS * EACH / 20);
+        EXPECT_OK(rp_pool_resize(pool, 1 + step * 3 % RACERS));
+    }
+}
+
+Test(unordered, every_job_runs_once_and_the_bound_holds_under_load_and_resizing)
+{
+    for (unsigned round = 1; round <= 2; round++) {
+        accepted = (struct tally){0};
+        OPEN_UNORDERED(.workers = 2 * round, .capacity = round == 1 ? 5 : 200);
+        race(RACERS + 1, submit_or_resize);
+        drain();
+        for (unsigned i = 0; i < RACERS * EACH; i++)
+            EXPECT_EQ(tally_count(&runs[i / EACH][i % EACH]), round);
+    }
+}
+
+Test(unordered, resizing_keeps_the_waiting_jobs_and_the_capacity)
+{
+    OPEN_UNORDERED(.workers = 4, .capacity = 100);
+    for (unsigned round = 1; round <= 2; round++) {
+        hold_workers(round == 1 ? 4 : 1);
+        fill(0);
+        EXPECT_EQ(tally_count(&accepted), round * 100);
+        EXPECT_OK(rp_pool_resize(pool, round == 1 ? 1 : 8));
+        drain();
+        AWAIT(stats().threads == stats().workers);
+    }
+    submit_copies(pool, 8, meet_job, AS_ARG(200 + 8));
+    drain();
+}
+
+static unsigned close_after;
+
+static void submit_or_close(unsigned index)
+{
+    if (index == 0) {
+        tally_await(&accepted, close_after);
+        close_after % 2 ? rp_pool_cancel(pool) : rp_pool_close(pool);
+        EXPECT_EQ(submit_plain(NULL), RP_ECLOSED);
+        return;
+    }
+    int result;
+    while ((result = index % 2 ? submit_plain(NULL) : SUBMIT(.fn = count_job)) == RP_OK)
+        tally_add(&accepted);
+    EXPECT_EQ(result, RP_ECLOSED);
+}
+
+Test(unordered, submits_that_race_a_close_or_a_cancel_are_refused_or_end_once)
+{
+    for (close_after = 0; close_after < 200; close_after += 17) {
+        accepted = (struct tally){0};
+        OPEN_UNORDERED(.workers = 3, .capacity = close_after % 3 ? 256 : 4);
+        race(RACERS, submit_or_close);
+        EXPECT_OK(shut_down_pool(NULL));
+        EXPECT_EQ(tally_count(&ran) + tally_count(&reports), tally_count(&accepted));
+        if (close_after % 2 == 0)
+            EXPECT_EQ(tally_count(&reports), 0);
+    }
+}
+
+static void end_in_order(void *place, const rp_outcome *outcome)
+{
+    (void)outcome;
+    EXPECT_EQ(AS_NUMBER(place), tally_add(&accepted) - 1);
+}
+
+static int do_nothing(rp_ctx *ctx, void *unused)
+{
+    (void)ctx, (void)unused;
+    return 0;
+}
+
+Test(unordered, keys_and_ordered_groups_keep_their_order)
+{
+    rp_group *group = new_group(NULL, RP_ORDERED);
+    OPEN_UNORDERED(.workers = 4, .capacity = 64);
+    for (unsigned i = 0; i < EACH; i++) {
+        EXPECT_OK(SUBMIT(.fn = in_order_job, .arg = AS_ARG(i), .key = "k"));
+        EXPECT_OK(SUBMIT(.fn = do_nothing, .arg = AS_ARG(i), .done = end_in_order, .group = group));
+        EXPECT_OK(rp_submit(pool, do_nothing, NULL));
+    }
+    drain();
+    EXPECT_EQ(tally_count(&ran) + tally_count(&accepted), 2 * EACH);
+}
+
+static struct gate enough;
+
+static int breed(rp_ctx *ctx, void *unused)
+{
+    (void)ctx;
+    return gate_is_open(&enough) ? 0 : rp_submit(pool, breed, unused);
+}
+
+static void submit_each_kind(unsigned index)
+{
+    (void)index;
+    EXPECT_OK(submit_plain(NULL));
+    EXPECT_OK(SUBMIT(.fn = count_job, .key = "k"));
+    EXPECT_OK(SUBMIT(.fn = count_job, .not_before = BRIEFLY));
+}
+
+Test(unordered, workers_that_feed_themselves_starve_no_job)
+{
+    OPEN_UNORDERED(.workers = 4);
+    hold_workers(3);
+    submit_copies(pool, 8, breed, NULL);
+    race(8, submit_each_kind);
+    tally_await(&ran, 8 * 3);
+    gate_open(&enough);
+    drain();
+}
+
+static int submit_and_await(rp_ctx *ctx, void *unused)
+{
+    (void)ctx, (void)unused;
+    for (unsigned i = 1; i <= 50; i++) {
+        EXPECT_OK(submit_plain(NULL));
+        tally_await(&ran, i);
+    }
+    return 0;
+}
+
+Test(unordered, what_a_busy_worker_submits_goes_to_an_idle_one)
+{
+    OPEN_UNORDERED(.workers = 3);
+    EXPECT_OK(rp_submit(pool, submit_and_await, NULL));
+    drain();
+    EXPECT_EQ(tally_count(&ran), 50);
+}
+
+Test(unordered, a_caller_can_run_every_waiting_job_and_each_slot_admits_a_waiter)
+{
+    OPEN_UNORDERED(.workers = 4, .capacity = 200);
+    hold_workers(4);
+    submit_copies(pool, 200, count_job, NULL);
+    for (unsigned i = 0; i < 4; i++) {
+        struct call *blocked = call_start_blocked(submit_plain, NULL);
+        EXPECT_EQ(run_one(NULL), 1);
+        EXPECT_OK(call_join(blocked));
+    }
+    EXPECT_EQ(rp_pool_run(pool, INT_MAX, RP_NO_WAIT), 200);
+}
+
+Test(unordered, it_may_gain_a_child_or_a_rate_while_jobs_wait)
+{
+    for (unsigned by_rate = 0; by_rate < 2; by_rate++) {
+        OPEN_UNORDERED(.workers = 4, .capacity = 200);
+        hold_workers(4);
+        submit_copies(pool, 200, count_job, NULL);
+        if (by_rate)
+            EXPECT_OK(rp_pool_set_rate(pool, 1e6, 10));
+        else
+            submit_copies(NEW_CHILD(.unordered = true), 1, count_job, NULL);
+        EXPECT_EQ(rp_try_submit(pool, count_job, NULL), RP_EFULL);
+        drain();
+        EXPECT_EQ(tally_count(&ran), 200 + !by_rate);
+    }
+}
