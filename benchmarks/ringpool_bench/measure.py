@@ -178,7 +178,8 @@ class Session:
     def time_round_trip(self) -> None:
         """Adds to the present round's. There is none to add on one CPU, or while the CPUs are busy."""
         try:
-            figures = self.launch(self.probe, {"patience-ns": ROUND_TRIP_PATIENCE_NS}, ["round_trip_ns"], 0)
+            figures = self.launch(self.probe, {"patience-ns": ROUND_TRIP_PATIENCE_NS}, ["round_trip_ns"], 0,
+                                  FIRST_START_S)
             self.results.round_trips_ns[-1].append(figures["round_trip_ns"])
         except RunSkipped:
             pass
