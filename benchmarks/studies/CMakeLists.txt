@@ -38,10 +38,11 @@ add_cases(study-urgent sharing/urgent.c)
 add_cases(study-splits fork-join/cases.c)
 add_cases(study-callables cpp/cases.c)
 
-add_study(overload ringpool SOURCES ${contenders}/ringpool.c overload/pool.c overload/keys.c
+add_study(overload ringpool SOURCES ${contenders}/ringpool.c overload/pool.c
           LIBRARIES study-blocked study-overtaking study-pools)
 add_study(overload ringpool-queue SOURCES ${contenders}/ringpool_queue.c overload/queue.c
           LIBRARIES study-blocked study-overtaking study-pools)
+add_study(overload ringpool-keys SOURCES overload/keys.c LIBRARIES study-pools)
 add_study(overload mutex SOURCES ${contenders}/mutex.c LIBRARIES study-blocked)
 add_study(sharing ringpool SOURCES sharing/ringpool.c sharing/children.c LIBRARIES study-urgent study-pools)
 add_study(sharing ringpool-limits SOURCES sharing/limits.c LIBRARIES study-pools)
