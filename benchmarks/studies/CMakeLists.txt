@@ -51,7 +51,7 @@ add_study(fork-join serial SOURCES fork-join/serial.c LIBRARIES study-splits)
 add_study(timers ringpool SOURCES timers.c LIBRARIES study-pools)
 
 find_package(ZLIB QUIET)
-if(ZLIB_FOUND AND EXISTS ${PROJECT_SOURCE_DIR}/examples/pgzip)
+if(ZLIB_FOUND)
   add_executable(study-gzip gzip.c)
   target_link_libraries(study-gzip PRIVATE study-common ZLIB::ZLIB)
   if(NOT TARGET pgzip) # The other examples need libraries that the benchmarks do not.

@@ -40,6 +40,6 @@ if(CARGO AND rayon)
 endif()
 
 find_program(PIGZ pigz)
-if(PIGZ AND TARGET study-gzip)
+if(PIGZ AND ZLIB_FOUND)
   list_study(gzip pigz study-gzip "./study-gzip \"${PIGZ}\"")
 endif()
