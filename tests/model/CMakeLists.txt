@@ -31,7 +31,7 @@ target_link_options(ringpool-model PRIVATE -no-pie
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=free)
 
 foreach(family submit frozen stop held token caller queue wake room deadlock unordered family pause
-               growth split periodic ordered)
+               growth split periodic ordered mixed)
   add_test(NAME model.${family} COMMAND ringpool-model --scenario ${family}. --only-random --random 50)
   set_tests_properties(model.${family} PROPERTIES TIMEOUT 600)
 endforeach()

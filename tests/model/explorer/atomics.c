@@ -49,6 +49,8 @@ static bool is_visible(const struct store *store)
 
 static void approach(const word *address, bool writes, struct site *site)
 {
+    if (writes)
+        run.last_write = run.steps + 1;
     step(heap_is_contended(address, writes));
     if (!heap_may_touch(address, sizeof *address))
         fail("use after free of %s in %s", site->word, site->function);

@@ -15,6 +15,9 @@ static struct odds {
     uint32_t drop, inject, freeze, fresh;
 } odds;
 
+/* Most steps are loads in loops, so half the seeds drop a thread only on either side of a write. */
+static bool drops_at_writes;
+
 /* Vigna's SplitMix64. */
 static uint32_t draw(void)
 {
@@ -55,7 +58,7 @@ static unsigned interruption(uint32_t options)
     uint32_t injections = options >> TIME_OUT << TIME_OUT;
     if (injections && happens(odds.inject))
         return any_of(injections);
-    if (happens(odds.drop))
+    if ((!drops_at_writes || run.steps <= run.last_write + 1) && happens(odds.drop))
         priorities[run.thread] = --lowest_priority;
     unsigned next = foremost((options ^ injections) >> PREEMPT | BIT(run.thread));
     return next == run.thread ? CARRY_ON : PREEMPT + next;
@@ -91,7 +94,8 @@ uint64_t search_randomly(uint64_t first_seed, uint64_t count)
     static const struct strategy strategy = {answer, print_schedule};
     for (seed = first_seed; seed - first_seed < count; seed++) {
         state = seed;
-        odds.drop = power_of_two(3, 8);
+        drops_at_writes = happens(2);
+        odds.drop = drops_at_writes ? power_of_two(2, 6) : power_of_two(3, 8);
         odds.inject = power_of_two(5, 12);
         odds.freeze = power_of_two(3, 6);
         odds.fresh = power_of_two(1, 2);

@@ -97,10 +97,13 @@ static void check_start(const struct job *job)
 {
     const struct ledger *owner = job->owner;
     unsigned running = 1;
+    bool may_be_hastened = false;
     for (const struct job *other = jobs; other < jobs + job_count; other++) {
         if (other->owner != owner)
             continue;
         running += other->running;
+        may_be_hastened |=
+            other != job && other->options.key_mode == RP_KEY_MERGE_SOONEST && share_a_key(job, other);
         /* Two takers may start their jobs in either order, but each sees one submitter's in order. */
         bool is_later = other > job && other->submitter == job->submitter && job->plain && other->plain;
         if (is_later && other->runs > 0 && other->runner == job->runner && !owner->config.unordered)
@@ -110,7 +113,7 @@ static void check_start(const struct job *job)
         fail_job(job, "ran beyond its pool's limit");
     if (owner->paused || ledger.paused)
         fail_job(job, "started during a pause");
-    if (job->options.not_before.ns > rp_sys_now() && job->options.key_mode != RP_KEY_MERGE_SOONEST)
+    if (job->options.not_before.ns > rp_sys_now() && !may_be_hastened)
         fail_job(job, "ran early");
     check_key(job);
 }
