@@ -388,8 +388,9 @@ void destroy_child(struct ledger *child)
 
 void audit(void)
 {
-    /* Such a pool can only seem to exceed its bound, between a discarded job's room and its report. */
-    CHECK(!counts_running(&ledger) || ledger.most_excess <= ledger.discarded);
+    /* Such a pool can only seem to exceed its bound, between a discarded or ordered job's room and its
+     * callbacks. */
+    CHECK(!counts_running(&ledger) || ledger.ordered_group || ledger.most_excess <= ledger.discarded);
     check_all_ended();
     for (const struct job *job = jobs; job < jobs + job_count; job++) {
         if (job->answer != RP_OK && has_begun(job))
