@@ -190,10 +190,11 @@ static bool all_stay_asleep(const char *prefix, int64_t span_ns, struct census *
 {
     pid_t ids[MAX_WATCHED_THREADS];
     size_t before = threads_named(prefix, ids, MAX_WATCHED_THREADS);
-    if (!take_census(prefix, census))
-        return false;
-    sleep_until_ns(now_ns() + span_ns);
-    return threads_woken(census) == 0 && threads_named(prefix, ids, MAX_WATCHED_THREADS) == before;
+    bool all_sleep = take_census(prefix, census);
+    /* A census is costly, so it pauses after one that fails too. */
+    sleep_until_ns(now_ns() + (all_sleep ? span_ns : ASLEEP_NS / 4));
+    return all_sleep && threads_woken(census) == 0 &&
+           threads_named(prefix, ids, MAX_WATCHED_THREADS) == before;
 }
 
 void await_asleep(const char *prefix, int64_t span_ns, struct census *census)

@@ -16,3 +16,9 @@ endforeach()
 
 add_test(NAME unit COMMAND unit_tests)
 set_tests_properties(unit PROPERTIES TIMEOUT 300)
+
+if(NOT RINGPOOL_SANITIZE)
+  add_test(NAME unit_child_pools
+           COMMAND unit_tests --filter "@(bound|cancel|ctx|deadlock|ending|group|keys|registry|retry|shutdown|submit|token)/*")
+  set_tests_properties(unit_child_pools PROPERTIES TIMEOUT 300 ENVIRONMENT UNIT_CHILD_POOLS=1)
+endif()

@@ -191,6 +191,7 @@ static bool outlast_own_shutdown(int64_t window_ns)
     EXPECT_OK(SUBMIT(PROBE(own_listener, 0)));
     EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 1)));
     EXPECT_EQ(rp_pool_shutdown(pool, rp_in_ns(window_ns)), RP_ETIMEDOUT);
+    finish_discarding();
     EXPECT_DISCARDED(1, RP_ECANCELED);
     return tally_count(&ran) > 0;
 }

@@ -127,6 +127,24 @@ Test(dead, a_caller_driven_pool_ends_them_in_the_next_run_wherever_they_wait)
     EXPECT_EQ(stats().queued, ROOM - 1);
 }
 
+static bool expire_on_a_caller_driven_pool(int64_t window_ns)
+{
+    OPEN_POOL(.caller_driven = true);
+    submit_copies(pool, 2, count_job, NULL);
+    rp_deadline expiry = rp_in_ns(window_ns);
+    if (SUBMIT(.fn = count_job, .expires = expiry) != RP_OK)
+        return false;
+    sleep_until_ns(expiry.ns);
+    EXPECT_EQ(run_one(NULL), 1);
+    EXPECT_EQ(stats().discarded, 1);
+    return true;
+}
+
+Test(dead, and_those_that_have_expired)
+{
+    WIDENING(expire_on_a_caller_driven_pool);
+}
+
 static struct gate hurry;
 
 static void end_when_hurried(void *unused, const rp_outcome *outcome)

@@ -135,6 +135,7 @@ Test(driven, shutdown_cancels_at_its_deadline)
     EXPECT_TIMES_OUT(rp_pool_shutdown(pool, deadline));
     EXPECT_EQ(call_join(runner), 1);
     EXPECT_ENDING(0, RP_END_FAILED, RP_ECANCELED, 1);
+    finish_discarding();
     EXPECT_DISCARDED(1, RP_ECANCELED);
 }
 
@@ -151,6 +152,7 @@ Test(driven, shutdown_starts_no_more_jobs_after_its_deadline)
     for (unsigned i = 0; i < 10; i++)
         EXPECT_OK(rp_submit(pool, outlast, &deadline));
     EXPECT_EQ(rp_pool_shutdown(pool, deadline), RP_ETIMEDOUT);
+    finish_discarding();
     EXPECT_IN(tally_count(&ran), 0, 1);
     drain();
 }

@@ -82,9 +82,12 @@ void open_pool_as(enum pool_kind kind, rp_config config)
         new_child((rp_config){0});
 }
 
+/* A child is a whole pool, so CMakeLists.txt runs some suites again with this variable set. */
 void open_pool(rp_config config)
 {
-    open_pool_as(PLAIN_POOL, config);
+    bool as_child = getenv("UNIT_CHILD_POOLS") && !config.caller_driven && !config.handoff &&
+                    !config.worker_init && !config.worker_exit && !config.stack_size;
+    open_pool_as(as_child ? CHILD_POOL : PLAIN_POOL, config);
 }
 
 static int hold_job(rp_ctx *ctx, void *release)
@@ -119,6 +122,12 @@ void drain(void)
     EXPECT_EQ(now.active, 0);
     EXPECT_EQ(now.queued, 0);
     EXPECT_EQ(rp_pool_size(pool), 0);
+}
+
+void finish_discarding(void)
+{
+    int result = rp_pool_run(pool, 1, RP_NO_WAIT);
+    EXPECT(result == 0 || result == RP_ECLOSED);
 }
 
 rp_stats stats(void)

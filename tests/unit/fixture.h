@@ -85,6 +85,10 @@ void release_workers(void);
 /* Releases held workers, waits for the pool and checks that the counters agree as they must at rest. */
 void drain(void);
 
+/* A shutdown that loses its CPU keeps its deadline, and leaves a caller-driven pool's jobs to a later call.
+ */
+void finish_discarding(void);
+
 #define SUBMIT_BY(deadline, ...) rp_submit_job(pool, &(rp_job){__VA_ARGS__}, deadline)
 #define SUBMIT(...) SUBMIT_BY(RP_FOREVER, __VA_ARGS__)
 #define TRY_SUBMIT(...) SUBMIT_BY(RP_NO_WAIT, __VA_ARGS__)

@@ -224,3 +224,19 @@ Test(growth, races_resizing_and_leaving_with_no_index_used_twice)
     EXPECT_EQ(tally_count(&ran), 2 * 40 * 4);
     EXPECT_EQ(tally_count(&exits), tally_count(&inits));
 }
+
+static int split_off_a_holder(rp_ctx *ctx, void *unused)
+{
+    (void)unused;
+    return rp_join(ctx, probe_holds, &probes[0], probe_holds, &probes[1]);
+}
+
+Test(growth, adds_one_when_the_last_idle_worker_has_taken_a_part)
+{
+    OPEN_POOL(.workers = 2, .max_workers = 3);
+    await_quiet();
+    EXPECT_OK(rp_submit(pool, split_off_a_holder, NULL));
+    tally_await(&ran, 2);
+    start_holder(pool, 2, NULL);
+    release_probes();
+}

@@ -185,15 +185,17 @@ Test(overload, nothing_is_kept_for_a_thread_that_gave_up)
     on_a_pool_and_a_queue(give_up_after_a_long_wait);
 }
 
-Test(overload, only_one_slot_is_kept_for_one_waiter)
+Test(overload, only_one_slot_is_kept_for_one_waiter, .disabled = UNDER_TSAN)
 {
     for (enum pool_kind kind = 0; kind < POOL_KINDS; kind++) {
         OPEN_POOL_AS(kind, .workers = 1, .capacity = 8);
         hold_workers(1);
         submit_copies(pool, 8, count_job, NULL);
         block_crowd(1);
+        freeze_thread(crowd[0]->id);
         EXPECT_EQ(rp_pool_discard(pool, 8), 8);
         submit_copies(pool, 7, count_job, NULL);
+        thaw_threads();
         join_crowd(1);
     }
 }

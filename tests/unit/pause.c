@@ -126,6 +126,24 @@ Test(pause, a_job_may_pause_its_pool_and_waits_for_all_but_those_that_do_too)
     EXPECT(stats().paused);
 }
 
+static int pause_in_a_part(rp_ctx *ctx, void *probe)
+{
+    probe_succeeds(ctx, probe);
+    return rp_pool_pause(pool, PATIENTLY);
+}
+
+static int split_off_a_pauser(rp_ctx *ctx, void *probe)
+{
+    return rp_join(ctx, await_the_right_half, NULL, pause_in_a_part, probe);
+}
+
+Test(pause, a_part_does_not_wait_for_its_own_job)
+{
+    OPEN_POOL(.workers = 2);
+    EXPECT_OK(SUBMIT(PROBE(split_off_a_pauser, 0)));
+    EXPECT_SUCCEEDED(0);
+}
+
 static void pause_in_report(void *user, const rp_outcome *outcome)
 {
     (void)user, (void)outcome;
@@ -164,6 +182,19 @@ Test(pause, it_is_the_pause_that_fails_when_a_job_waits_for_room)
         rp_pool_resume(pool);
         EXPECT_OK(follow_up_result(0));
     }
+}
+
+Test(pause, so_it_is_when_a_job_waits_for_the_capacity_of_a_key)
+{
+    OPEN_POOL(.workers = 2, .key_capacity = 1);
+    FOLLOW_UP(0, pool, .key = "k");
+    START_SUBMITTER(pool, 0);
+    struct call *pauser = call_start_blocked(pause_pool, pool);
+    EXPECT_OK(SUBMIT(.fn = count_job, .key = "k"));
+    EXPECT_FOLLOW_UP_BLOCKS(0);
+    EXPECT_EQ(call_join(pauser), RP_EDEADLK);
+    rp_pool_resume(pool);
+    EXPECT_OK(follow_up_result(0));
 }
 
 Test(pause, a_submitter_from_outside_does_not_make_it_fail)

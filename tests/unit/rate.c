@@ -202,3 +202,17 @@ Test(rate, the_next_job_starts_in_its_time_though_the_last_is_still_running)
     submit_copies(pool, 4, meet_job, AS_ARG(4));
     drain();
 }
+
+Test(rate, workers_keep_it_going_while_the_service_thread_is_in_a_callback)
+{
+    rp_token *token = new_token(NULL, RP_FOREVER);
+    OPEN_POOL(.workers = 1);
+    hold_workers(1);
+    EXPECT_OK(SUBMIT(.fn = count_job, .arg = &probes[0], .done = probe_done_and_hold, .token = token));
+    rp_token_cancel(token);
+    EXPECT_DISCARDED(0, RP_ECANCELED);
+    release_workers();
+    submit_copies(NEW_CHILD(.rate = RATE), 5, count_job, NULL);
+    tally_await(&ran, 5);
+    release_probes();
+}

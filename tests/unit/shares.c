@@ -195,6 +195,36 @@ Test(shares, a_light_weight_is_not_starved)
     drain();
 }
 
+Test(shares, a_busy_worker_turns_to_a_higher_priority_whenever_its_rate_allows)
+{
+    OPEN_POOL(.workers = 1);
+    submit_copies(pool, 4, breed, NULL);
+    submit_copies(NEW_CHILD(.priority = 1, .rate = 2000), 5, count_job, NULL);
+    tally_await(&ran, 5);
+    gate_open(&enough);
+    drain();
+}
+
+Test(shares, one_job_in_each_of_many_children_gets_a_worker_each)
+{
+    enum {
+        CHILDREN = 8
+    };
+    rp_pool *children[CHILDREN];
+    OPEN_POOL(.workers = CHILDREN);
+    for (int i = 0; i < CHILDREN; i++)
+        children[i] = NEW_CHILD(.priority = i % 3 - 1, .workers = i % 2);
+    for (unsigned round = 1; round <= 30; round++) {
+        if (round % 3 == 0)
+            EXPECT_OK(rp_pool_pause(pool, RP_FOREVER));
+        for (unsigned i = 0; i < CHILDREN; i++)
+            submit_copies(children[(i + round) % CHILDREN], 1, meet_job, AS_ARG(round * CHILDREN));
+        if (round % 3 == 0)
+            rp_pool_resume(pool);
+        drain();
+    }
+}
+
 /* ---- Limits ---- */
 
 Test(shares, a_childs_workers_is_the_most_jobs_at_once_and_resize_changes_it)

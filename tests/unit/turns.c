@@ -180,6 +180,7 @@ static struct census census;
 
 static void watch_pool(void)
 {
+    await_quiet(); /* A new thread has no name until it has run. */
     await_asleep("many", 2 * NS_PER_MS, &census);
     EXPECT_GE(census.count, MANY);
 }

@@ -69,6 +69,28 @@ Test(unordered, delayed_jobs_count_against_the_bound)
     rp_pool_cancel(pool);
 }
 
+Test(unordered, retries_re_enter_a_full_pool_and_the_bound_is_exact_afterwards)
+{
+    rp_group *retried = new_group(NULL, 0);
+    OPEN_UNORDERED(.workers = 4, .capacity = 64, .retry = RETRY(.max_attempts = 2, .delay_ns = FAR_NS));
+    for (unsigned i = 0; i < 4; i++)
+        EXPECT_OK(SUBMIT(PROBE(probe_holds_and_fails, i), .idempotent = true, .group = retried));
+    tally_await(&ran, 4);
+    EXPECT_EQ(rp_pool_pause(pool, RP_NO_WAIT), RP_ETIMEDOUT);
+    fill(0);
+    release_probes();
+    EXPECT_OK(rp_pool_pause(pool, PATIENTLY));
+    for (unsigned dropped = 1; dropped <= 8; dropped++) {
+        EXPECT_EQ(rp_pool_discard(pool, 1), 1);
+        fill(dropped);
+        EXPECT_EQ(tally_count(&accepted), 64 + (dropped > 4 ? dropped - 4 : 0));
+    }
+    rp_group_cancel(retried);
+    EXPECT_OK(rp_group_wait(retried, PATIENTLY));
+    fill(0);
+    EXPECT_EQ(stats().queued, 64);
+}
+
 static struct tally runs[RACERS][EACH];
 
 static int count_own_run(rp_ctx *ctx, void *tally)
