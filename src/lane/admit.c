@@ -125,7 +125,7 @@ static int admit_timed(struct admission *admission, struct record *record)
     int result = admission->key ? rp_keys_admit(admission, record) : rp_lane_place(admission, record, true);
     if (result == RP_OK && admission->start)
         admission->news |= rp_delays_add(lane, record, admission->start);
-    if (result == RP_EALREADY && admission->merged_into && admission->key->mode == RP_KEY_MERGE_SOONEST) {
+    if (result == RP_EALREADY && admission->merged_into) {
         if (rp_timers_reserve(&lane->delays.timers))
             rp_delays_hasten(lane, admission->merged_into,
                              admission->start ? admission->start : rp_sys_now());

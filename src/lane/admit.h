@@ -16,7 +16,7 @@ struct admission {
 
     unsigned news;              /* the caller clears this as it delivers it */
     bool key_is_full;           /* why the last try gave RP_EFULL */
-    struct record *merged_into; /* after RP_EALREADY, if that job is on a timer */
+    struct record *merged_into; /* after RP_KEY_MERGE_SOONEST has met a job on a timer */
 };
 
 /* Whether a submit may go straight to its usual ring. */

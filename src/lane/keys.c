@@ -162,7 +162,7 @@ int rp_keys_admit(struct admission *admission, struct record *record)
     admission->key_is_full = !waiter && key && is_full(lane, key);
     if (waiter) {
         tsan_release(&waiter->taken);
-        admission->merged_into = waiter->on_timer ? waiter : NULL;
+        admission->merged_into = request->mode == RP_KEY_MERGE_SOONEST && waiter->on_timer ? waiter : NULL;
         result = RP_EALREADY;
     } else if (admission->key_is_full) {
         result = RP_EFULL;

@@ -8,7 +8,8 @@ enum {
     GRACE_NS = 8000000,     /* two of these and a scan are well within the 50 ms that dead jobs may take */
     REST_PER_SCAN = 3,      /* so scanning takes at most a quarter of a CPU */
     BRIEF_SCAN_NS = 500000, /* needs no rest */
-    MOVED_PER_LOCK = 256,   /* jobs; workers wait for the lock meanwhile */
+    SHORT_BACKLOG = 4096, /* jobs; a caller scans this many whenever it must, without a rest */
+ MOVED_PER_LOCK = 256,   /* jobs; workers wait for the lock meanwhile */
     TRIM_NS = 1000000000    /* memory is given back after two of these */
 };
 
@@ -61,8 +62,10 @@ bool rp_lane_owes_reaping(const struct lane *lane)
     return has_passed(load_time(&lane->reaper.due)) || load_time(&lane->reaper.scan_at) != NEVER || has_passed(load_time(&lane->reaper.due));
 }
 
-bool rp_lane_suspects_dead(const struct lane *lane) { return rp_lane_owes_reaping(lane) &&
-           has_passed(load_time(&lane->reaper.rest_until)) && !load_acquire(&lane->reaper.busy);
+bool rp_lane_suspects_dead(const struct lane *lane)
+{
+    return rp_lane_owes_reaping(lane) &&
+           (has_passed(load_time(&lane->reaper.rest_until)) || rp_lane_waiting(lane) <= SHORT_BACKLOG);
 }
 
 static void wrap_plain(struct record *record, const struct ring_item *item)
@@ -196,8 +199,8 @@ unsigned rp_lane_tend(struct lane *lane, struct lane_slot *slot, bool at_once)
         news |= rp_delays_fire(lane, now);
     at_once = at_once && rp_lane_suspects_dead(lane);
     bool trims = load_time(&lane->reaper.trim_at) <= now;
-    if (!(at_once || trims || next_reaping(lane) <= now) || !compare_swap(&lane->reaper.busy, 0, 1))
-        return news;
+    if (!at_once && !trims && next_reaping(lane) > now) return news;
+ while (!compare_swap(&lane->reaper.busy, 0, 1)) { if (!at_once) return news; rp_await_zero(&lane->reaper.busy); }
     if (at_once || (load_time(&lane->reaper.scan_at) == NEVER && next_reaping(lane) <= now))
         begin_reaping(lane, now);
     if (at_once || load_time(&lane->reaper.scan_at) <= now)

@@ -5,6 +5,7 @@
 #include "sched/service.h"
 #include "sched/stint.h"
 #include "sched/wake.h"
+#include "sched/workers.h"
 
 struct wait {
     struct runner *runner;
@@ -78,13 +79,15 @@ void rp_await_work(struct runner *runner)
         .capacity = lane_capacity(lane) / lane->shape.shards,
         .burst = runner->attempts - runner->attempts_at_wait,
         /* Where work comes in many places at once, one searcher would be too slow to notice it all. */
-        .most_searchers = runner->has_helped ? sched->spin_rate.cpus : MAX(lane->shape.shards / 2, 1),
+        .most_searchers = runner->has_helped && workers_serving(sched) <= sched->spin_rate.cpus
+                              ? 0
+                              : MAX(lane->shape.shards / 2, 1),
         .first_entry = runner->first_entry,
     };
     if (runner->owes_wake && idle == &sched->helpers) /* It may have harvested jobs that are not for it. */
         rp_wake_pass_on(runner);
     runner->attempts_at_wait = runner->attempts;
-    runner->has_helped = false;
+
     runner->owes_wake = true;
     /* A job that it sees and has failed to take is behind a void ticket. */
     if (!(sched_state(sched) & STATE_GOVERNED) && rp_lane_peek(lane)) {
@@ -101,6 +104,7 @@ void rp_await_work(struct runner *runner)
         deadline = MIN(deadline, rp_sys_now() + ROOM_RECHECK_NS);
     else if (!runner->scope)
         rp_runner_visit(runner, NULL);
+    runner->has_helped = false;
     rp_wake_note_sleeping(runner);
     rp_wake_note_slept(runner, rp_idle_sleep(idle, backoff, &condition, deadline));
 }

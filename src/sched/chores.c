@@ -15,7 +15,7 @@ static void publish(struct sched *sched)
         return;
     rp_service_wake(sched);
     if (sched_state(sched) & STATE_AWAY)
-        rp_wake_for_chore(sched);
+        rp_wake_any(sched);
 }
 
 void rp_chores_schedule_at(struct member *member, int64_t time)
@@ -55,7 +55,7 @@ void rp_chores_schedule(struct member *member)
     struct sched *sched = member->sched;
     int64_t time = next_chore(member);
     if (sched->caller_driven && rp_chores_are_due(member))
-        rp_wake_for_chore(sched);
+        rp_wake_any(sched);
     if (time == NEVER || (sched->caller_driven && time == 1 && !service_has_started(sched)))
         return;
     if (time == 1) /* Behind the timers of other members that are overdue. */
@@ -77,7 +77,6 @@ static void tend(struct runner *runner, bool at_once)
         rp_family_heed_token(member);
     if (has_passed(load_time(&member->resume_at))) {
         lock_acquire(&sched->lock);
-        exchange(&member->resume_at, NEVER);
         rp_share_review(member);
         lock_release(&sched->lock);
         runner->taker.news |= NEWS_RUNNABLE;

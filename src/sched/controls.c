@@ -118,7 +118,7 @@ int rp_set_rate(struct member *member, double rate, unsigned burst)
         return RP_ENOMEM;
     lock_acquire(&member->sched->lock);
     rp_rate_set(&member->rate, rate, burst, rp_sys_now());
-    exchange(&member->resume_at, NEVER);
+    
     apply(member);
     return RP_OK;
 }

@@ -53,7 +53,7 @@ struct rp_ctx {
     struct runner *runner; /* if it is a runner's own */
     struct part *origin;   /* if it runs a stolen part: that, and who offered it where */
  rp_ctx *owner;
- struct deque *origin_deque;
+ struct deque *origin_deque; word *origin_pins;
     bool is_helper; /* it runs the part for want of a job, and not while it waits in a split */
 
     struct attempt_watch fd_watch;

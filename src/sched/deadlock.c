@@ -1,6 +1,7 @@
 #include "sched/deadlock.h"
 
 #include "sched/run.h"
+#include "sched/share.h"
 #include "sched/workers.h"
 
 enum {
@@ -158,6 +159,11 @@ static bool awaits_reaping(struct blocked *blocked)
     return reaper_scans(lane) - blocked->scans < 2 && !has_passed(blocked->reaping_since + REAPING_PATIENCE_NS);
 }
 
+static bool is_service_of(rp_ctx *ctx, void *sched)
+{
+    return ctx->sched == sched && ctx->runner && (ctx->runner->duties & DUTY_SERVICE);
+}
+
 static void remove_blocked(struct sched *sched, struct blocked *blocked)
 {
     list_remove(&blocked->link);
@@ -183,7 +189,12 @@ int64_t rp_deadlock_register(struct blocked *blocked)
     lock_release(&sched->blocked_lock);
     if (is_deadlocked)
         return 0;
-    if (load_acquire(&sched->pausers)) /* Handshake P, with rp_pause(). */
+    if (sched->max_workers && rp_ctx_any(blocked->ctx, is_service_of, sched)) {
+ /* The verdict counts on growth, which is this very thread's to do. */
+ must_poll = true;
+ if (blocked->polls > 0 && rp_share_backlog(sched) > 0) rp_workers_grow(sched, 1);
+ }
+ if (load_acquire(&sched->pausers)) /* Handshake P, with rp_pause(). */
         rp_eventcount_notify(&sched->watchers);
     unsigned doublings = MIN(blocked->polls, MOST_POLL_DOUBLINGS);
     blocked->polls++;

@@ -160,7 +160,9 @@ int rp_family_join(struct member *member, struct member *parent)
         dismantle(member);
         return result;
     }
-    if (!parent || !lane_is_closing(&parent->lane)) /* A close that comes later finds the member. */
+    if (parent && rp_lane_has_work(&parent->lane)) /* A worker may have gone to sleep as governing began. */
+ rp_wake_for_job(parent);
+ if (!parent || !lane_is_closing(&parent->lane)) /* A close that comes later finds the member. */
         return RP_OK;
     rp_family_close(member);
     rp_family_leave(member);

@@ -11,10 +11,11 @@
 
 enum {
     RANGE_NS = 100000, /* a range aims to take this long, which bounds how late a job or a cancel is seen */
-    WORTH_SHARING_NS = 400, /* with no grain, a range is not cut shorter than this, as claiming it takes 50 */
-    MOST_GROWTH = 16,       /* from one range to the next, in case the first indexes were unusually cheap */
-    FIRST_PARTS = 16,       /* with no grain, a thread's first range is this part of its even share */
-    SHARE_PARTS = 2         /* and no range is more than this part of its even share of what remains */
+    CLAIM_NS =
+        150, /* with no grain, a range lasts at least this for each thread, as they claim one at a time */
+    MOST_GROWTH = 16, /* from one range to the next, in case the first indexes were unusually cheap */
+    FIRST_PARTS = 16, /* with no grain, a thread's first range is this part of its even share */
+    SHARE_PARTS = 2   /* and no range is more than this part of its even share of what remains */
 };
 
 struct loop {
@@ -31,15 +32,23 @@ struct stride {
 
 static bool claim(struct loop *loop, struct stride stride, size_t *begin, size_t *end)
 {
-    size_t count = loop->request.count;
+    size_t count = loop->request.count, length;
+    prefetch_for_write((uintptr_t)&loop->next);
     do { /* A swap fails only because another thread's went in. */
         *begin = load_relaxed(&loop->next);
-        if (*begin == count)
+        if (*begin >= count)
             return false;
         size_t share = (count - *begin) / (loop->threads * SHARE_PARTS);
-        size_t length = MAX(MIN(share, stride.most), stride.least);
-        *end = *begin + MIN(length, count - *begin);
-    } while (!compare_swap(&loop->next, *begin, *end));
+        length = MIN(MAX(MIN(share, stride.most), stride.least), count - *begin);
+        if (count <
+            SIZE_MAX / MOST_THREADS / 2) { /* Adding never fails, and this cursor has room to overshoot. */
+            *begin = fetch_add(&loop->next, length);
+            break;
+        }
+    } while (!compare_swap(&loop->next, *begin, *begin + length));
+    if (*begin >= count)
+        return false;
+    *end = *begin + MIN(length, count - *begin);
     if (*end == count)
         store_relaxed(&loop->part.exhausted, 1);
     return true;
@@ -49,10 +58,12 @@ static struct stride next_stride(const struct loop *loop, size_t length, int64_t
 {
     double per_ns = (double)length / (double)MAX(took_ns, 1);
     double ceiling = MIN((double)length * MOST_GROWTH, (double)(SIZE_MAX / 2));
-    /* A few indexes say too little about the rest to be given more than an even share. */
-    bool trusts = !loop->request.grain && length >= MOST_GROWTH;
-    size_t least = trusts ? (size_t)MIN(per_ns * WORTH_SHARING_NS, ceiling) : loop->request.grain;
-    return (struct stride){(size_t)MIN(per_ns * RANGE_NS, ceiling), MAX(least, 1)};
+    size_t least = (size_t)MIN(per_ns * CLAIM_NS * (double)loop->threads, ceiling);
+    if (length <
+        MOST_GROWTH) /* A few indexes say too little about the rest to keep them from other threads. */
+        least = MIN(least, loop->request.count / (loop->threads * SHARE_PARTS));
+    return (struct stride){(size_t)MIN(per_ns * RANGE_NS, ceiling),
+                           MAX(loop->request.grain ? loop->request.grain : least, 1)};
 }
 
 static int run_ranges(rp_ctx *ctx, void *arg)
@@ -67,7 +78,7 @@ static int run_ranges(rp_ctx *ctx, void *arg)
         size_t begin, end;
         int result = rp_ctx_status(ctx);
         if (result != RP_OK)
-            return load_relaxed(&loop->next) == request->count ? RP_OK : result;
+            return load_relaxed(&loop->next) >= request->count ? RP_OK : result;
         if (!claim(loop, stride, &begin, &end))
             break;
         if ((result = request->fn(ctx, request->arg, begin, end)) != 0)

@@ -4,7 +4,7 @@
 #include "sched/service.h"
 #include "sched/share.h"
 #include "sched/stint.h"
-#include "sched/wake.h"
+
 #include "sched/workers.h"
 
 enum {
@@ -51,9 +51,7 @@ void rp_monitor_watch(struct member *member)
 }
 
 /* Adds a worker for each job that was runnable at the last poll and has not started since. */
-static void poll_growth(struct runner *runner)
-{
-    struct sched *sched = runner->sched;
+static void poll_growth(struct sched *sched) {
     struct monitor *monitor = &sched->monitor;
     exchange(&monitor->grow_at, NEVER);
     if (!rp_workers_join(sched, false))
@@ -66,8 +64,7 @@ static void poll_growth(struct runner *runner)
     monitor->backlog = overdue > 0 ? 0 : backlog;
     monitor->progress = progress;
     rp_monitor_arm_growth(sched);
-    runner->owes_wake = true; /* It may have harvested. */
-    rp_wake_pass_on(runner);
+    
 }
 
 /* Visits the member that a thread is engaged in, if that has stuck_ns. */
@@ -108,7 +105,7 @@ static void poll_stuck(struct runner *runner)
 void rp_monitor_poll(struct runner *runner)
 {
     if (has_passed(load_time(&runner->sched->monitor.grow_at)))
-        poll_growth(runner);
+        poll_growth(runner->sched);
     if (has_passed(load_time(&runner->sched->monitor.look_at)))
         poll_stuck(runner);
 }

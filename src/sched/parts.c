@@ -12,8 +12,6 @@ enum {
     WAIT_SPIN_NS =
         30000,          /* for a thief to finish, before sleeping; a sleep and its wake take about as long */
     WAIT_LOOK_NS = 200, /* between looks meanwhile */
-    PINNED_SPINS = 200, /* for a thief to decide, which takes it a few cache misses */
-    PINNED_NAP_NS = 50000,     /* after that it has been preempted */
     UNFENCED_NAP_NS = 1000000, /* any store has arrived by then */
     MOST_GENERATIONS = 64      /* a waiter looks no further down its split than this */
 };
@@ -44,7 +42,8 @@ bool rp_parts_open(rp_ctx *ctx)
     if (full && ctx->top < full->slots + DEQUE_SLOTS)
         return false;
     /* Deep splits leave half of the deques to others. */
-    size_t from = full ? (size_t)(full - sched->deques) + 1 : ctx->deque_hint, to = MOST_THREADS / (full ? 2 : 1);
+    size_t from = full ? (size_t)(full - sched->deques) + 1 : ctx->deque_hint,
+           to = full ? MOST_THREADS / 2 : MOST_THREADS;
     for (size_t i = from; i < to; i++) {
         struct deque *deque = &sched->deques[i];
         uint64_t claims = load_relaxed(&deque->claims);
@@ -53,13 +52,13 @@ bool rp_parts_open(rp_ctx *ctx)
             continue;
         /* The release of each offer covers these. */
         deque->ctx = ctx;
- deque->previous = full;
+        deque->previous = full;
         store_relaxed(&deque->member, ctx->member->number);
         store_relaxed(&deque->origin, (uintptr_t)ctx->origin);
         store_relaxed(&deque->parent, (uintptr_t)ctx->origin_deque);
         use_deque(ctx, deque, 0);
         ctx->sleepers = &sched->idle.state;
-        ctx->awaited = ctx->origin ? &ctx->origin->pending : &never;
+        ctx->awaited = ctx->origin ? ctx->origin_pins : &never;
         return true;
     }
     return false;
@@ -74,20 +73,20 @@ void rp_parts_close(rp_ctx *ctx)
                   load_relaxed(&deque->claims) + 1); /* Pairs with the swap of the next claim. */
 }
 
-static void wake_owner(struct part *part)
+static void wake_owner(word *pins)
 {
-    if (load_relaxed(&part->pending) & PART_AWAITED) {
-        clear_bits(&part->pending, PART_AWAITED);
-        rp_sys_futex_wake(&part->pending, 1);
+    if (load_relaxed(pins) & PIN_AWAITED) {
+        clear_bits(pins, PIN_AWAITED);
+        rp_sys_futex_wake(pins, 1);
     }
 }
 
 void rp_parts_advertise(rp_ctx *ctx)
 {
     /* A searcher that holds back the wake does no membarrier, so here the offer needs its own fence. */
-    fetch_add(&ctx->deque->claims, 0);
+    fetch_add(ctx->top - 1, 0);
     if (ctx->origin)
-        wake_owner(ctx->origin);
+        wake_owner(ctx->origin_pins);
     if (idle_sleepers(&ctx->sched->idle))
         rp_wake_for_parts(ctx->sched, ctx->member->number, (uint64_t)(ctx->top - ctx->deque->slots));
 }
@@ -101,7 +100,7 @@ word *rp_parts_offer(rp_ctx *ctx, struct part *part, uint64_t tags)
     store_release(slot, (uintptr_t)part | tags); /* Pairs with the thief's swap. */
     compiler_barrier();
     if (!ctx->sched->has_membarrier || load_relaxed(ctx->sleepers) ||
-        (load_relaxed(ctx->awaited) & PART_AWAITED))
+        (load_relaxed(ctx->awaited) & PIN_AWAITED))
         rp_parts_advertise(ctx);
     return slot;
 }
@@ -111,7 +110,7 @@ static word *find_offer(struct deque *deque, uint64_t *seen)
 {
     /* The acquire pairs with the offer, so the hints are at least as new. It is also handshake P's test. */
     for (size_t i = 0; i < DEQUE_SLOTS && (*seen = load_acquire(&deque->slots[i])); i++)
-        if (!(*seen & (SLOT_PINNED | SLOT_TAKEN)))
+        if (!(*seen & SLOT_TAKEN))
             return &deque->slots[i];
     return NULL;
 }
@@ -140,28 +139,38 @@ static bool is_worth_pinning(const struct thief *thief, const struct deque *dequ
                           : parts_may_be_helped(thief->sched, load_relaxed(&deque->member));
 }
 
-/* Decides a pinned slot that held `offer`. */
-static bool decide(const struct thief *thief, struct deque *deque, word *slot, uint64_t offer,
-                   struct theft *theft)
+static void unpin(word *pins)
 {
+    tsan_release(pins);
+    if (fetch_sub(pins, PIN_ONE) == (PIN_ONE | PIN_AWAITED)) /* The part may be gone now. */
+        rp_sys_futex_wake(pins, 1);
+}
+
+/* Tries to steal what is in a slot that the caller has pinned. */
+static bool steal_pinned(const struct thief *thief, struct deque *deque, word *slot, struct theft *theft)
+{
+    /* Pairs with the offer. It is also handshake P: the owner sees the pin, or this sees the withdrawal. */
+    uint64_t offer = load_acquire(slot);
+    if (!offer || (offer & SLOT_TAKEN))
+        return false;
     struct part *part = part_in(offer);
     tsan_acquire(part);
-    *theft = (struct theft){part, deque->ctx, deque};
-    bool is_shared = offer & SLOT_SHARED, is_spent = is_shared && part_is_spent(part);
-    bool steals = !is_spent && (thief->awaited ? descends_from(deque, thief->awaited)
-                                               : rp_stint_help(thief->runner, theft->owner->member));
-    if (steals && !is_shared)
-        *part = (struct part){.fn = part->fn, .arg = part->arg};
-    if (steals)
-        fetch_add(&part->pending, PART_THIEF);
-    bool stays = !is_spent && (is_shared || !steals);
-    uint64_t number = load_relaxed(&deque->member);
-    exchange(slot, stays ? offer : offer | SLOT_TAKEN);
-    /* Others may have passed the slot by while it was pinned. A shared part wakes two, and so spreads fast.
-     */
-    if (stays && idle_sleepers(&thief->sched->idle))
-        rp_wake_for_parts(thief->sched, number, steals ? 2 : 1);
-    return steals;
+    *theft = (struct theft){part, deque->ctx, deque, pins_of(slot)};
+    if ((offer & SLOT_SHARED) && part_is_spent(part)) {
+        compare_swap(slot, offer, offer | SLOT_TAKEN);
+        return false;
+    }
+    if (thief->awaited ? !descends_from(deque, thief->awaited) : !rp_stint_help(thief->runner, theft->owner->member))
+        return false;
+    if (offer & SLOT_SHARED) {
+        if (idle_sleepers(&thief->sched->idle)) /* Each thief wakes two more, so a loop spreads fast. */
+            rp_wake_for_parts(thief->sched, load_relaxed(&deque->member), MOST_THREADS);
+        return true;
+    }
+    if (!compare_swap(slot, offer, offer | SLOT_TAKEN))
+        return false;
+    *part = (struct part){.fn = part->fn, .arg = part->arg};
+    return true;
 }
 
 static bool steal(const struct thief *thief, size_t from, struct theft *theft)
@@ -170,13 +179,15 @@ static bool steal(const struct thief *thief, size_t from, struct theft *theft)
     for (size_t i = 0, used = deques_used(sched); i < used; i++) {
         struct deque *deque = &sched->deques[(from + i) % used];
         uint64_t offer;
-        word *slot = find_offer(deque, &offer);
+        /* A waiter leaves the slots of other splits alone, as their owners would pay for each look. */
+        word *slot = !thief->awaited || is_worth_pinning(thief, deque) ? find_offer(deque, &offer) : NULL;
         if (!slot || !is_worth_pinning(thief, deque))
             continue;
         if (thief->runner)
             rp_stint_end(thief->runner);
-        if (compare_swap(slot, offer, offer | SLOT_PINNED) && decide(thief, deque, slot, offer, theft))
-            return true;
+        fetch_add(pins_of(slot), PIN_ONE);
+ if (steal_pinned(thief, deque, slot, theft)) return true;
+ unpin(pins_of(slot));
     }
     return false;
 }
@@ -201,7 +212,7 @@ static void run_stolen(const struct theft *theft, bool is_helper, unsigned deque
     ctx.halt_at = owner->halt_at;
     ctx.origin = part;
     ctx.owner = theft->owner;
- ctx.origin_deque = theft->deque;
+    ctx.origin_deque = theft->deque; ctx.origin_pins = theft->pins;
     ctx.is_helper = is_helper;
     ctx.deque_hint = deque_hint;
     int result = 0;
@@ -214,9 +225,7 @@ static void run_stolen(const struct theft *theft, bool is_helper, unsigned deque
     else
         free(message);
     ctx_close(&ctx);
-    tsan_release(&part->pending);
-    if (fetch_sub(&part->pending, PART_THIEF) == (PART_THIEF | PART_AWAITED)) /* The part may be gone now. */
-        rp_sys_futex_wake(&part->pending, 1);
+    unpin(theft->pins);
 }
 
 bool rp_parts_steal(struct runner *runner, struct theft *theft)
@@ -235,44 +244,41 @@ void rp_parts_help(struct runner *runner, const struct theft *theft)
     rp_stint_end(runner);
 }
 
-static void await_thieves(rp_ctx *ctx, struct part *part)
+static void await_unpinned(rp_ctx *ctx, const struct part *part)
 {
     struct sched *sched = ctx->sched;
     const struct thief thief = {sched, NULL, part};
+    word *pins = pins_of(ctx->top);
     unsigned spent = 0;
-    /* The acquire pairs with each thief's leaving: all that it did is visible. */
-    for (uint64_t pending; (pending = load_acquire(&part->pending)) >= PART_THIEF;) {
+    uint64_t seen;
+    while ((seen = load_acquire(pins)) >= PIN_ONE) { /* Pairs with unpin(): all that a thief did is visible. */
         struct theft theft;
         if (steal(&thief, ctx->deque_hint + 1, &theft)) {
             run_stolen(&theft, false, ctx->deque_hint);
             spent = 0;
         } else if (spent < WAIT_SPIN_NS && spinning_helps(sched->spin_rate)) {
             spent += rp_spin_for(sched->spin_rate, WAIT_LOOK_NS);
-        } else if (!(pending & PART_AWAITED)) {
-            compare_swap(&part->pending, pending, pending | PART_AWAITED);
+        } else if (!(seen & PIN_AWAITED)) {
+            compare_swap(pins, seen, seen | PIN_AWAITED);
         } else {
-            rp_sys_futex_wait(&part->pending, pending, NEVER);
+            rp_sys_futex_wait(pins, seen, NEVER);
             spent = 0;
         }
     }
-    tsan_acquire(&part->pending);
+    if (seen)
+        clear_bits(pins, PIN_AWAITED);
+    tsan_acquire(pins);
+}
+
+bool rp_parts_finish_withdrawing(rp_ctx *ctx, uint64_t offer)
+{
+    await_unpinned(ctx, part_in(offer));
+    return offer & (SLOT_TAKEN | SLOT_SHARED);
 }
 
 bool rp_parts_withdraw(rp_ctx *ctx)
 {
-    word *slot = --ctx->top;
-    uint64_t offer;
-    for (unsigned spins = 0; ((offer = load_relaxed(slot)) & SLOT_PINNED) || !compare_swap(slot, offer, 0);
-         spins++) {
-        if (spins < PINNED_SPINS)
-            cpu_pause();
-        else
-            rp_sys_nap(PINNED_NAP_NS);
-    }
-    bool was_stolen = offer & (SLOT_TAKEN | SLOT_SHARED);
-    if (was_stolen)
-        await_thieves(ctx, part_in(offer));
-    return was_stolen;
+    return rp_parts_finish_withdrawing(ctx, exchange(--ctx->top, 0));
 }
 
 int rp_parts_collect(rp_ctx *ctx, struct part *part)

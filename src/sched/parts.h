@@ -3,8 +3,8 @@
  *
  * A context that splits claims a deque, which is a stack of slots, and offers a part by storing its address
  * in the next one. The part itself stays in the owner's stack frame. The owner takes it back with one
- * compare-and-swap. A thief goes for the oldest offer, and first pins it by tagging the slot; only then does
- * it look at the part.
+ * exchange. A thief goes for the oldest offer, and first pins it by counting itself beside the slot. The
+ * owner does not go on until that count is 0 again, so only then may the thief look at the part.
  *
  * A thread that waits for a stolen part steals only from deques that descend from that part. This is the
  * leapfrogging of Wagner and Calder, and it is why nothing else ever runs on the waiter's stack.
@@ -19,23 +19,22 @@
 
 /* The low bits of a slot. */
 enum {
-    SLOT_PINNED = 1, /* a thief is deciding */
-    SLOT_TAKEN = 2,  /* nothing is left to steal, and the owner must wait for `pending` */
-    SLOT_SHARED = 4, /* any number of threads may run the part at once, so it stays on offer */
-    SLOT_TAGS = 7
+    SLOT_TAKEN = 1,  /* nothing is left to steal */
+    SLOT_SHARED = 2, /* any number of threads may run the part at once, so it stays on offer */
+    SLOT_TAGS = 3
 };
 
 enum {
-    PART_AWAITED = 1, /* in `pending`: the owner sleeps */
-    PART_THIEF = 2,
-    DEQUE_SLOTS = 120 /* a context whose splits nest deeper claims another deque */
+    PIN_AWAITED = 1, /* in a slot's pins: the owner sleeps */
+    PIN_ONE = 2,
+    DEQUE_SLOTS = 56 /* a context whose splits nest deeper claims another deque */
 };
 
 struct part {
     rp_job_fn fn;
     void *arg;
     /* Its thief zeroes the rest, unless the part is shared. A message is written by whoever set its word. */
-    word pending; /* counts the thieves that are running it */
+    
     word failure; /* an int's bits */
     word panicked;
     word exhausted; /* a shared part has nothing left for another thread */
@@ -54,19 +53,27 @@ struct deque {
     word member;         /* its number */
     word origin, parent; /* the stolen part that its context runs, and the deque in which that was offered */
     rp_ctx *ctx;
- struct deque *previous; /* the context's last one, which is full; or NULL */
- word slots[DEQUE_SLOTS]; /* those in use come first, and the rest are 0 */
+    struct deque *previous;                      /* the context's last one, which is full; or NULL */
+    alignas(CACHE_LINE) word slots[DEQUE_SLOTS]; /* those in use come first, and the rest are 0 */
+ word pins[DEQUE_SLOTS]; /* for each slot, the thieves that are deciding on its part or running it */
 };
+
+static inline word *pins_of(word *slot)
+{
+    return (word *)((uintptr_t)slot + offsetof(struct deque, pins) - offsetof(struct deque, slots));
+}
 
 #define DEQUES_BYTES (MOST_THREADS * sizeof(struct deque))
 
 struct theft {
     struct part *part;
-    rp_ctx *owner; struct deque *deque; };
+    rp_ctx *owner;
+    struct deque *deque; word *pins; };
 
 /* Owners */
 
-/* Gives a context that has no free slot a deque, if any is free. Returns whether it did; it must then be closed. */
+/* Gives a context that has no free slot a deque, if any is free. Returns whether it did; it must then be
+ * closed. */
 bool rp_parts_open(rp_ctx *ctx);
 void rp_parts_close(rp_ctx *ctx);
 
@@ -78,6 +85,9 @@ void rp_parts_advertise(rp_ctx *ctx);
 
 /* Withdraws the context's latest offer, and waits for its thieves. Returns whether any has run it. */
 bool rp_parts_withdraw(rp_ctx *ctx);
+
+/* The same, for a caller that has popped the slot and swapped `offer` out of it. */
+bool rp_parts_finish_withdrawing(rp_ctx *ctx, uint64_t offer);
 
 /* After that: takes a thief's message, and returns its result. It does not return if one panicked. */
 int rp_parts_collect(rp_ctx *ctx, struct part *part);

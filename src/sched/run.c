@@ -49,6 +49,10 @@ static bool find_job(struct runner *runner, uint64_t state, struct ring_item *jo
     /* Only a worker with one lane to watch will wait, and so get past a frozen submitter later. */
     bool thorough = runner->scope || (state & STATE_GOVERNED);
     bool goes_on = runner->in_stint && !runner->one_job && runner->taker.seen == state;
+    if (!runner->in_stint && !thorough && !rp_lane_peek(&runner->sched->root->lane)) {
+        /* Trying would take the head's line from every worker that is searching. */
+        rp_stint_end(runner); rp_runner_visit(runner, runner->sched->root); return false;
+    }
     /* Each repeat follows a change of state, another thread's take, or a lane's being found empty. */
     for (; goes_on || rp_stint_choose(runner); goes_on = false) {
         if (rp_lane_take(&runner->taker, thorough, job))

@@ -48,7 +48,7 @@ struct runner {
     int64_t woke_at;
     uint64_t dead_streak;
     bool is_sweeping; /* it is in the callbacks of one job, and will go on to discard the rest */
-    bool has_helped;  /* with a part, since it last waited */
+    bool has_helped;  /* with a part, since it last slept */
 
     uint64_t blocked_mark; /* these two are for sched/deadlock.c */
     struct runner *next_held;

@@ -56,7 +56,7 @@ static bool delegate(struct sched *sched, struct spawn_request *request)
     set_bits(&sched->state, STATE_SPAWN);
     rp_service_wake(sched);
     if (!sched->caller_driven)
-        rp_wake_for_chore(sched);
+        rp_wake_any(sched);
     int64_t deadline = rp_sys_now() + (one_is_free ? FREE_PATIENCE_NS : BUSY_PATIENCE_NS);
     bool is_taken = rp_eventcount_await(&sched->watchers, is_answered, request, deadline) ||
                     !compare_swap(&service->request, (uintptr_t)request, 0);
@@ -125,7 +125,7 @@ void rp_service_go_away(struct sched *sched)
     set_bits(&sched->state, STATE_AWAY);
     if (load_time(&sched->next_chore) != NEVER ||
         load_acquire(&sched->service.rescan)) /* As in has_news(). */
-        rp_wake_for_chore(sched);
+        rp_wake_any(sched);
 }
 
 void rp_service_ask_rescan(struct sched *sched)
@@ -133,7 +133,7 @@ void rp_service_ask_rescan(struct sched *sched)
     exchange(&sched->service.rescan, 1);
     rp_service_wake(sched);
     if (sched_state(sched) & STATE_AWAY)
-        rp_wake_for_chore(sched);
+        rp_wake_any(sched);
 }
 
 bool rp_service_take_rescan(struct sched *sched)

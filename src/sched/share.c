@@ -1,6 +1,7 @@
 #include "sched/share.h"
 
 #include "sched/chores.h"
+#include "sched/wake.h"
 #include "sys/invariant.h"
 
 #include <stdlib.h>
@@ -85,8 +86,8 @@ static void set_standing(struct member *member, enum standing standing)
         exchange(&member->standing, standing);
 }
 
-/* Puts a member where it belongs now. */
-static void place(struct member *member)
+/* Returns when its rate will let it start, if that is what blocks it; or NEVER. */
+static int64_t requeue(struct member *member)
 {
     struct sched *sched = member->sched;
     bool is_held_back = !member->has_left && rp_share_is_held_back(member);
@@ -95,18 +96,10 @@ static void place(struct member *member)
         store_relaxed(published, is_held_back);
     if (member->has_left || !(load_relaxed(&sched->state) & STATE_GOVERNED)) {
         set_standing(member, STANDING_QUEUED);
-        set_queued(member, false);
-        return;
-    }
+        set_queued(member, false); return NEVER; }
     int64_t resume_at =
         rate_is_set(&member->rate) && !is_held_back ? rp_rate_ask(&member->rate, rp_sys_now()) : 0;
-    if (is_held_back || resume_at) {
-        set_standing(member, STANDING_BLOCKED);
-        set_queued(member, false);
-        if (resume_at && lower_time(&member->resume_at, resume_at))
-            rp_chores_schedule_at(member, resume_at);
-        return;
-    }
+    if (is_held_back || resume_at) { set_standing(member, STANDING_BLOCKED); set_queued(member, false); return resume_at ? resume_at : NEVER; }
     bool has_work = rp_lane_peek(&member->lane);
     if (!has_work) {
         set_standing(member, STANDING_DORMANT);
@@ -114,7 +107,16 @@ static void place(struct member *member)
     }
     if (has_work)
         set_standing(member, STANDING_QUEUED);
-    set_queued(member, has_work);
+    set_queued(member, has_work); return NEVER; }
+
+/* Puts a member where it belongs now. */
+static void place(struct member *member)
+{
+    int64_t resume_at = requeue(member);
+    if (resume_at == load_time(&member->resume_at))
+        return;
+    exchange(&member->resume_at, (uint64_t)resume_at); /* Last, so that a caller sees the chore or its effect. */
+    rp_chores_schedule_at(member, resume_at);
 }
 
 void rp_share_review(struct member *member)
@@ -124,9 +126,7 @@ void rp_share_review(struct member *member)
     bool governs =
         root && (load_relaxed(&sched->children) > 0 || rate_is_set(&root->rate) || member_is_paused(root));
     if (governs != (bool)(load_relaxed(&sched->state) & STATE_GOVERNED)) {
-        if (governs)
-            set_bits(&sched->state, STATE_GOVERNED);
-        else
+        if (governs) set_bits(&sched->state, STATE_GOVERNED); else
             clear_bits(&sched->state, STATE_GOVERNED);
         if (root)
             place(root);
@@ -250,5 +250,7 @@ uint64_t rp_share_backlog(struct sched *sched)
         backlog += startable(member);
     }
     lock_release(&sched->lock);
-    return backlog;
+ if (backlog > 0) /* A worker may have gone to sleep in the middle of the harvest. */
+ rp_wake_any(sched);
+ return backlog;
 }

@@ -97,13 +97,9 @@ static void count(struct runner *runner, struct member *member)
 }
 
 /* Begins a stint in the root without the lock, unless the scheduler is governed. */
-static bool begin_ungoverned(struct runner *runner)
-{
-    struct sched *sched = runner->sched;
-    if (runner->is_counted || (sched_state(sched) & STATE_GOVERNED))
-        return false;
-    if (!runner->in_stint)
-        engage(runner, sched->root);
+static bool begin_ungoverned(struct runner *runner) { struct sched *sched = runner->sched; if (runner->is_counted || (sched_state(sched) & STATE_GOVERNED)) return false;
+ if (runner->ctx.member != sched->root) flush(runner); /* It may have been doing the chores of a child that has left. */
+ if (!runner->in_stint) engage(runner, sched->root);
     runner->taker.seen = sched_state(sched);
     return !(runner->taker.seen & STATE_GOVERNED);
 }
@@ -116,7 +112,7 @@ static int64_t choose_governed(struct runner *runner)
     lock_acquire(&sched->lock);
     struct member *requeued = uncount(runner);
     uint64_t state = rp_share_harvest(sched);
- runner->owes_wake = true; /* Another worker may have gone to sleep in the middle of the harvest. */
+    runner->owes_wake = true; /* Another worker may have gone to sleep in the middle of the harvest. */
     struct member *member = rp_share_next(sched, runner->scope);
     if (member) {
         count(runner, member);
@@ -142,9 +138,7 @@ bool rp_stint_choose(struct runner *runner)
         claim_status(runner);
     /* Each repeat follows a change of the scheduler's state. */
     while (!begin_ungoverned(runner)) {
-        if (!runner->in_stint && (sched_state(sched) & STATE_GOVERNED) && !rp_sched_may_have_job(runner))
-            return false;
-        flush(runner);
+        flush(runner); if (!runner->in_stint && (sched_state(sched) & STATE_GOVERNED) && !rp_sched_may_have_job(runner)) return false;
         int64_t start = choose_governed(runner);
         if (start == NEVER && (runner->taker.seen & STATE_GOVERNED))
             return false;
@@ -162,6 +156,8 @@ bool rp_stint_help(struct runner *runner, struct member *member)
 {
     struct sched *sched = runner->sched;
     INVARIANT(!runner->in_stint);
+    if (!runner->status)
+        claim_status(runner);
     if (!member_is_root(member) || !begin_ungoverned(runner)) {
         lock_acquire(&sched->lock);
         if (rp_share_is_held_back(member))

@@ -56,7 +56,7 @@ void rp_wake_for_parts(struct sched *sched, uint64_t member_number, uint64_t par
             return;
 }
 
-void rp_wake_for_chore(struct sched *sched)
+void rp_wake_any(struct sched *sched)
 {
     rp_idle_wake(&sched->idle, 1);
 }
@@ -115,7 +115,7 @@ void rp_wake_pass_on(struct runner *runner)
         wake(sched->root);
     else if ((state & STATE_SPAWN) || ((state & STATE_AWAY) && load_time(&sched->next_chore) != NEVER) ||
              (sched->caller_driven && lane_has_dead(&member->lane)))
-        rp_wake_for_chore(sched);
+        rp_wake_any(sched);
     else if (parts_are_used(sched) && rp_parts_are_offered(sched))
         rp_idle_wake_sleeper(&sched->idle, 1);
 }

@@ -20,8 +20,8 @@ void rp_wake_for_job(struct member *member);
 /* So many parts are on offer in the member with this number. */
 void rp_wake_for_parts(struct sched *sched, uint64_t member_number, uint64_t parts);
 
-/* A chore, or a thread to start, needs whichever thread of the pool is free. */
-void rp_wake_for_chore(struct sched *sched);
+/* Something, such as a chore or a thread to start, needs whichever worker is free. */
+void rp_wake_any(struct sched *sched);
 
 /* The closed root may have no job left to wait for. Async-signal-safe. */
 void rp_wake_for_closing(struct sched *sched, const struct member *root);

@@ -115,10 +115,12 @@ bool rp_idle_search(struct idle_set *idle, struct backoff *backoff, const struct
     if (spinning_helps(idle->spin_rate) && backoff->shares_cpu && rp_backoff_yield(backoff) &&
         condition->peek(condition->arg))
         return true;
+    bool is_counted = condition->most_searchers != 0;
     if (rp_backoff_may_spin(backoff, idle->spin_rate) &&
-        join_if_fewer(&idle->searching, condition->most_searchers)) {
+        (!is_counted || join_if_fewer(&idle->searching, condition->most_searchers))) {
         bool found = spin(idle->spin_rate, condition);
-        fetch_sub(&idle->searching, 1);
+        if (is_counted)
+            fetch_sub(&idle->searching, 1);
         rp_backoff_note_spin(backoff, found, MOST_SKIPPED);
         backoff->slept_long = false;
         if (found)

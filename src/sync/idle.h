@@ -41,9 +41,10 @@ struct wait_condition {
     condition_fn ready; /* never misses */
     void *arg;
     uint64_t capacity;
-    uint64_t burst;          /* how many items this consumer took since it last waited */
-    unsigned most_searchers; /* at once, this one included */
-    unsigned first_entry;    /* sleepers on lower entries are woken before this one */
+    uint64_t burst; /* how many items this consumer took since it last waited */
+    unsigned
+        most_searchers; /* at once, this one included; with 0 it searches uncounted, and holds back no wake */
+    unsigned first_entry; /* sleepers on lower entries are woken before this one */
 };
 
 /* Returns false if memory ran out. A zeroed set may be destroyed. */

@@ -22,8 +22,10 @@ static inline bool set_bit_first(word *flags, uint64_t bit)
 /* Counts the caller into `count` and returns true, unless it has reached `most`. */
 static inline bool join_if_fewer(word *count, uint64_t most)
 {
-    uint64_t seen = load_relaxed(count);
-    return seen < most && compare_swap(count, seen, seen + 1);
+    for (uint64_t seen; (seen = load_relaxed(count)) < most;)
+        if (compare_swap(count, seen, seen + 1))
+            return true;
+    return false;
 }
 
 /* Lowers a word that holds a time, and returns whether it did. A swap fails only if another one went in. */
