@@ -1,5 +1,6 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-add_library(ringpool STATIC ${sources})
+include(${PROJECT_SOURCE_DIR}/cmake/WholeLibrary.cmake)
+add_library(ringpool STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/whole_library.c)
 add_library(ringpool::ringpool ALIAS ringpool)
 set_target_properties(ringpool PROPERTIES POSITION_INDEPENDENT_CODE ON C_STANDARD 11 C_VISIBILITY_PRESET hidden
                                           ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -28,12 +28,12 @@ plugin_without_names_can_be_unloaded() {
     run_host ./plugin.so
 }
 
-plugin_exports_only_public_names() {
-    compile_plugin plugin.so "$programs/tour.c"
+plugin_exports_exactly_the_public_names() {
+    compile_plugin plugin.so "$programs/nameless.c"
     "$CC" -E -P prefix/include/ringpool/ringpool.h -Iprefix/include | grep -oE '\brp_\w+\(' | tr -d '(' | sort -u >public
     nm --dynamic --defined-only --format=just-symbols plugin.so | grep -vx tour | sort >exported
     grep -qx rp_submit exported || fail "found no symbols"
-    expect_equal "internal names" "" "$(comm -13 public exported)"
+    diff public exported
 }
 
 fork_is_noticed_without_help_from_the_kernel() {

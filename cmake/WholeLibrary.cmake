@@ -1,0 +1,12 @@
+# Writes whole_library.c, a table of every public function. src/sys/exports.h says why.
+file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/ringpool/*.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+set(entries "")
+foreach(header IN LISTS headers)
+  file(READ ${header} text)
+  string(REGEX MATCHALL "\n(__attribute__[^ ]* )?[a-zA-Z][^\n(]*[ *]rp_[a-z0-9_]+\\(" declarations "${text}")
+  list(FILTER declarations EXCLUDE REGEX "^\n(static|typedef) ")
+  list(TRANSFORM declarations REPLACE ".*[ *](rp_[a-z0-9_]+)\\($" "    (void (*)(void))\\1,\n")
+  string(APPEND entries ${declarations})
+endforeach()
+file(CONFIGURE OUTPUT whole_library.c @ONLY CONTENT "void (*const rp_whole_library[])(void) = {\n@entries@};\n")
