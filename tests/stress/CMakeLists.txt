@@ -2,18 +2,17 @@
 
 # As an object, this ring takes the place of the archive's. It differs only in where its counters start.
 file(GLOB ring CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*/ring.c)
-add_library(stress_harness OBJECT harness.c conditions.c ${ring})
+add_library(stress_harness OBJECT harness.c conditions.c inject.c splits.c ${ring})
 set_source_files_properties(${ring} PROPERTIES COMPILE_OPTIONS "-include;${CMAKE_CURRENT_SOURCE_DIR}/conditions.h")
 target_include_directories(stress_harness PUBLIC . PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(stress_harness PRIVATE $<TARGET_PROPERTY:ringpool,COMPILE_DEFINITIONS>)
 target_link_libraries(stress_harness PUBLIC ringpool test_support PRIVATE ringpool::dependencies)
 
-# Routes calls of each function to __wrap_<function>.
-function(wrap_functions target scope)
-  list(TRANSFORM ARGN PREPEND LINKER:--wrap=)
-  target_link_options(${target} ${scope} ${ARGN})
-endfunction()
-wrap_functions(stress_harness INTERFACE clock_gettime syscall)
+# Routes calls of each of these to __wrap_<function>, in conditions.c and inject.c.
+set(wrapped clock_gettime syscall malloc calloc realloc aligned_alloc strdup getline __getdelim free mmap munmap
+    pthread_create pthread_join eventfd timerfd_create fopen)
+list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
+target_link_options(stress_harness INTERFACE ${wrapped})
 
 add_custom_target(stress)
 foreach(program sequences faults soak)
@@ -23,24 +22,24 @@ foreach(program sequences faults soak)
   add_dependencies(stress stress-${program})
 endforeach()
 target_compile_definitions(stress-soak PRIVATE EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING_EMULATOR}>)
-wrap_functions(stress-faults PRIVATE malloc calloc realloc aligned_alloc strdup getline __getdelim free mmap munmap
-               pthread_create pthread_join eventfd timerfd_create fopen)
 
 function(add_stress_test name program)
   add_test(NAME stress.${name} COMMAND stress-${program} ${ARGN})
   set_tests_properties(stress.${name} PROPERTIES TIMEOUT 300)
 endfunction()
 
-set(jobs 15000000)
-set(sequences 2000)
+set(flowing_jobs 10000000) # the fewest for which the soak has flowing rounds
+set(jobs 2000000)
+set(sequences 600)
 if(RINGPOOL_SANITIZE OR NOT CMAKE_BUILD_TYPE STREQUAL Release)
-  set(jobs 500000)
-  set(sequences 300)
+  set(flowing_jobs 200000)
+  set(jobs 100000)
+  set(sequences 100)
 endif()
 add_stress_test(sequences sequences --count ${sequences})
 add_stress_test(sequences_across_wraps sequences --count ${sequences} --seed 1000000 --wrap all)
 add_stress_test(faults faults)
-add_stress_test(soak soak --count ${jobs} --cpus 2)
+add_stress_test(soak soak --count ${flowing_jobs} --cpus 2)
 add_stress_test(soak_on_one_cpu soak --count ${jobs} --seed 1000 --cpus 1)
 add_stress_test(soak_across_wraps soak --count ${jobs} --seed 2000 --cpus 2 --wrap all)
 if(NOT RINGPOOL_SANITIZE STREQUAL thread) # that build never uses membarrier

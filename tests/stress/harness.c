@@ -16,11 +16,13 @@
 #include <unistd.h>
 
 enum {
-    CASE_SECONDS = 2 * PATIENCE_MS / 1000 /* so that a wait with a better message gives up first */
+    CASE_SECONDS = 2 * PATIENCE_MS / 1000, /* so that a wait with a better message gives up first */
+    DESCRIBE_SECONDS = 5
 };
 
 static _Thread_local uint64_t random_state;
 static char current_case[200];
+static void (*describe_failure)(void);
 
 void seed_random(uint64_t seed)
 {
@@ -52,10 +54,47 @@ void expect_totals(rp_pool *pool, const rp_stats *expected)
     EXPECT(stats.active + stats.queued, 0);
 }
 
-bool is_readable(int fd)
+void expect_counters(const rp_stats *stats, const rp_stats *expected)
+{
+    EXPECT(stats->submitted, expected->submitted);
+    EXPECT(stats->started, expected->started);
+    EXPECT(stats->completed, expected->completed);
+    EXPECT(stats->succeeded, expected->completed - expected->failed);
+    EXPECT(stats->failed, expected->failed);
+    EXPECT(stats->discarded, expected->discarded);
+    EXPECT(stats->panics, expected->panics);
+    EXPECT(stats->retries, expected->retries);
+    EXPECT(stats->rejected, expected->rejected);
+    EXPECT(stats->merged, expected->merged);
+}
+
+static bool polls_readable(int fd, int timeout_ms)
 {
     REQUIRE(fd >= 0);
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 1;
+    int count;
+    while ((count = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms)) < 0)
+        EXPECT(errno, EINTR);
+    return count == 1;
+}
+
+bool is_readable(int fd)
+{
+    return polls_readable(fd, 0);
+}
+
+bool becomes_readable(int fd)
+{
+    return polls_readable(fd, PATIENCE_MS);
+}
+
+void on_failure(void (*describe)(void))
+{
+    describe_failure = describe;
+}
+
+bool is_out_of_time(const struct options *options, int64_t start)
+{
+    return options->seconds > 0 && (uint64_t)(now_ns() - start) / NS_PER_S >= options->seconds;
 }
 
 void begin_case(const char *format, ...)
@@ -72,6 +111,16 @@ static void name_case(int number)
     (void)number;
     (void)!write(STDERR_FILENO, current_case, strlen(current_case));
     (void)!write(STDERR_FILENO, "\n", 1);
+    if (!describe_failure)
+        return;
+    /* The watchdog's own handler may be what led here, and then its signal is blocked. */
+    sigset_t none;
+    sigemptyset(&none);
+    signal(SIGALRM, SIG_DFL);
+    signal(SIGABRT, SIG_DFL);
+    pthread_sigmask(SIG_SETMASK, &none, NULL);
+    alarm(DESCRIBE_SECONDS);
+    describe_failure();
 }
 
 static void keep_cpus(uint64_t wanted)
@@ -94,21 +143,27 @@ static bool read_number(uint64_t *number)
 struct options harness_start(int argc, char **argv, const char *counted, uint64_t default_count)
 {
     static const struct option known[] = {
-        {"count", required_argument, NULL, 'n'}, {"seed", required_argument, NULL, 's'},
-        {"cpus", required_argument, NULL, 'c'},  {"membarrier", required_argument, NULL, 'm'},
-        {"wrap", required_argument, NULL, 'w'},  {NULL, 0, NULL, 0},
+        {"count", required_argument, NULL, 'n'},
+        {"seed", required_argument, NULL, 's'},
+        {"cpus", required_argument, NULL, 'c'},
+        {"membarrier", required_argument, NULL, 'm'},
+        {"wrap", required_argument, NULL, 'w'},
+        {"seconds", required_argument, NULL, 't'},
+        {NULL, 0, NULL, 0},
     };
     struct options options = {.seed = 1, .count = default_count};
     uint64_t cpus = CPU_SETSIZE;
     bool valid = true;
     for (int option; valid && (option = getopt_long(argc, argv, "", known, NULL)) != -1;)
         valid = (option == 'n' && read_number(&options.count)) ||
+                (option == 't' && read_number(&options.seconds)) ||
                 (option == 's' && read_number(&options.seed)) || (option == 'c' && read_number(&cpus)) ||
                 (option == 'm' && choose_membarrier(optarg)) || (option == 'w' && choose_wrap(optarg));
     if (!valid || optind < argc) {
         fprintf(stderr,
                 "Usage: %s [OPTION...]\n"
                 "  --count N         %s (%" PRIu64 ")\n"
+                "  --seconds N       stop short of the count after this long, and say how far it got\n"
                 "  --seed N          the first seed, from 1 (1)\n"
                 "  --cpus N          use no more processors than this\n"
                 "  --membarrier HOW  allowed, refused, or revoked once a pool has registered (allowed)\n"

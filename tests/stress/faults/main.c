@@ -1,6 +1,4 @@
 /* Fault injection: plays each scenario with its Nth request refused, for every N that it reaches. */
-#include "harness.h"
-#include "inject.h"
 #include "scenarios.h"
 
 #include <inttypes.h>
@@ -8,7 +6,8 @@
 #include <stdio.h>
 
 enum {
-    PLAIN_JOBS = 30000 /* many laps of the ring */
+    STEADY_JOBS = 30000,     /* many laps of the ring */
+    WARM_UP_ALLOCATIONS = 64 /* records for the capacity and for each thread's cache */
 };
 
 static const char *const resource_names[RESOURCES] = {"allocation", "thread start", "descriptor"};
@@ -27,50 +26,96 @@ static uint64_t refuse_each(const struct scenario *scenario, enum resource resou
     }
 }
 
-static int count_run(rp_ctx *ctx, void *runs)
+static void refuse_throughout(const struct scenario *scenario, uint64_t runs[RESOURCES])
 {
-    (void)ctx;
-    ++*(atomic_uint *)runs;
+    for (; scenario->name; scenario++)
+        for (int resource = 0; resource < RESOURCES; resource++)
+            runs[resource] += refuse_each(scenario, resource, false) + refuse_each(scenario, resource, true);
+}
+
+static atomic_uint jobs_run;
+
+static int count_run(rp_ctx *ctx, void *unused)
+{
+    (void)ctx, (void)unused;
+    jobs_run++;
     return 0;
 }
 
-static void check_that_the_plain_path_allocates_nothing(void)
+/* Each of these makes a few calls, and returns how often count_run will have run for them. */
+
+static unsigned submit_plainly(void)
 {
-    begin_case("on the plain path");
+    EXPECT(rp_submit(pool, count_run, NULL), RP_OK);
+    EXPECT(rp_submit_batch(pool, count_run, (void *[2]){0}, 2, RP_FOREVER, NULL), RP_OK);
+    return 3 + (rp_try_submit(pool, count_run, NULL) == RP_OK);
+}
+
+static unsigned submit_by_value(void)
+{
+    char bytes[64] = {0};
+    rp_job job = {.fn = count_run, .arg = bytes, .arg_size = sizeof bytes};
+    EXPECT(rp_submit_job(pool, &job, RP_FOREVER), RP_OK);
+    return 1;
+}
+
+static int join_once(rp_ctx *ctx, void *unused)
+{
+    return rp_join(ctx, count_run, unused, count_run, unused);
+}
+
+static unsigned submit_a_join(void)
+{
+    EXPECT(rp_submit(pool, join_once, NULL), RP_OK);
+    return 2;
+}
+
+/* Returns how many allocations a steady load made. */
+static uint64_t allocations_of(unsigned (*load)(void), rp_config config)
+{
     fault_begin((struct fault){0});
-    rp_pool *pool;
-    atomic_uint runs = 0;
-    unsigned accepted = 0;
-    EXPECT(rp_pool_create(&pool, &(rp_config){.workers = 2, .capacity = 64}), RP_OK);
+    config.capacity = 64;
+    EXPECT(rp_pool_create(&pool, &config), RP_OK);
     uint64_t before = requests_for(MEMORY);
     REQUIRE(before > 0); /* or nothing is being counted */
-    while (accepted < PLAIN_JOBS) {
-        EXPECT(rp_submit(pool, count_run, &runs), RP_OK);
-        EXPECT(rp_submit_batch(pool, count_run, (void *[]){&runs, &runs}, 2, RP_FOREVER, NULL), RP_OK);
-        accepted += 3 + (rp_try_submit(pool, count_run, &runs) == RP_OK);
-    }
+    unsigned expected = 0;
+    jobs_run = 0;
+    while (expected < STEADY_JOBS)
+        expected += load();
     EXPECT(rp_pool_wait(pool, PATIENTLY), RP_OK);
-    EXPECT(runs, accepted);
-    EXPECT(requests_for(MEMORY), before);
+    EXPECT(jobs_run, expected);
+    uint64_t made = requests_for(MEMORY) - before;
     rp_pool_destroy(pool);
     fault_end();
-    printf("  %u plain jobs made no allocation\n", accepted);
+    return made;
+}
+
+static void check_steady_loads(void)
+{
+    begin_case("under a steady load");
+    EXPECT(allocations_of(submit_plainly, (rp_config){.workers = 2}), 0);
+    EXPECT(allocations_of(submit_plainly, (rp_config){.workers = 2, .unordered = true}), 0);
+    EXPECT(allocations_of(submit_a_join, (rp_config){.workers = 1}), 0);
+    uint64_t by_value = allocations_of(submit_by_value, (rp_config){.workers = 2});
+    REQUIRE(by_value <= WARM_UP_ALLOCATIONS);
+    printf("  in %d jobs, plain ones and joins made no allocation, and 64-byte arguments made %" PRIu64 "\n",
+           STEADY_JOBS, by_value);
 }
 
 int main(int argc, char **argv)
 {
     struct options options = harness_start(argc, argv, "passes over every fault", 1);
     uint64_t runs[RESOURCES] = {0};
-    for (uint64_t pass = 0; pass < options.count; pass++)
-        for (const struct scenario *scenario = scenarios; scenario->name; scenario++)
-            for (int resource = 0; resource < RESOURCES; resource++)
-                runs[resource] +=
-                    refuse_each(scenario, resource, false) + refuse_each(scenario, resource, true);
-    printf("faults: no job lost and nothing leaked; passes: %" PRIu64 "\n", options.count);
+    uint64_t passes = 0;
+    for (int64_t start = now_ns(); passes < options.count && !is_out_of_time(&options, start); passes++) {
+        refuse_throughout(job_scenarios, runs);
+        refuse_throughout(worker_scenarios, runs);
+    }
+    printf("faults: no job lost and nothing leaked; passes: %" PRIu64 "\n", passes);
     for (int resource = 0; resource < RESOURCES; resource++) {
         REQUIRE(runs[resource] > 0);
         printf("  %" PRIu64 " runs with a refused %s\n", runs[resource], resource_names[resource]);
     }
-    check_that_the_plain_path_allocates_nothing();
+    check_steady_loads();
     return 0;
 }

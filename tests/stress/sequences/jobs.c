@@ -1,128 +1,12 @@
-/* Random operations on a caller-driven pool, some of them from inside its jobs. model.c judges them. */
+/* Random operations on a caller-driven pool, some of them from inside its jobs. The model judges them. */
 #include "model.h"
 
+#include "splits.h"
+
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
-
-enum {
-    MOST_BATCHED = 5,
-    RECENT_SCOPES = 6 /* older ones are mostly cancelled or expired */
-};
-
-static int run(rp_ctx *ctx, void *arg);
-
-/* Now, or up to three hours on. */
-static int some_hour(void)
-{
-    return model.hour + (int)below(4);
-}
-
-static struct scope *some_scope(bool group)
-{
-    unsigned back = below(RECENT_SCOPES);
-    struct scope *scope = back < model.scope_count ? &model.scopes[model.scope_count - 1 - back] : NULL;
-    return scope && (group ? scope->group != NULL : scope->token != NULL) ? scope : NULL;
-}
-
-static struct job *draft(unsigned offset, bool plain)
-{
-    REQUIRE(model.totals.submitted + offset < MOST_JOBS);
-    struct job *job = &model.jobs[model.totals.submitted + offset];
-    *job = (struct job){.plain = plain, .expires = NO_HOUR};
-    job->failures = one_in(3) ? below(4) : 0;
-    job->panics = one_in(4);
-    return job;
-}
-
-static void submit_plain(void)
-{
-    note_submit(rp_try_submit(model.pool, run, draft(0, true)), RP_EFULL);
-}
-
-static void submit_batch(void)
-{
-    void *args[MOST_BATCHED];
-    size_t count = 1 + below(MOST_BATCHED), accepted;
-    for (unsigned i = 0; i < count; i++)
-        args[i] = draft(i, true);
-    int result = rp_submit_batch(model.pool, run, args, count, rp_in_ms(0), &accepted);
-    EXPECT(result == RP_OK, accepted == count);
-    for (size_t i = 0; i < accepted; i++)
-        note_submit(RP_OK, RP_ETIMEDOUT);
-    if (result != RP_OK)
-        note_submit(result, RP_ETIMEDOUT);
-}
-
-static bool should_retry(void *user, const rp_outcome *attempt)
-{
-    const struct job *job = attempt->arg;
-    REQUIRE(user == &model);
-    EXPECT(attempt->result, job->result);
-    return job->attempts < job->allowed;
-}
-
-static void draft_options(struct job *job, rp_job *options, rp_retry *retry)
-{
-    if (one_in(4) && (job->token = some_scope(false)))
-        options->token = job->token->token;
-    if (one_in(3) && (job->group = some_scope(true)))
-        options->group = job->group->group;
-    if (one_in(5))
-        options->not_before = at_hour(job->due = some_hour());
-    if (one_in(6))
-        options->expires = at_hour(job->expires = some_hour());
-    if (one_in(6))
-        options->timeout_ns = (job->timeout = 1 + (int)below(2)) * NS_PER_HOUR;
-    if (one_in(2)) { /* the limit comes from the policy or from should_retry */
-        job->backoff = (int)below(2);
-        options->idempotent = !one_in(4);
-        unsigned limit = below(4);
-        job->allowed = options->idempotent ? limit : 0;
-        *retry = (rp_retry){limit + below(2), job->backoff * NS_PER_HOUR, .should_retry = should_retry};
-        options->retry = retry;
-    }
-    model.used_timers |= job->due || job->backoff;
-}
-
-static void submit_with_options(void)
-{
-    struct job *job = draft(0, false);
-    rp_job options = {.fn = run, .arg = job, .done = note_done};
-    rp_retry retry;
-    char key[2] = {0};
-    if (one_in(4)) {
-        job->name = &model.names[below(NAMES)];
-        options = (rp_job){.name = job->name->text, .arg = job};
-    }
-    if (one_in(2)) {
-        job->key = key[0] = (char)('a' + below(3));
-        job->merges = one_in(3);
-        options.key_mode = job->merges ? RP_KEY_MERGE : RP_KEY_SERIAL;
-        options.key_len = below(2);
-        options.key = options.key_len ? NULL : key;
-        options.key_bytes = options.key_len ? key : NULL;
-    }
-    draft_options(job, &options, &retry);
-    if (one_in(32)) {
-        options.timeout_ns = -1;
-        EXPECT(rp_submit_job(model.pool, &options, RP_NO_WAIT), RP_EINVAL);
-    } else {
-        note_submit(rp_submit_job(model.pool, &options, RP_NO_WAIT), RP_EFULL);
-    }
-}
-
-/* The calls with no deadline, where there is surely room. */
-static void submit_unhurriedly(void)
-{
-    if (unfinished(NULL, NULL) >= model.config.capacity)
-        return;
-    struct job *job = draft(0, one_in(2));
-    job->name = job->plain ? NULL : &model.names[below(NAMES)];
-    note_submit(job->plain ? rp_submit(model.pool, run, job)
-                           : rp_submit_named(model.pool, job->name->text, job),
-                RP_OK);
-}
 
 static void create_scope(void)
 {
@@ -134,8 +18,10 @@ static void create_scope(void)
     *scope = (struct scope){.parent = parent, .expires = NO_HOUR, .status = parent ? parent->status : RP_OK};
     if (one_in(2)) {
         scope->cancel_on_failure = one_in(2);
-        EXPECT(rp_group_create(&scope->group, above, scope->cancel_on_failure ? RP_CANCEL_ON_FAILURE : 0),
-               RP_OK);
+        scope->ordered = one_in(2);
+        unsigned flags =
+            (scope->cancel_on_failure ? RP_CANCEL_ON_FAILURE : 0) | (scope->ordered ? RP_ORDERED : 0);
+        EXPECT(rp_group_create(&scope->group, above, flags), RP_OK);
     } else {
         scope->expires = one_in(3) ? some_hour() : NO_HOUR;
         EXPECT(rp_token_create(&scope->token, above, at_hour(scope->expires)), RP_OK);
@@ -174,7 +60,7 @@ static void change_a_name(void)
 {
     struct name *name = &model.names[below(NAMES)];
     if (!one_in(3)) {
-        rp_definition definition = {.fn = run, .data = name, .done = note_done};
+        rp_definition definition = {.fn = run_job, .data = name, .done = note_done};
         EXPECT(rp_register(model.pool, name->text, &definition), name->state == ABSENT ? RP_OK : RP_EEXIST);
         if (name->state == ABSENT)
             name->state = REGISTERED;
@@ -186,13 +72,49 @@ static void change_a_name(void)
     name->state = in_use ? RETIRING : ABSENT;
 }
 
-static int run(rp_ctx *ctx, void *arg)
+/* No other job runs, so a pause never has to wait. */
+static void pause_or_resume(void)
 {
-    static void (*const nested[])(void) = {submit_plain, submit_with_options, cancel_or_release};
-    struct job *job = arg;
-    note_start(ctx, job);
+    model.paused = one_in(3) && !model.paused;
+    if (model.paused)
+        EXPECT(rp_pool_pause(model.pool, RP_FOREVER), model.shut_down ? RP_ECLOSED : RP_OK);
+    else
+        rp_pool_resume(model.pool);
+    model.paused &= !model.shut_down;
+}
+
+static double per_second(unsigned per_hour)
+{
+    return (double)per_hour * NS_PER_S / NS_PER_HOUR;
+}
+
+static void set_rate(unsigned per_hour, unsigned burst)
+{
+    struct bucket *bucket = &model.bucket;
+    EXPECT(rp_pool_set_rate(model.pool, per_second(per_hour), burst), RP_OK);
+    burst = MAX(burst, 1);
+    *bucket = (struct bucket){per_hour, burst, 0, bucket->per_hour ? MIN(bucket->most, burst) : burst};
+    model.used_timers |= per_hour > 0;
+}
+
+static void change_the_rate(void)
+{
+    if (one_in(8))
+        EXPECT(rp_pool_set_rate(model.pool, (double[]){-1, INFINITY, NAN}[below(3)], 1), RP_EINVAL);
+    else if (one_in(3))
+        set_rate(one_in(2) ? 1 + below(4) : 0, below(4));
+}
+
+int run_job(rp_ctx *ctx, void *arg)
+{
+    static void (*const nested[])(void) = {submit_plain, submit_with_options, submit_with_options,
+                                           cancel_or_release, pause_or_resume};
+    note_start(ctx, arg);
+    struct job *job = job_of(arg);
     if (one_in(4))
         nested[below(COUNT_OF(nested))]();
+    if (one_in(16))
+        check_split(ctx, below(UINT_MAX), SPLIT_MAY_FAIL);
     if (one_in(8)) {
         EXPECT(rp_pool_wait(model.pool, RP_FOREVER), RP_EDEADLK);
         EXPECT(rp_pool_stop(model.pool, RP_FOREVER), RP_EDEADLK);
@@ -202,71 +124,148 @@ static int run(rp_ctx *ctx, void *arg)
     return note_return(ctx, job);
 }
 
+/* Whether a job may be dropped with no callback to show it, because it is not its turn to end. */
+static bool may_drop_unseen(void)
+{
+    EACH_JOB (job)
+        if ((is_dead(job) || (job->state == WAITING && job->doubtful)) && is_ordered(job))
+            return true;
+    return false;
+}
+
 static void run_some(void)
 {
-    rp_stats before = model.totals;
+    bool was_dead[MOST_JOBS] = {0}, unseen = may_drop_unseen();
+    EACH_JOB (job)
+        was_dead[job - model.jobs] = is_dead(job);
+    uint64_t attempts = model.attempts, completed = model.totals.completed;
     int most = 1 + (int)below(6);
+    model.may_call = true;
     int result = rp_pool_run(model.pool, most, RP_NO_WAIT);
-    uint64_t attempts = model.totals.started + model.totals.retries - before.started - before.retries;
-    if (attempts > 0 || model.totals.completed > before.completed)
-        EXPECT(result, attempts);
+    model.may_call = false;
+    if (model.attempts > attempts || model.totals.completed > completed || (unseen && result == 0))
+        EXPECT(result, model.attempts - attempts);
     else
         EXPECT(result, is_closed() && !unfinished(NULL, NULL) ? RP_ECLOSED : RP_ETIMEDOUT);
     REQUIRE(result <= most);
-    for (const struct job *job = model.jobs; job < jobs_end(); job++)
-        REQUIRE(job->state == ENDED || (!is_stopped() && (result == most || !is_at_the_front(job))));
+    EACH_JOB (job) {
+        REQUIRE(result == most || !must_run(job));
+        REQUIRE(job->state == ENDED || !was_dead[job - model.jobs] || !has_turn_to_end(job));
+    }
 }
 
 static void discard_some(void)
 {
     uint64_t completed = model.totals.completed, live = model.live_discards;
-    size_t most = below(4);
-    model.discarding = true;
+    size_t most = below(4), unseen = 0;
+    model.discarding = model.may_call = true;
     size_t count = rp_pool_discard(model.pool, most);
-    model.discarding = false;
-    REQUIRE(count <= most && count <= model.totals.completed - completed &&
-            count >= model.live_discards - live);
-    for (const struct job *job = model.jobs; job < jobs_end(); job++)
-        REQUIRE(count == most || job->state == ENDED || status_of(job) != RP_OK);
+    model.discarding = model.may_call = false;
+    EACH_JOB (job) {
+        if (job->state != WAITING)
+            continue;
+        bool hidden = count > 0 && !has_turn_to_end(job);
+        job->doubtful |= hidden;
+        unseen += hidden;
+        REQUIRE(count == most || job->doubtful || is_dead(job));
+    }
+    REQUIRE(count <= most && count <= model.totals.completed - completed + unseen);
+    REQUIRE(count >= model.live_discards - live);
 }
 
-/* The service thread sleeps through the model's hours, so only pools without it are checked. */
+/* Whether the pool's descriptor must be readable, or else whether it has a reason to be. */
+static bool is_ready(bool surely)
+{
+    bool ready = is_closed() && !unfinished(NULL, NULL);
+    EACH_JOB (job) {
+        ready |= must_run(job) || (is_stopped() && job->state != ENDED);
+        ready |= !surely && (may_run(job) || is_dead(job) || (job->state == WAITING && job->doubtful));
+    }
+    return ready;
+}
+
 static void poll_the_pool(void)
 {
-    bool ready = is_stopped() || (is_closed() && !unfinished(NULL, NULL));
-    for (const struct job *job = model.jobs; job < jobs_end(); job++)
-        ready |= is_at_the_front(job);
-    bool readable = is_readable(rp_pool_fd(model.pool));
-    if (!model.used_timers)
-        EXPECT(readable, ready);
+    int fd = rp_pool_fd(model.pool);
+    if (is_ready(true)) {
+        /* With timers, the service thread must first notice the hour. */
+        REQUIRE(model.used_timers ? becomes_readable(fd) : is_readable(fd));
+    } else if (!is_ready(false) && !model.used_timers) {
+        run_some(); /* It may be readable for nothing, which this clears. */
+        REQUIRE(!is_readable(fd));
+    }
 }
 
+static void poll_for_room(void)
+{
+    int fd = rp_pool_room_fd(model.pool);
+    if (model.closed || (!is_closed() && room_in_pool() == SURELY_ROOM)) {
+        REQUIRE(is_readable(fd));
+    } else if (is_closed()) {
+        REQUIRE(becomes_readable(fd));
+    } else if (room_in_pool() == NO_ROOM) {
+        submit_plain();
+        REQUIRE(!is_readable(fd));
+    }
+}
+
+static int split_in_a_call(rp_ctx *ctx, void *panics)
+{
+    REQUIRE(rp_ctx_pool(ctx) == model.pool);
+    EXPECT(rp_ctx_status(ctx), RP_OK);
+    check_split(ctx, below(UINT_MAX), panics ? SPLIT_PANICS : SPLIT_MAY_FAIL);
+    return JOB_ERROR;
+}
+
+static void call_from_outside(void)
+{
+    bool panics = one_in(4);
+    int result = panics ? RP_EPANIC : JOB_ERROR;
+    EXPECT(rp_pool_call(model.pool, split_in_a_call, panics ? &model : NULL),
+           is_closed() ? RP_ECLOSED : result);
+    result = check_loop(model.pool, below(UINT_MAX));
+    REQUIRE(result == RP_OK || (result == RP_ECLOSED && is_closed()));
+    EXPECT(rp_pool_running(model.pool, NULL, 0), 0);
+}
+
+/* A shutdown or stop whose deadline has passed may leave the discarding to a later call. */
 static void stop_somehow(void)
 {
-    bool idle = !unfinished(NULL, NULL);
     unsigned how = below(4);
+    bool idle = !unfinished(NULL, NULL), live = false, patient = one_in(2);
     model.closed = true;
+    EACH_JOB (job)
+        live |= job->state == WAITING && !is_dead(job) && !job->doubtful;
     model.stopped |= how > 1 || (how == 1 && !idle);
-    if (how == 0)
+    model.may_call = how > 0;
+    if (how == 0) {
         rp_pool_close(model.pool);
-    else if (how == 1)
-        EXPECT(rp_pool_shutdown(model.pool, RP_NO_WAIT), idle ? RP_OK : RP_ETIMEDOUT);
-    else if (how == 2)
-        EXPECT(rp_pool_stop(model.pool, RP_NO_WAIT), RP_OK);
-    else
+    } else if (how == 1) {
+        model.shut_down = true;
+        model.paused = false;
+        int result = rp_pool_shutdown(model.pool, RP_NO_WAIT);
+        REQUIRE(result == RP_OK ? !live && !unfinished(NULL, NULL) : result == RP_ETIMEDOUT && !idle);
+    } else if (how == 2) {
+        int result = rp_pool_stop(model.pool, patient ? RP_FOREVER : RP_NO_WAIT);
+        EXPECT(result, !patient && unfinished(NULL, NULL) ? RP_ETIMEDOUT : RP_OK);
+        REQUIRE(!patient || !unfinished(NULL, NULL));
+    } else {
         rp_pool_cancel(model.pool);
-    REQUIRE(how == 0 || !unfinished(NULL, NULL));
+        EXPECT(unfinished(NULL, NULL), 0);
+    }
+    model.may_call = false;
 }
 
 static void compare(void)
 {
-    rp_stats stats, expected = model.totals;
+    rp_stats stats;
     rp_pool_stats(model.pool, &stats);
-    expected.succeeded = expected.completed - expected.failed;
-    EXPECT(memcmp(&stats, &expected, offsetof(rp_stats, queued)), 0);
+    expect_counters(&stats, &model.totals);
+    EXPECT(stats.active, 0);
+    EXPECT(stats.paused, model.paused);
     unsigned live = 0, waiting = unfinished(NULL, NULL);
-    for (const struct job *job = model.jobs; job < jobs_end(); job++)
-        live += job->state == WAITING && status_of(job) == RP_OK;
+    EACH_JOB (job)
+        live += job->state != ENDED && !is_dead(job);
     REQUIRE(stats.queued >= live && stats.queued <= waiting);
     EXPECT(rp_pool_wait(model.pool, RP_NO_WAIT), waiting ? RP_ETIMEDOUT : RP_OK);
     /* Only one of each, since looking at a token can settle its status. */
@@ -276,6 +275,8 @@ static void compare(void)
     if (group) {
         EXPECT(rp_group_result(group->group), group->result);
         EXPECT(rp_group_wait(group->group, RP_NO_WAIT), unfinished(group, NULL) ? RP_ETIMEDOUT : RP_OK);
+        if (one_in(8))
+            EXPECT(is_readable(rp_group_fd(group->group)), !unfinished(group, NULL));
     }
 }
 
@@ -288,11 +289,21 @@ static void open_pool(void)
     config->capacity_counts_running = one_in(3);
     config->timing = one_in(4);
     config->observer = one_in(3) ? note_event : NULL;
+    config->key_limit = below(4);
+    config->key_capacity = one_in(3) ? 1 + below(3) : 0;
+    if (one_in(4)) {
+        unsigned per_hour = 1 + below(4), burst = 1 + below(4);
+        config->burst = burst > 1 ? burst : below(2);
+        config->rate = per_second(per_hour);
+        model.bucket = (struct bucket){per_hour, burst, burst, burst};
+        model.used_timers = true;
+    }
     if (one_in(3)) {
         EXPECT(rp_token_create(&config->token, NULL, RP_FOREVER), RP_OK);
         model.pool_token = &model.scopes[model.scope_count++];
         *model.pool_token = (struct scope){.token = config->token, .expires = NO_HOUR};
     }
+    set_light_sleep(true);
     EXPECT(rp_pool_create(&model.pool, config), RP_OK);
 }
 
@@ -303,21 +314,31 @@ static void close_pool(void)
     snprintf(line, sizeof line, "ringpool_jobs_completed_total{pool=\"ringpool\"} %" PRIu64 "\n",
              model.totals.completed);
     REQUIRE(rp_prometheus(page, sizeof page, &model.pool, 1) < sizeof page && strstr(page, line));
-    /* A drain would really wait for a delay or a backoff. */
-    for (const struct job *job = model.jobs; job < jobs_end(); job++)
-        model.stopped |= job->state != ENDED && (job->due > model.hour || job->backoff);
+    /* A drain would really wait for a delay, a backoff or the rate. */
+    set_rate(0, 0);
+    model.closed = model.may_call = true;
+    EACH_JOB (job)
+        model.stopped |= job->state != ENDED && !is_retired(job) && (job->due > model.hour || job->backoff);
     if (model.stopped)
         rp_pool_cancel(model.pool);
-    model.closed = true;
+    model.shut_down = true;
+    model.paused = false;
     rp_pool_destroy(model.pool);
     EXPECT(unfinished(NULL, NULL), 0);
     if (model.config.observer) {
-        EXPECT(model.events[RP_EVENT_START], model.totals.started + model.totals.retries);
+        EXPECT(model.events[RP_EVENT_START], model.attempts);
         EXPECT(model.events[RP_EVENT_END], model.totals.submitted);
     }
     for (unsigned i = 0; i < model.scope_count; i++)
         release_scope(&model.scopes[i]);
     set_clock_ahead(0);
+    set_light_sleep(false);
+}
+
+static void look_around(void)
+{
+    static void (*const looks[])(void) = {poll_the_pool, poll_for_room, call_from_outside};
+    looks[below(COUNT_OF(looks))]();
 }
 
 void play_jobs(unsigned operations)
@@ -340,8 +361,11 @@ void play_jobs(unsigned operations)
         change_a_name,
         discard_some,
         pass_an_hour,
-        poll_the_pool,
+        look_around,
+        pause_or_resume,
+        change_the_rate,
     };
+    on_failure(describe_model);
     open_pool();
     for (unsigned i = 0; i < operations; i++) {
         if (one_in(is_closed() ? 16 : 2 * operations))
@@ -351,4 +375,5 @@ void play_jobs(unsigned operations)
         compare();
     }
     close_pool();
+    on_failure(NULL);
 }

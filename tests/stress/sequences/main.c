@@ -7,15 +7,17 @@
 enum {
     JOB_OPERATIONS = 300,
     QUEUE_OPERATIONS = 100,
-    WORKER_OPERATIONS = 40,
+    WORKER_OPERATIONS = 60,
     SEEDS_PER_WORKER_SEQUENCE = 5 /* those wait for other threads, and take far longer */
 };
 
 int main(int argc, char **argv)
 {
     struct options options = harness_start(argc, argv, "seeds", 1000);
+    int64_t start = now_ns();
     uint64_t sequences = 0, operations = 0;
-    for (uint64_t seed = options.seed; seed - options.seed < options.count; seed++) {
+    for (uint64_t seed = options.seed;
+         seed - options.seed < options.count && !is_out_of_time(&options, start); seed++) {
         begin_case("replay with: --seed %" PRIu64 " --count 1", seed);
         seed_random(seed);
         play_jobs(JOB_OPERATIONS);

@@ -2,6 +2,9 @@
  * The model of a caller-driven pool: a list of jobs, searched from the start for every question. Where the
  * contract leaves the library a choice, the model accepts each. Time moves in whole hours, and only when
  * told.
+ *
+ * jobs.c and drafts.c choose the operations, model.c says what the contract allows in a state, and calls.c
+ * checks each call that the library makes and moves the state on.
  */
 #ifndef TESTS_STRESS_SEQUENCES_MODEL_H
 #define TESTS_STRESS_SEQUENCES_MODEL_H
@@ -16,8 +19,7 @@ enum {
     MOST_JOBS = 1024,
     MOST_SCOPES = 64,
     NAMES = 3,
-    NO_HOUR = INT_MAX,
-    JOB_ERROR = 7
+    NO_HOUR = INT_MAX
 };
 
 /* A token or a group. The model keeps it after the handle has been released. */
@@ -26,8 +28,8 @@ struct scope {
     rp_group *group;
     const struct scope *parent;
     int expires, status;
-    int result; /* of a group, as is the next */
-    bool cancel_on_failure;
+    int result; /* of a group, as are the next */
+    bool cancel_on_failure, ordered;
 };
 
 struct name {
@@ -43,15 +45,33 @@ struct job {
     enum {
         WAITING,
         RUNNING,
+        AWAITING_TURN, /* to end, in an ordered group */
         ENDED
     } state;
-    bool plain, merges, panics, reported;
-    char key; /* or 0 */
+    bool plain, panics, reported;
+    bool doubtful; /* rp_pool_discard may have dropped it, which only its turn to end will show */
+    char key;      /* or 0 */
+    rp_key_mode key_mode;
     struct scope *token, *group;
     struct name *name;
-    int due, expires, timeout, backoff;   /* hours */
-    unsigned failures, attempts, allowed; /* it fails its first `failures` attempts */
+    int due, expires, timeout, backoff; /* hours */
+    int every, grid;                    /* hours: the period, and the first beat */
+    bool between_beats;
+    unsigned good_beats;                  /* it fails only after this many */
+    unsigned failures, attempts, allowed; /* in a beat, it fails its first `failures` attempts */
+    unsigned runs;                        /* attempts of all beats */
     int result;                           /* of the last attempt */
+    size_t arg_size;
+    const void *copy; /* of its argument, once the library has shown it */
+    /* Why it could not run when it was accepted, or when its last attempt ended. */
+    bool waited_for_time, waited_for_key;
+    unsigned runnable_since; /* the step at which its key came free; 0 before */
+};
+
+/* A token bucket, of which the contract fixes only bounds once the rate has been changed. */
+struct bucket {
+    unsigned per_hour; /* 0 = no limit */
+    unsigned burst, least, most;
 };
 
 extern struct model {
@@ -64,19 +84,28 @@ extern struct model {
     struct name names[NAMES];
     int hour;
     int64_t dawn_ns;
-    bool closed, stopped;
+    bool closed, stopped, paused, shut_down;
     bool discarding;  /* rp_pool_discard is running */
+    bool may_call;    /* a call that may run jobs and callbacks is running */
     bool used_timers; /* so the service thread exists */
+    struct bucket bucket;
+    unsigned step;
+    int streak; /* turns in a row while both sides waited: positive for late jobs, negative for new ones */
     rp_stats totals;
+    uint64_t attempts;
     uint64_t live_discards; /* of jobs that had not been cancelled */
     uint64_t events[RP_EVENT_END + 1];
 } model;
 
+#define EACH_JOB(name) for (struct job * (name) = model.jobs; (name) < jobs_end(); (name)++)
+
 /* One past the last accepted job. */
-static inline const struct job *jobs_end(void)
+static inline struct job *jobs_end(void)
 {
     return model.jobs + model.totals.submitted;
 }
+
+/* model.c */
 
 /* A deadline that has passed from this hour on. */
 rp_deadline at_hour(int hour);
@@ -86,22 +115,76 @@ void pass_an_hour(void);
 
 bool is_closed(void);
 bool is_stopped(void);
+bool has_cause(const struct job *job, int status);
 int status_of(const struct job *job);
+bool is_ordered(const struct job *job);
 
-/* Whether rp_pool_run must run or discard it before giving up. */
-bool is_at_the_front(const struct job *job);
+/* Whether no earlier job of its ordered group is unfinished. */
+bool has_turn_to_end(const struct job *job);
+
+/* Whether it is a periodic job that must not begin another beat. */
+bool is_retired(const struct job *job);
+
+/* Whether it waits, and will never start again. */
+bool is_dead(const struct job *job);
+
+/* Whether its key lets it start. A dead job ahead of it may have left the key, or may still be in the way. */
+bool has_key(const struct job *job, bool dead_have_left);
+
+/* Whether rp_pool_run must run it before giving up, and whether it is allowed to. */
+bool must_run(const struct job *job);
+bool may_run(const struct job *job);
 
 /* Unfinished jobs of this group and name; NULL is any. */
 unsigned unfinished(const struct scope *group, const struct name *name);
 
-/* Dies unless `result` is a right answer to a submit of the job after the last; if RP_OK, adds that job. */
+/* The waiting jobs that a merge on this key could join: returns how many, and stores the last. */
+unsigned merge_targets(char key, struct job **last);
+
+/* Whether there is room under the bound, or for one key. Dead jobs may or may not have given theirs back. */
+enum room {
+    NO_ROOM,
+    PERHAPS_ROOM,
+    SURELY_ROOM
+};
+enum room room_in_pool(void);
+enum room room_for_key(char key);
+
+/* Prints the state, after a failure. */
+void describe_model(void);
+
+/* calls.c. Each of these dies if the library should not have answered or called as it did. */
+
+/* Judges the answer to a submit of the job after the last; if RP_OK, adds that job. */
 void note_submit(int result, int when_full);
 
-/* What the library calls. Each dies if it should not have been. */
-void note_start(rp_ctx *ctx, struct job *job);
+/* Writes what a job's copied argument holds at this moment. */
+void fill_argument(const struct job *job, unsigned char *bytes);
+
+/* The job that an argument stands for, be it the job's address or the pool's copy of its bytes. */
+struct job *job_of(void *arg);
+
+void note_start(rp_ctx *ctx, void *arg);
 int note_return(rp_ctx *ctx, struct job *job);
 void note_report(void *user, const rp_outcome *outcome);
 void note_done(void *arg, const rp_outcome *outcome);
 void note_event(void *user, const rp_event *event);
+
+/* drafts.c */
+
+/* Now, or up to three hours on. */
+int some_hour(void);
+
+/* A recent token or group that has not been released, or NULL. */
+struct scope *some_scope(bool group);
+
+void submit_plain(void);
+void submit_batch(void);
+void submit_with_options(void);
+void submit_unhurriedly(void);
+
+/* jobs.c */
+
+int run_job(rp_ctx *ctx, void *arg);
 
 #endif

@@ -8,7 +8,7 @@
 /* Every kind of job, token, group and name, on a caller-driven pool. */
 void play_jobs(unsigned operations);
 
-/* Workers, resizing and stopping, with jobs that end when they are told to. */
+/* A pool with workers and children, with jobs that end when they are told to. */
 void play_workers(unsigned operations);
 
 /* The value queue. */

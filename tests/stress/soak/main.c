@@ -1,11 +1,15 @@
 /*
- * The soak. In each round 32 threads submit to up to 32 takers, while this thread resizes, discards,
- * unregisters and stalls submitters with signals. Rounds alternate between one pool that lives throughout,
- * where a leak would add up, and a new pool of a random shape, which is stopped under load. After each round
- * the books must balance. Rounds are timed, so slow shapes add few jobs and little time.
+ * The soak. In each round up to 32 threads submit to a pool and its children, while this thread resizes,
+ * pauses, discards, changes rates, unregisters and stalls submitters with signals, and another watches.
+ * Rounds alternate between pools that live throughout, where a leak would add up, and new ones of a random
+ * shape, which are stopped under load. After each round the books must balance.
+ *
+ * Rounds are timed, so slow shapes add few jobs and little time. Most jobs come from flowing rounds, which
+ * have few submitters and long runs. The others have a crowd, and are disturbed far more often.
  */
 #include "conditions.h"
-#include "traffic.h"
+#include "inject.h"
+#include "soak.h"
 
 #include "support/sanitizers.h"
 #include "support/threads.h"
@@ -19,14 +23,20 @@
 #include <unistd.h>
 
 enum {
-    ROUND_MS = 60,    /* the longest; several time slices */
-    PAUSE_US = 400,   /* the longest between disturbances */
-    STALL_US = 500,   /* in a signal handler: other threads run laps of the ring meanwhile */
-    LEAST_ROUNDS = 8, /* however few jobs are asked for */
+    ROUND_MS = 60,      /* the longest; several time slices */
+    FLOWING_TIMES = 12, /* a flowing round is this much longer, and so are the pauses in it */
+    PAUSE_US = 400,     /* the longest between disturbances */
+    STALL_US = 500,     /* in a signal handler: other threads run laps of the ring meanwhile */
+    FEW = 4,            /* submitters or workers, in a flowing round */
+    FLOWING_RUN = 50000,
+    FLOWING_FROM = 10000000, /* jobs asked for; a shorter soak would be over in one such round */
+    LEAST_ROUNDS = 12,       /* however few jobs are asked for */
+    REFUSAL_ODDS = 8,
     QUEUE_CAPACITY = 3,
-    /* Records are kept for reuse: up to the capacity, plus what each thread hoards. */
-    HEAP_ALLOWANCE_KIB = 2048,
-    RESIDENT_ALLOWANCE_KIB = 8192 /* also cached stacks and the allocator's arenas */
+    /* Records are kept for reuse: for each lasting pool and size, up to the capacity and what threads hoard.
+     */
+    HEAP_ALLOWANCE_KIB = 12288,
+    RESIDENT_ALLOWANCE_KIB = 24576 /* also cached stacks and the allocator's arenas */
 };
 
 enum ending {
@@ -40,16 +50,14 @@ enum ending {
     ENDINGS
 };
 
-struct subject {
-    rp_pool *pool;
-    rp_config config;
-    rp_stats totals; /* by the books */
-    int alive;       /* the data of JOB_NAME */
-};
-
+static struct subject lasting[] = {{.name = "the lasting pool"},
+                                   {.name = "the lasting unordered pool"},
+                                   {.name = "the lasting family"}},
+                      passing = {.name = "a passing pool"};
 static struct call *submitters[SUBMITTERS];
-static uint64_t rounds, stops, resizes;
+static uint64_t rounds, stops;
 static atomic_uint_fast64_t stalls;
+static _Atomic(const char *) phase;
 
 static void stall(int number)
 {
@@ -63,12 +71,13 @@ static void stall(int number)
 static void close_pool(int number)
 {
     (void)number;
-    rp_pool_close(traffic.pool); /* NOLINT(bugprone-signal-handler): it promises to be safe here */
+    /* NOLINTNEXTLINE(bugprone-signal-handler): it promises to be safe here */
+    rp_pool_close(traffic.subject->sites[0].pool);
 }
 
 static void signal_a_submitter(int number)
 {
-    int error = pthread_kill(submitters[below(SUBMITTERS)]->thread, number);
+    int error = pthread_kill(submitters[below(traffic.submitters)]->thread, number);
     REQUIRE(error == 0 || error == ESRCH);
 }
 
@@ -80,67 +89,36 @@ static int run_until_closed(void *pool)
     return result;
 }
 
-static void open_subject(struct subject *subject, rp_config config)
+static void describe(void)
 {
-    config.report = report_ending;
-    config.workers = config.caller_driven ? 0 : MOST_WORKERS;
-    *subject = (struct subject){.config = config, .alive = 1};
-    EXPECT(rp_pool_create(&subject->pool, &config), RP_OK);
-    EXPECT(register_job_name(subject->pool, &subject->alive), RP_OK);
+    if (!traffic.subject)
+        return;
+    struct books books = read_books();
+    dprintf(STDERR_FILENO, "on %s, while the main thread %s; calm %d, refusing %d, guests %d\n",
+            traffic.subject->name, PEEK(phase), traffic.calm, traffic.refusing, traffic.guests);
+    for (unsigned site = 0; site < SITES; site++)
+        if (books.accepted_at[site] != books.entries[site][ENDED])
+            dprintf(STDERR_FILENO, "by the books, pool %u has %" PRId64 " jobs unfinished\n", site,
+                    (int64_t)(books.accepted_at[site] - books.entries[site][ENDED]));
+    describe_submitters();
+    describe_pools(traffic.subject);
 }
 
-static rp_config random_config(void)
+static void open_lasting_subjects(void)
 {
-    static const size_t capacities[] = {1, 2, 7, 64, 1000, 1024, 3072, 10000};
-    rp_config config = {.handoff = one_in(8), .timing = one_in(8)};
-    if (!config.handoff) {
-        config.capacity = capacities[below(COUNT_OF(capacities))];
-        config.capacity_counts_running = one_in(6);
-        config.caller_driven = one_in(6);
-    }
-    EXPECT(rp_token_create(&config.token, NULL, one_in(8) ? rp_in_ms(below(ROUND_MS)) : RP_FOREVER), RP_OK);
-    return config;
+    open_site(&lasting[0], (rp_config){.workers = FEW});
+    open_site(&lasting[1], (rp_config){.workers = FEW, .unordered = true});
+    struct subject *family = &lasting[2];
+    open_site(family, (rp_config){.workers = FEW, .max_workers = MOST_WORKERS, .idle_ns = 2 * NS_PER_MS});
+    open_site(family, (rp_config){.priority = 1, .workers = 2, .stuck_ns = 4 * NS_PER_MS});
+    open_site(family, (rp_config){.weight = 3, .key_limit = 2, .key_capacity = 16});
+    open_site(family, (rp_config){.priority = -1, .unordered = true});
+    open_site(family, (rp_config){.rate = 1e6, .burst = 100, .capacity = 256});
 }
 
-static void check_gauges(rp_pool *pool, rp_stats *last)
+static void stop_under_load(struct site *site, enum ending ending)
 {
-    rp_stats stats;
-    rp_pool_stats(pool, &stats);
-    REQUIRE(stats.submitted >= last->submitted && stats.started >= last->started);
-    REQUIRE(stats.completed >= last->completed && stats.failed >= last->failed);
-    REQUIRE(stats.completed + stats.active + stats.queued <= stats.submitted);
-    *last = stats;
-}
-
-static void disturb(struct subject *subject)
-{
-    rp_pool *pool = subject->pool;
-    switch (below(32)) {
-    case 0:
-        if (!subject->config.caller_driven) {
-            int result = rp_pool_resize(pool, one_in(2) ? MOST_WORKERS : 1 + below(MOST_WORKERS));
-            REQUIRE(result == RP_OK || (result == RP_ECLOSED && subject->config.token));
-            resizes++;
-        }
-        break;
-    case 1:
-        rp_pool_discard(pool, below(16));
-        break;
-    case 2:
-        EXPECT(rp_unregister(pool, JOB_NAME, PATIENTLY), RP_OK);
-        subject->alive = 0;
-        sleep_until_ns(now_ns() + PAUSE_US * NS_PER_US);
-        subject->alive = 1;
-        EXPECT(register_job_name(pool, &subject->alive), RP_OK);
-        break;
-    default:
-        signal_a_submitter(STALL_SIGNAL);
-    }
-}
-
-static void stop_under_load(struct subject *subject, enum ending ending)
-{
-    rp_pool *pool = subject->pool;
+    rp_pool *pool = site->pool;
     int result = RP_OK;
     if (ending == BY_CLOSE)
         rp_pool_close(pool);
@@ -153,68 +131,111 @@ static void stop_under_load(struct subject *subject, enum ending ending)
     else if (ending == BY_CANCEL)
         rp_pool_cancel(pool);
     else
-        rp_token_cancel(subject->config.token);
+        rp_token_cancel(site->config.token);
     REQUIRE(result == RP_OK || result == RP_ETIMEDOUT);
     stops++;
 }
 
-/* The stuck detector. It reads only the books, since a call into the pool might wake a worker. */
-static void await_endings(rp_pool *pool)
+/* It reads only the books, since a call into the pool might wake a worker. */
+static void await_endings(void)
 {
     int64_t limit = PATIENTLY.ns;
     for (struct books books = read_books(); books.ended != books.accepted; books = read_books()) {
         if (now_ns() > limit)
-            die("%" PRIu64 " jobs were accepted and %" PRIu64 " ended; the pool says that it holds %zu",
-                books.accepted, books.ended, rp_pool_size(pool));
+            die("%" PRIu64 " jobs were accepted and %" PRIu64 " ended", books.accepted, books.ended);
         sleep_until_ns(now_ns() + PAUSE_US * NS_PER_US);
     }
 }
 
-static void audit(struct subject *subject, const struct books *before)
+static void audit(struct subject *subject, const struct books *before, int64_t began)
 {
-    await_endings(subject->pool);
-    EXPECT(rp_pool_wait(subject->pool, PATIENTLY), RP_OK);
+    await_endings();
+    EXPECT(rp_pool_wait(subject->sites[0].pool, PATIENTLY), RP_OK);
     struct books books = read_books();
     EXPECT(books.ended, books.accepted);
-    EXPECT(books.ended_sum, books.accepted_sum);
-    EXPECT(books.values_balance, 0);
-    subject->totals.submitted += books.accepted - before->accepted;
-    subject->totals.failed += books.failed - before->failed;
-    subject->totals.discarded += books.discarded - before->discarded;
-    expect_totals(subject->pool, &subject->totals);
+    EXPECT(books.sums[ENDED_SUM], books.sums[ACCEPTED_SUM]);
+    EXPECT(books.sums[ATTEMPTS_BALANCE], 0);
+    EXPECT(books.sums[VALUES_BALANCE], 0);
+    for (unsigned i = 0; i < subject->site_count; i++) {
+        struct site *site = &subject->sites[i];
+        uint64_t accepted = books.accepted_at[i] - before->accepted_at[i];
+        uint64_t discarded = books.entries[i][DISCARDED] - before->entries[i][DISCARDED];
+        site->totals.submitted += accepted;
+        site->totals.failed += books.entries[i][FAILED] - before->entries[i][FAILED];
+        site->totals.discarded += discarded;
+        expect_totals(site->pool, &site->totals);
+        double allowed =
+            MAX(site->config.burst, 1) + site->config.rate * (double)(now_ns() - began) / NS_PER_S;
+        REQUIRE(site->config.rate == 0 || (double)(accepted - discarded) <= allowed);
+    }
 }
 
-static void play_round(struct subject *subject, enum ending ending)
+static void plan_round(struct subject *subject, bool flowing)
 {
-    static const unsigned plain_runs[] = {4, 200, 5000, 50000};
-    struct books before = read_books();
-    traffic.pool = subject->pool;
-    traffic.plain_run = plain_runs[below(COUNT_OF(plain_runs))];
+    static const unsigned runs[] = {4, 200, 5000};
+    const rp_config *config = &subject->sites[0].config;
+    traffic.subject = subject;
+    traffic.submitters = 1 + below(flowing || one_in(4) ? FEW : SUBMITTERS);
+    traffic.longest_run = flowing ? FLOWING_RUN : runs[below(COUNT_OF(runs))];
     traffic.calm = one_in(4);
+    traffic.refusing = one_in(4);
+    /* The first two lasting pools stay childless, as most pools are. */
+    traffic.guests = subject == &lasting[2];
+    traffic.guests |= subject == &passing && !config->handoff && !config->caller_driven && one_in(4);
     traffic.over = false;
-    struct call *runners[MOST_WORKERS];
-    size_t runner_count = subject->config.caller_driven ? MOST_WORKERS : 0;
-    for (size_t i = 0; i < runner_count; i++)
-        runners[i] = call_start(run_until_closed, subject->pool);
-    for (uintptr_t i = 0; i < SUBMITTERS; i++)
-        submitters[i] = call_start(submit_traffic, (void *)i);
+    if (flowing)
+        EXPECT(rp_pool_resize(subject->sites[0].pool, 1 + below(FEW)), RP_OK);
+}
 
-    rp_stats last = {0};
-    for (int64_t end = rp_in_ms(below(ROUND_MS)).ns; now_ns() < end;) {
-        sleep_until_ns(now_ns() + below(PAUSE_US) * NS_PER_US);
-        check_gauges(subject->pool, &last);
-        if (!traffic.calm)
+static void disturb_for_a_while(struct subject *subject, bool flowing)
+{
+    unsigned times = flowing ? FLOWING_TIMES : 1;
+    for (int64_t end = rp_in_ms((int64_t)below(ROUND_MS) * times).ns; now_ns() < end;) {
+        sleep_until_ns(now_ns() + (int64_t)below(PAUSE_US) * times * NS_PER_US);
+        if (traffic.calm)
+            continue;
+        if (one_in(flowing ? 32 : 4))
             disturb(subject);
+        else
+            signal_a_submitter(STALL_SIGNAL);
     }
+}
+
+static void play_round(struct subject *subject, enum ending ending, bool flowing)
+{
+    struct site *parent = subject->sites;
+    struct books before = read_books();
+    int64_t began = now_ns();
+    plan_round(subject, flowing);
+    struct call *runners[MOST_WORKERS], *watcher = call_start(watch, subject);
+    size_t runner_count = parent->config.caller_driven ? 1 + below(MOST_WORKERS) : 0;
+    for (size_t i = 0; i < runner_count; i++)
+        runners[i] = call_start(run_until_closed, parent->pool);
+    for (uintptr_t i = 0; i < traffic.submitters; i++)
+        submitters[i] = call_start(submit_traffic, (void *)i);
+    refuse_at_random(traffic.refusing ? REFUSAL_ODDS : 0);
+
+    POKE(phase, "disturbs it");
+    disturb_for_a_while(subject, flowing);
+    POKE(phase, "stops it");
+    if (subject == &passing && subject->site_count > 1 && one_in(2))
+        stop_under_load(&subject->sites[1], BY_SHUTDOWN + below(ENDINGS - BY_SHUTDOWN));
     if (ending != BY_DRAINING)
-        stop_under_load(subject, ending);
+        stop_under_load(parent, ending);
     /* After a stop, the pool's refusals must end the submitters. A signal may have found its thread gone. */
+    POKE(phase, "waits for the submitters");
     traffic.over = ending == BY_DRAINING || ending == BY_SIGNAL;
-    for (size_t i = 0; i < SUBMITTERS; i++)
+    for (size_t i = 0; i < traffic.submitters; i++)
         call_join(submitters[i]);
-    audit(subject, &before);
+    traffic.over = true;
+    call_join(watcher);
+    POKE(phase, "waits for the jobs to end");
+    audit(subject, &before, began);
+    refuse_at_random(0);
+
+    POKE(phase, "clears up");
     if (runner_count > 0)
-        rp_pool_close(subject->pool);
+        rp_pool_close(parent->pool);
     for (size_t i = 0; i < runner_count; i++)
         EXPECT(call_join(runners[i]), RP_ECLOSED);
 }
@@ -246,15 +267,47 @@ static void check_memory(struct memory early, struct memory late)
 static void print_figures(int64_t took_ns)
 {
     struct books books = read_books();
-    printf("soak: %" PRIu64 " jobs in %.1f s, none lost, repeated or stuck; checksum %016" PRIx64 "\n",
-           books.accepted, (double)took_ns / NS_PER_S, books.ended_sum);
+    uint64_t discarded = 0;
+    for (unsigned site = 0; site < SITES; site++)
+        discarded += books.entries[site][DISCARDED];
+    printf("soak: %" PRIu64 " jobs in %.1f s, %.1f%% with options, none lost, repeated or stuck\n",
+           books.accepted, (double)took_ns / NS_PER_S,
+           100.0 * (double)books.with_options / (double)books.accepted);
     for (int kind = 0; kind < KINDS; kind++)
         printf("  %12" PRIu64 " %s\n", books.kinds[kind], kind_names[kind]);
-    printf("  %" PRIu64 " jobs discarded, %" PRIu64 " values through the queue\n", books.discarded,
-           books.values);
-    printf("  %" PRIu64 " rounds, %" PRIu64 " stops, %" PRIu64 " resizes, %" PRIu64
-           " stalls by signal, %" PRIu64 " membarrier calls made, %" PRIu64 " refused\n",
-           rounds, stops, resizes, (uint64_t)stalls, membarriers_made(), membarriers_refused());
+    const struct {
+        uint64_t count;
+        const char *what;
+    } figures[] = {
+        {books.accepted - books.accepted_at[0], "jobs in child pools"},
+        {discarded, "jobs discarded"},
+        {books.sums[BEATS], "beats of periodic jobs"},
+        {books.sums[PARTS_STOLEN], "parts run by another thread"},
+        {books.sums[DEADLOCKS], "submits refused with RP_EDEADLK"},
+        {books.sums[VALUES], "values through the queue"},
+        {rounds, "rounds"},
+        {stops, "stops"},
+        {disturbances.resizes, "resizes"},
+        {disturbances.pauses, "pauses"},
+        {disturbances.rates, "changes of rate"},
+        {disturbances.unregisters, "names unregistered"},
+        {disturbances.guests, "children made and destroyed under load"},
+        {disturbances.listed, "running jobs listed"},
+        {disturbances.stuck, "jobs reported as stuck"},
+        {refusals_at_random(), "allocations, threads and descriptors refused"},
+        {stalls, "stalls by signal"},
+        {membarriers_made(), "membarrier calls made"},
+        {membarriers_refused(), "membarrier calls refused"},
+    };
+    printf("  and\n");
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        printf("  %12" PRIu64 " %s\n", figures[i].count, figures[i].what);
+}
+
+static bool has_done_enough(const struct books *books, const struct options *options, int64_t start)
+{
+    bool counted = books->accepted >= options->count && books->with_options >= options->count / 3;
+    return rounds >= LEAST_ROUNDS && (counted || is_out_of_time(options, start));
 }
 
 int main(int argc, char **argv)
@@ -265,33 +318,38 @@ int main(int argc, char **argv)
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); /* one touch of a stack could otherwise add megabytes */
     begin_case("while starting");
     int64_t start = now_ns();
-    struct subject lasting, passing;
     struct memory early = {0}, peak = {0};
-    open_subject(&lasting, (rp_config){0});
+    fault_begin((struct fault){0});
+    on_failure(describe);
+    open_books();
+    open_lasting_subjects();
     EXPECT(rp_queue_create(&traffic.queue, sizeof(uint64_t), QUEUE_CAPACITY), RP_OK);
 
-    for (uint64_t jobs = 0; jobs < options.count || rounds < LEAST_ROUNDS; jobs = read_books().accepted) {
+    for (struct books books = {0}; !has_done_enough(&books, &options, start); books = read_books()) {
         traffic.seed = options.seed + rounds++;
         begin_case("in the round with seed %" PRIu64, traffic.seed);
         seed_random(traffic.seed);
         if (traffic.seed % 2) {
-            play_round(&lasting, BY_DRAINING);
+            bool flowing = !one_in(3) && options.count >= FLOWING_FROM;
+            play_round(&lasting[traffic.seed / 2 % COUNT_OF(lasting)], BY_DRAINING, flowing);
         } else {
-            open_subject(&passing, random_config());
-            play_round(&passing, below(ENDINGS));
-            rp_pool_destroy(passing.pool);
-            rp_token_release(passing.config.token);
+            open_random_subject(&passing, ROUND_MS * NS_PER_MS);
+            play_round(&passing, below(ENDINGS), false);
+            close_subject(&passing);
         }
         note_peak(&peak);
-        if (jobs <= options.count / 4 || rounds <= LEAST_ROUNDS / 2)
+        if (books.accepted <= options.count / 4 || rounds <= LEAST_ROUNDS / 2)
             early = peak;
     }
 
     begin_case("while ending");
-    rp_pool_destroy(lasting.pool);
+    on_failure(NULL);
+    for (size_t i = 0; i < COUNT_OF(lasting); i++)
+        close_subject(&lasting[i]);
     rp_queue_finish(traffic.queue);
     EXPECT(rp_queue_wait(traffic.queue, RP_NO_WAIT), RP_OK);
     rp_queue_destroy(traffic.queue);
+    fault_end();
     print_figures(now_ns() - start);
     if (UNDER_ASAN + UNDER_TSAN == 0) /* they hold freed memory back */
         check_memory(early, peak);

@@ -16,6 +16,8 @@
 static struct fault fault;
 static atomic_uint_fast64_t requests[RESOURCES];
 static atomic_int_fast64_t blocks, mapped_bytes, threads;
+static atomic_uint random_odds;
+static atomic_uint_fast64_t random_refusals;
 static int descriptors_before;
 
 static int count_descriptors(void)
@@ -55,15 +57,34 @@ bool fault_has_struck(void)
     return fault.nth > 0 && requests[fault.resource] >= fault.nth;
 }
 
+bool has_lacked(enum resource resource)
+{
+    return fault.resource == resource && fault_has_struck();
+}
+
 bool fault_persists(void)
 {
     return fault.persistent && fault_has_struck();
 }
 
+void refuse_at_random(unsigned odds)
+{
+    POKE(random_odds, odds);
+}
+
+uint64_t refusals_at_random(void)
+{
+    return PEEK(random_refusals);
+}
+
 static bool refuses(enum resource resource)
 {
-    uint64_t nth = ++requests[resource];
-    if (resource != fault.resource || !fault.nth || (fault.persistent ? nth < fault.nth : nth != fault.nth))
+    uint64_t nth = ADD(requests[resource], 1) + 1;
+    unsigned odds = PEEK(random_odds);
+    if (odds && scramble(nth) % odds == 0)
+        ADD(random_refusals, 1);
+    else if (resource != fault.resource || !fault.nth ||
+             (fault.persistent ? nth < fault.nth : nth != fault.nth))
         return false;
     errno = resource == DESCRIPTORS ? EMFILE : ENOMEM;
     return true;
@@ -71,7 +92,7 @@ static bool refuses(enum resource resource)
 
 static void *counted(void *block)
 {
-    blocks += block != NULL;
+    ADD(blocks, block != NULL);
     return block;
 }
 
@@ -99,7 +120,7 @@ WRAP(void *, realloc, void *block, size_t size)
 {
     if (refuses(MEMORY))
         return NULL;
-    blocks += block == NULL;
+    ADD(blocks, block == NULL);
     return __real_realloc(block, size);
 }
 
@@ -110,7 +131,7 @@ WRAP(ssize_t, __getdelim, char **line, size_t *size, int delimiter, FILE *file)
     if (first && refuses(MEMORY))
         return -1;
     ssize_t length = __real___getdelim(line, size, delimiter, file);
-    blocks += first && *line;
+    ADD(blocks, first && *line);
     return length;
 }
 
@@ -121,7 +142,7 @@ WRAP(ssize_t, getline, char **line, size_t *size, FILE *file)
 
 WRAP(void, free, void *block)
 {
-    blocks -= block != NULL;
+    ADD(blocks, -(block != NULL));
     __real_free(block);
 }
 
@@ -129,13 +150,13 @@ WRAP(void *, mmap, void *address, size_t size, int protection, int flags, int fd
 {
     if (refuses(MEMORY))
         return MAP_FAILED;
-    mapped_bytes += (int64_t)size;
+    ADD(mapped_bytes, (int64_t)size);
     return __real_mmap(address, size, protection, flags, fd, offset);
 }
 
 WRAP(int, munmap, void *address, size_t size)
 {
-    mapped_bytes -= (int64_t)size;
+    ADD(mapped_bytes, -(int64_t)size);
     return __real_munmap(address, size);
 }
 
@@ -144,13 +165,13 @@ WRAP(int, pthread_create, pthread_t *thread, const pthread_attr_t *attributes, v
 {
     if (refuses(THREADS))
         return EAGAIN;
-    threads++;
+    ADD(threads, 1);
     return __real_pthread_create(thread, attributes, run, arg);
 }
 
 WRAP(int, pthread_join, pthread_t thread, void **result)
 {
-    threads--;
+    ADD(threads, -1);
     return __real_pthread_join(thread, result);
 }
 

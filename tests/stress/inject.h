@@ -1,6 +1,6 @@
 /* Stands between the library and what it acquires, to refuse requests and to notice leaks. */
-#ifndef TESTS_STRESS_FAULTS_INJECT_H
-#define TESTS_STRESS_FAULTS_INJECT_H
+#ifndef TESTS_STRESS_INJECT_H
+#define TESTS_STRESS_INJECT_H
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -22,9 +22,14 @@ struct fault {
 void fault_begin(struct fault planned);
 void fault_end(void);
 
+/* Refuses about one request in this many, of every resource, until the next call; 0 = none. */
+void refuse_at_random(unsigned odds);
+uint64_t refusals_at_random(void);
+
 /* Since fault_begin(). */
 uint64_t requests_for(enum resource resource);
 bool fault_has_struck(void);
+bool has_lacked(enum resource resource);
 
 /* Whether a request may still be refused, though one has been already. */
 bool fault_persists(void);

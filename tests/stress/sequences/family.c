@@ -1,0 +1,267 @@
+#include "family.h"
+
+#include "splits.h"
+
+struct family family;
+
+int enter_worker(void *user, unsigned index, void **local)
+{
+    (void)user;
+    REQUIRE(index < MOST_WORKERS);
+    EXPECT(family.present[index]++, 0);
+    *local = &family.present[index];
+    return 0;
+}
+
+void leave_worker(void *user, unsigned index, void *local)
+{
+    (void)user;
+    REQUIRE(local == &family.present[index]);
+    EXPECT(--family.present[index], 0);
+}
+
+int run_task(rp_ctx *ctx, void *arg)
+{
+    struct task *task = arg;
+    require_no_split_below();
+    REQUIRE(rp_ctx_pool(ctx) == task->member->pool && !gate_is_open(&task->started));
+    task->worker = rp_ctx_worker(ctx);
+    REQUIRE(task->worker < 0 || rp_ctx_local(ctx) == &family.present[task->worker]);
+    gate_open(&task->started);
+    tally_add(&family.starts);
+    gate_wait(&task->released);
+    if (task->split_seed)
+        check_split(ctx, task->split_seed, SPLIT_MAY_FAIL);
+    int status = rp_ctx_status(ctx);
+    gate_open(&task->returned);
+    return status;
+}
+
+void end_task(void *arg, const rp_outcome *outcome)
+{
+    struct task *task = arg;
+    EXPECT(outcome->end == RP_END_DISCARDED, !gate_is_open(&task->started));
+    EXPECT(tally_count(&task->reports), outcome->result != 0);
+    if (task->ordered)
+        EXPECT(task->member->ordered_ends++, task->place);
+    task->seen_result = outcome->result;
+    EXPECT(tally_add(&task->endings), 1);
+}
+
+void report_task(void *user, const rp_outcome *outcome)
+{
+    struct task *task = outcome->arg;
+    REQUIRE(user == task->member);
+    EXPECT(outcome->result, RP_ECANCELED);
+    EXPECT(tally_add(&task->reports), 1);
+    if (task->plain)
+        end_task(task, outcome);
+}
+
+bool covers(const struct member *target, const struct member *member)
+{
+    return target == member || target == PARENT;
+}
+
+unsigned count_tasks(const struct member *member, unsigned state)
+{
+    unsigned count = 0;
+    EACH_TASK (task)
+        count += task->member == member && task->state == state;
+    return count;
+}
+
+bool has_room(const struct member *member)
+{
+    const rp_config *config = &member->config;
+    size_t counted = count_tasks(member, QUEUED) + count_tasks(member, FINISHED);
+    if (config->handoff || config->capacity_counts_running)
+        counted += count_tasks(member, AT_GATE);
+    return counted < (config->handoff ? config->workers : config->capacity);
+}
+
+bool key_has_room(const struct member *member, char key)
+{
+    size_t counted = 0;
+    EACH_TASK (task)
+        counted += task->member == member && task->key == key && task->state == QUEUED;
+    return !key || !member->config.key_capacity || counted < member->config.key_capacity;
+}
+
+static void await_ending(struct task *task)
+{
+    if (!task->plain || task->result != 0) {
+        tally_await(&task->endings, 1);
+        EXPECT(task->seen_result, task->result);
+    }
+    task->state = OVER;
+    rp_stats *totals = &task->member->totals;
+    totals->completed++;
+    totals->failed += task->result != 0;
+    totals->discarded += !task->ran;
+}
+
+void finish_task(struct task *task, int result)
+{
+    if (task->state == AT_GATE)
+        family.at_gate[task->worker] = NULL;
+    task->state = FINISHED;
+    task->result = result;
+    if (!task->ordered)
+        await_ending(task);
+    EACH_TASK (next) {
+        if (!next->ordered || next->member != task->member || next->state == OVER)
+            continue;
+        if (next->state != FINISHED)
+            break;
+        await_ending(next);
+    }
+}
+
+static unsigned worker_limit(void)
+{
+    return MAX(PARENT->config.workers, PARENT->config.max_workers);
+}
+
+static bool has_free_worker(void)
+{
+    for (unsigned i = 0; i < worker_limit(); i++)
+        if (!family.at_gate[i])
+            return true;
+    return false;
+}
+
+static bool share_a_key(const struct task *one, const struct task *other)
+{
+    return one->key && one->key == other->key && one->member == other->member;
+}
+
+static bool is_runnable(const struct task *task)
+{
+    const struct member *member = task->member;
+    const rp_config *config = &member->config;
+    unsigned ahead = 0;
+    for (const struct task *earlier = family.tasks; earlier < task; earlier++)
+        ahead += share_a_key(earlier, task) && earlier->state != OVER;
+    return task->state == QUEUED && !member->paused && !PARENT->paused && ahead < MAX(config->key_limit, 1) &&
+           (config->rate == 0 || config->burst > 0) &&
+           (member == PARENT || !config->workers || count_tasks(member, AT_GATE) < config->workers);
+}
+
+static struct task *first_runnable(void)
+{
+    EACH_TASK (task)
+        if (is_runnable(task))
+            return task;
+    return NULL;
+}
+
+static struct task *await_start(void)
+{
+    tally_await(&family.starts, ++family.starts_seen);
+    EACH_TASK (task)
+        if (!task->ran && gate_is_open(&task->started))
+            return task;
+    die("a job that was not accepted has started");
+}
+
+static void note_start(struct task *task)
+{
+    REQUIRE(is_runnable(task));
+    REQUIRE(task->worker >= 0 && task->worker < (int)worker_limit() && !family.at_gate[task->worker]);
+    family.at_gate[task->worker] = task;
+    task->state = AT_GATE;
+    task->ran = true;
+    task->member->totals.started++;
+    task->member->config.burst -= task->member->config.rate > 0;
+}
+
+/* Several workers can start in any order, so this waits until all have. */
+static void check_choice(const struct task *chosen)
+{
+    const struct member *member = chosen->member;
+    EACH_TASK (left) {
+        if (left->state != QUEUED)
+            continue;
+        bool in_order = left->member == member && left->plain && chosen->plain && !member->config.unordered;
+        REQUIRE(left > chosen || !(in_order || share_a_key(left, chosen)));
+        REQUIRE(left->member->config.priority <= member->config.priority || !is_runnable(left));
+    }
+}
+
+static bool has_settled(const struct member *member, rp_stats *stats)
+{
+    rp_pool_stats(member->pool, stats);
+    return stats->completed == member->totals.completed && stats->active == count_tasks(member, AT_GATE) &&
+           stats->queued == count_tasks(member, QUEUED) + count_tasks(member, FINISHED);
+}
+
+static void check_listing(const struct member *member)
+{
+    rp_running listed[MOST_WORKERS];
+    size_t count = rp_pool_running(member->pool, listed, MOST_WORKERS);
+    EXPECT(count, count_tasks(member, AT_GATE));
+    for (size_t i = 0; i < count; i++) {
+        const struct task *task = listed[i].arg;
+        REQUIRE(listed[i].fn == run_task && task->member == member && task->state == AT_GATE);
+        EXPECT(listed[i].worker, task->worker);
+        REQUIRE(i == 0 || (listed[i].ran_ns <= listed[i - 1].ran_ns && listed[i - 1].arg != task));
+    }
+}
+
+static void check_member(const struct member *member)
+{
+    rp_stats stats;
+    AWAIT(has_settled(member, &stats));
+    expect_counters(&stats, &member->totals);
+    EXPECT(stats.workers, member->config.workers);
+    REQUIRE(stats.paused == member->paused || PARENT->paused);
+    REQUIRE(member == PARENT || stats.threads == 0);
+    check_listing(member);
+
+    bool idle = true, group_idle = true;
+    EACH_TASK (task) {
+        idle &= task->state == OVER || !covers(member, task->member);
+        group_idle &= task->state == OVER || !task->ordered || task->member != member;
+    }
+    EXPECT(rp_pool_wait(member->pool, idle ? PATIENTLY : RP_NO_WAIT), idle ? RP_OK : RP_ETIMEDOUT);
+    if (one_in(8)) {
+        int fd = rp_group_fd(member->ordered);
+        REQUIRE(group_idle ? becomes_readable(fd) : !is_readable(fd));
+    }
+    if (one_in(8) && (member->closed || has_room(member)))
+        REQUIRE(becomes_readable(rp_pool_room_fd(member->pool)));
+}
+
+static bool has_threads_as_modelled(void)
+{
+    const rp_config *config = &PARENT->config;
+    unsigned present = 0, busy = 0, expected = 0;
+    for (unsigned i = 0; i < MOST_WORKERS; i++) {
+        present += family.present[i];
+        busy += family.at_gate[i] != NULL;
+        expected += i < config->workers || family.at_gate[i];
+    }
+    rp_stats stats;
+    rp_pool_stats(PARENT->pool, &stats);
+    if (!config->max_workers)
+        return stats.threads == expected && present == expected;
+    /* The contract does not say which workers count as added, but those that idle leave. */
+    unsigned most = config->idle_ns ? config->workers + busy : config->max_workers;
+    return stats.threads == present && present >= config->workers && present <= most;
+}
+
+void come_to_rest(void)
+{
+    struct task *chosen[MOST_WORKERS];
+    unsigned count = 0;
+    while (has_free_worker() && first_runnable())
+        note_start(chosen[count++] = await_start());
+    while (count > 0)
+        check_choice(chosen[--count]);
+    EACH_MEMBER (member)
+        check_member(member);
+    if (!PARENT->closed)
+        AWAIT(has_threads_as_modelled());
+    EXPECT(tally_count(&family.starts), family.starts_seen);
+}

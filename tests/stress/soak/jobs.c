@@ -1,0 +1,204 @@
+/* What the soak's jobs do, and what they check. */
+#include "soak.h"
+
+#include "splits.h"
+
+#include <string.h>
+
+enum {
+    MOST_BEATS = 4,
+    TREE_ODDS =
+        64, /* a splitting job mostly joins two halves, which is quick; one in this many grows a tree */
+    SPAWN_KEYS = 3 /* so few that jobs block on room while they hold the key that could free it */
+};
+
+static struct site *site_for(uint64_t id)
+{
+    return &traffic.subject->sites[site_of(id)];
+}
+
+static bool is_copy(const void *arg)
+{
+    return ((uintptr_t)arg & 1) == 0;
+}
+
+static uint64_t id_of(const void *arg)
+{
+    return is_copy(arg) ? ((const struct job *)arg)->id : (uintptr_t)arg;
+}
+
+int run_plain(rp_ctx *ctx, void *arg)
+{
+    (void)ctx;
+    uint64_t id = (uintptr_t)arg;
+    struct site *site = site_for(id);
+    uint64_t *last = &ledger()->last_plain[site_of(id)][submitter_of(id)];
+    REQUIRE(!PEEK(site->quiet));
+    REQUIRE(id > *last || site->config.unordered);
+    *last = id;
+    book_ended(id);
+    return 0;
+}
+
+void report_ending(void *user, const rp_outcome *outcome)
+{
+    (void)user;
+    uint64_t id = id_of(outcome->arg);
+    book(&ledger()->entries[site_of(id)][FAILED], 1);
+    book(&own_ledger->entries[site_of(id)][DISCARDED], outcome->end == RP_END_DISCARDED);
+    if (kind_of(id) < WITH_CALLBACK) {
+        EXPECT(outcome->end, RP_END_DISCARDED);
+        book_ended(id);
+    }
+}
+
+static void check_copy(const struct job *job, const rp_outcome *outcome)
+{
+    enum kind kind = kind_of(job->id);
+    REQUIRE(job->checksum == scramble(job->id));
+    EXPECT(outcome->attempts, job->attempts);
+    if (job->attempts > 0 && (kind == FAILING || kind == PANICKING)) {
+        EXPECT(outcome->result, kind == FAILING ? JOB_ERROR : RP_EPANIC);
+        REQUIRE(outcome->message ? strcmp(outcome->message, PART_TEXT) == 0 : traffic.refusing);
+    }
+    if (job->ended)
+        *job->ended = true;
+}
+
+void end_job(void *arg, const rp_outcome *outcome)
+{
+    uint64_t id = id_of(arg);
+    const struct job *job = is_copy(arg) ? arg : NULL;
+    REQUIRE((outcome->end == RP_END_DISCARDED) == (outcome->attempts == 0));
+    if (job)
+        check_copy(job, outcome);
+    else
+        book(&ledger()->sums[ATTEMPTS_BALANCE], 0 - outcome->attempts * scramble(id));
+    if (job ? job->ordered : kind_of(id) == ORDERED) {
+        uint64_t *last = &site_for(id)->from[submitter_of(id)].last_ordered;
+        REQUIRE(id > *last);
+        *last = id;
+    }
+    book_ended(id);
+}
+
+static void hold_key(rp_ctx *ctx, uint64_t id, struct key *key)
+{
+    unsigned limit = site_for(id)->config.key_limit;
+    if (limit > 1) {
+        REQUIRE(ADD(key->running, 1) < limit);
+    } else if (kind_of(id) == KEYED) {
+        REQUIRE(id > key->last);
+        key->last = id;
+    } else {
+        key->last = id;
+    }
+    if (kind_of(id) == MERGING)
+        rp_ctx_sleep(ctx, rp_in_ns(NS_PER_US));
+    if (limit > 1)
+        ADD(key->running, -1);
+    else
+        REQUIRE(key->last == id);
+}
+
+static int count_half(rp_ctx *ctx, void *runs)
+{
+    (void)ctx;
+    ++*(int *)runs;
+    return 0;
+}
+
+static void split(rp_ctx *ctx, uint64_t id)
+{
+    int runs[2] = {0};
+    EXPECT(rp_join(ctx, count_half, &runs[0], count_half, &runs[1]), 0);
+    REQUIRE(runs[0] == 1 && runs[1] == 1);
+    if (scramble(id) % TREE_ODDS == 0)
+        book(&ledger()->sums[PARTS_STOLEN], check_split(ctx, id, SPLIT_MAY_FAIL));
+}
+
+/* Submits with no deadline, to any pool of the family. The pool must let it in or refuse, and never hang. */
+static int spawn(rp_ctx *ctx, void *arg)
+{
+    (void)ctx;
+    uint64_t parent = (uintptr_t)arg, choice = scramble(parent);
+    unsigned site = choice % traffic.subject->site_count;
+    uint64_t id = make_id(parent >> SERIAL_SHIFT, SPAWNED, site, submitter_of(parent));
+    char key = (char)(choice / SITES % (2 * (uint64_t)SPAWN_KEYS));
+    rp_job options = {.fn = run_job, .arg = (void *)id, .done = end_job};
+    if (key < SPAWN_KEYS) {
+        options.key_bytes = &key;
+        options.key_len = 1;
+    }
+    if (offer(site_for(id)->pool, id, &options, RP_FOREVER) == RP_EDEADLK)
+        book(&ledger()->sums[DEADLOCKS], 1);
+    return 0;
+}
+
+static int await_cancel(rp_ctx *ctx, bool by_polling)
+{
+    rp_ctx_note(ctx, JOB_NOTE);
+    int fd = by_polling ? rp_ctx_fd(ctx) : -1;
+    REQUIRE(!by_polling || is_refusal(fd) || becomes_readable(fd));
+    int status = fd >= 0 ? rp_ctx_status(ctx) : rp_ctx_sleep(ctx, PATIENTLY);
+    REQUIRE(status != RP_OK);
+    return status;
+}
+
+static int run_copy(rp_ctx *ctx, struct job *job)
+{
+    enum kind kind = kind_of(job->id);
+    uint64_t choice = job->checksum;
+    job->attempts = kind == PERIODIC ? 1 : job->attempts + 1;
+    EXPECT(rp_ctx_attempt(ctx), job->attempts);
+    REQUIRE(job->attempts <= (kind == RETRIED ? ATTEMPTS : 1));
+    REQUIRE(!job->not_before || now_ns() >= job->not_before);
+    switch (kind) {
+    case FAILING:
+        return rp_ctx_fail(ctx, JOB_ERROR, PART_TEXT);
+    case PANICKING:
+        if (choice % 2)
+            check_split(ctx, choice, SPLIT_PANICS);
+        rp_ctx_panic(ctx, PART_TEXT);
+    case RETRIED:
+        return job->attempts > choice % (ATTEMPTS + 1) ? 0 : rp_ctx_fail(ctx, JOB_ERROR, "again");
+    case TIMING_OUT:
+    case CANCELLED:
+        return await_cancel(ctx, choice % 2);
+    case FAILING_FAST:
+        return choice % (GROUP_JOBS + GROUP_JOBS) ? 0 : JOB_ERROR;
+    case MERGING:
+        hold_key(ctx, job->id, &site_for(job->id)->merging);
+        return 0;
+    case PERIODIC:
+        book(&ledger()->sums[BEATS], 1);
+        REQUIRE(job->beats <= choice % MOST_BEATS);
+        return job->beats++ < choice % MOST_BEATS ? 0 : JOB_ERROR;
+    case SPAWNING:
+        if (choice % 2)
+            return spawn(ctx, (void *)job->id);
+        return rp_join(ctx, count_half, &(int){0}, spawn, (void *)job->id);
+    default:
+        return 0;
+    }
+}
+
+int run_job(rp_ctx *ctx, void *arg)
+{
+    uint64_t id = id_of(arg);
+    struct site *site = site_for(id);
+    const int *alive = rp_ctx_data(ctx);
+    REQUIRE(!PEEK(site->quiet) && (!alive || *alive == 1));
+    require_no_split_below();
+    int result = 0;
+    if (is_copy(arg))
+        result = run_copy(ctx, arg);
+    else
+        book(&ledger()->sums[ATTEMPTS_BALANCE], scramble(id));
+    if (kind_of(id) == KEYED)
+        hold_key(ctx, id, &site->from[submitter_of(id)].keys[key_of(id)]);
+    if (kind_of(id) == SPLITTING)
+        split(ctx, id);
+    REQUIRE(!PEEK(site->quiet));
+    return result;
+}
