@@ -52,7 +52,7 @@ class Pgzip(ExampleTest):
     def test_a_stalled_reader_stops_the_input(self) -> None:
         data = random.Random(2).randbytes(BLOCK) * 40
         reader, writer = os.pipe()
-        fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 1)
+        fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, BLOCK // 2)
         program = self.start(data, example("pgzip"), "-1", "-p", 2, stdout=writer)
         os.close(writer)
         wait_until(lambda: "a full pool", lambda: self.input.tell() > 8 * BLOCK)
@@ -60,8 +60,8 @@ class Pgzip(ExampleTest):
         with open(reader, "rb", buffering=0) as output:
             while chunk := output.read(BLOCK):
                 packed += chunk
-                # Eight blocks wait, two run, and one is being read; one more is in the pipe.
-                self.assertLessEqual(self.input.tell() - len(packed), 12 * BLOCK + 4096)
+                # Eight blocks wait, two run, and one is being read; less than one is in the pipe.
+                self.assertLessEqual(self.input.tell() - len(packed), 12 * BLOCK)
         program.expect_exit(0)
         self.assertTrue(gzip.decompress(packed) == data)
 
