@@ -51,10 +51,12 @@ static NEVER_INLINE int resolve_doubt(rp_pool *pool, rp_job_fn fn, void *arg, in
 /* submit_in_full(), unrolled for the usual case. Every way out is a tail call. */
 ALWAYS_INLINE int submit_one(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline)
 {
-    unsigned index = thread_index_peek();
-    if (unlikely(!fn || pool_check(pool) != RP_OK || index == THREAD_INDEXES))
+    if (unlikely(!fn || pool_check(pool) != RP_OK))
         return submit_in_full(pool, fn, arg, deadline);
     struct lane *lane = &pool->member.lane;
+    unsigned index = thread_index_peek_in(lane->slots.threads.table);
+    if (unlikely(index == THREAD_INDEXES))
+        return submit_in_full(pool, fn, arg, deadline);
     struct lane_slot *slot = slot_numbered(&lane->slots, index);
     slot_enter(&slot->header);
     uint64_t ticket;

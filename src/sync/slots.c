@@ -18,6 +18,7 @@ extern void __lsan_unregister_root_region(const void *start, size_t size) __attr
 
 bool rp_slots_init(struct slots *slots)
 {
+    slots->threads = own_thread_numbering();
     slots->memory = rp_sys_local_prepare() ? rp_sys_map_sparse(MAPPED_BYTES) : NULL;
     if (slots->memory && __lsan_register_root_region)
         __lsan_register_root_region(slots->memory, MAPPED_BYTES);
@@ -48,7 +49,7 @@ static void *borrow_spare(struct slots *slots)
 
 void *rp_slots_enter_slowly(struct slots *slots)
 {
-    unsigned index = rp_sys_thread_index();
+    unsigned index = slots->threads.index();
     struct slot_header *slot = slot_numbered(slots, index);
     if (index < THREAD_INDEXES)
         slot_enter(slot);
@@ -61,7 +62,7 @@ void *rp_slots_enter_slowly(struct slots *slots)
 void *rp_slots_next(const struct slots *slots, const void *slot)
 {
     size_t index = slot ? slot_number(slots, slot) + 1 : 0;
-    if (index < THREAD_INDEXES && index >= rp_sys_thread_indexes_used())
+    if (index < THREAD_INDEXES && index >= slots->threads.indexes_used())
         index = THREAD_INDEXES;
     /* The acquire pairs with raise_mark() in borrow_spare(). */
     return index < THREAD_INDEXES + load_acquire(&slots->spares_used) ? slot_numbered(slots, index) : NULL;

@@ -28,7 +28,8 @@ struct slot_header {
 };
 
 struct slots {
-    char *memory;     /* zeroed pages, which cost nothing until a thread uses them */
+    char *memory; /* zeroed pages, which cost nothing until a thread uses them */
+    struct thread_numbering threads;
     word spares_used; /* a high-water mark */
 };
 
@@ -58,7 +59,7 @@ void *rp_slots_enter_slowly(struct slots *slots);
 /* Begins a call, and returns the slot that is the calling thread's until it leaves. */
 ALWAYS_INLINE void *slots_enter(struct slots *slots)
 {
-    unsigned index = thread_index_peek();
+    unsigned index = thread_index_peek_in(slots->threads.table);
     if (unlikely(index == THREAD_INDEXES))
         return rp_slots_enter_slowly(slots);
     struct slot_header *slot = slot_numbered(slots, index);

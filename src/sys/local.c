@@ -55,7 +55,7 @@ static word *add_entry(unsigned index)
 {
     uint64_t key = thread_key(), hash = key;
     for (int tried = 0; tried < THREAD_PROBES; tried++) {
-        word *entry = thread_table_probe(&hash);
+        word *entry = &rp_sys_thread_table[thread_table_probe(&hash)];
         if (compare_swap(entry, 0, key | index))
             return entry;
     }

@@ -33,6 +33,8 @@ unsigned rp_sys_thread_indexes_used(void);
 #ifdef RP_ATOMIC_HEADER
 uint64_t thread_key(void);
 unsigned thread_index_peek(void);
+#define OWN_THREAD_TABLE NULL
+#define thread_index_peek_in(table) ((void)(table), thread_index_peek())
 #else
 
 enum {
@@ -43,6 +45,7 @@ enum {
 /* A hash table whose entries are 0, or a thread's key with its index in the low bits. Only that thread
  * writes or matches an entry, so the table needs no ordering. */
 extern HIDDEN word rp_sys_thread_table[1 << THREAD_TABLE_BITS];
+#define OWN_THREAD_TABLE rp_sys_thread_table
 
 /* Differs between live threads, and has zeros where an index goes: a thread pointer is a multiple of 8. */
 ALWAYS_INLINE uint64_t thread_key(void)
@@ -58,24 +61,43 @@ ALWAYS_INLINE uint64_t thread_key(void)
 
 /* Advances `hash`, which starts as a key, and returns the next place for that key. This is Fibonacci
  * hashing, applied again for each probe so that threads that collide once then part ways. */
-ALWAYS_INLINE word *thread_table_probe(uint64_t *hash)
+ALWAYS_INLINE size_t thread_table_probe(uint64_t *hash)
 {
     *hash *= UINT64_C(0x9E3779B97F4A7C15);
-    return &rp_sys_thread_table[*hash >> (64 - THREAD_TABLE_BITS)];
+    return *hash >> (64 - THREAD_TABLE_BITS);
 }
 
 /* Returns the calling thread's index, or THREAD_INDEXES if it has none. It is async-signal-safe. */
-ALWAYS_INLINE unsigned thread_index_peek(void)
+ALWAYS_INLINE unsigned thread_index_peek_in(const word *table)
 {
     uint64_t key = thread_key(), hash = key;
-    uint64_t index = load_relaxed(thread_table_probe(&hash)) ^ key;
+    uint64_t index = load_relaxed(&table[thread_table_probe(&hash)]) ^ key;
     for (int tried = 1; unlikely(index >= THREAD_INDEXES); tried++) {
         if (tried == THREAD_PROBES)
             return THREAD_INDEXES;
-        index = load_relaxed(thread_table_probe(&hash)) ^ key;
+        index = load_relaxed(&table[thread_table_probe(&hash)]) ^ key;
     }
     return (unsigned)index;
 }
 
+ALWAYS_INLINE unsigned thread_index_peek(void)
+{
+    return thread_index_peek_in(OWN_THREAD_TABLE);
+}
+
 #endif
+
+/* Each copy of the archive in a process numbers threads in its own way. An object keeps the numbering of the
+ * copy that made it, so that a plugin with another copy can use the object too. */
+struct thread_numbering {
+    const word *table;
+    unsigned (*index)(void);
+    unsigned (*indexes_used)(void);
+};
+
+static inline struct thread_numbering own_thread_numbering(void)
+{
+    return (struct thread_numbering){OWN_THREAD_TABLE, rp_sys_thread_index, rp_sys_thread_indexes_used};
+}
+
 #endif

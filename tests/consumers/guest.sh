@@ -36,6 +36,12 @@ plugin_exports_exactly_the_public_names() {
     diff public exported
 }
 
+pool_can_be_lent_to_a_plugin_with_its_own_copy() {
+    compile_plugin plugin.so "$programs/nameless.c"
+    compile lender "$programs/lender.c" -ldl
+    ./lender ./plugin.so
+}
+
 fork_is_noticed_without_help_from_the_kernel() {
     compile forked "$programs/forked.c"
     for kernel in honours ignores refuses; do
