@@ -9,6 +9,16 @@ enum {
     LINE_BYTES = 1024 /* a longer message is cut; this much reaches a pipe in one piece */
 };
 
+/* The length of the control character or line separator at `text`, in ASCII or UTF-8; or 0. */
+static size_t control_length(const unsigned char *text)
+{
+    if (text[0] == 0xC2)
+        return text[1] >= 0x80 && text[1] <= 0x9F ? 2 : 0;
+    if (text[0] == 0xE2)
+        return text[1] == 0x80 && (text[2] == 0xA8 || text[2] == 0xA9) ? 3 : 0;
+    return text[0] < ' ' || text[0] == 0x7F;
+}
+
 __attribute__((format(printf, 2, 3))) static void print_line(struct member *member, const char *format, ...)
 {
     char line[LINE_BYTES];
@@ -19,8 +29,7 @@ __attribute__((format(printf, 2, 3))) static void print_line(struct member *memb
     /* Names, messages and notes may come from anywhere. They must not forge lines or drive a terminal. */
     size_t length = strlen(line);
     for (size_t i = 0; i < length; i++)
-        if ((unsigned char)line[i] < ' ' || line[i] == '\x7f')
-            line[i] = ' ';
+        memset(&line[i], ' ', control_length((const unsigned char *)&line[i]));
     line[length] = '\n';
     rp_sys_stderr_line(&member->log, line, length + 1);
 }
