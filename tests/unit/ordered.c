@@ -38,6 +38,7 @@ static void await_turn_waiters(unsigned count)
 {
     tally_await(&ran, count + 1);
     AWAIT(stats().active == 1 && stats().queued == count);
+    await_quiet_workers(); /* A job takes its slot again a moment after it stops being active. */
     EXPECT_EQ(stats().completed, 0);
 }
 

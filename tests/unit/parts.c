@@ -380,3 +380,21 @@ Test(parts, may_pause_their_own_pool_on_any_thread)
         EXPECT_OK(rp_pool_call(pool, pause_in_parts, AS_ARG(which)));
     }
 }
+
+static rp_job_fn at_the_bottom;
+
+static int meet_far_down(rp_ctx *ctx, void *depth)
+{
+    if (depth)
+        return rp_join(ctx, meet_far_down, AS_ARG(AS_NUMBER(depth) - 1), do_nothing, NULL);
+    return join_apart(ctx, count_job, at_the_bottom, "boom");
+}
+
+Test(parts, are_offered_and_may_panic_however_deep_the_split)
+{
+    OPEN_POOL(.workers = 1);
+    at_the_bottom = panic_with;
+    EXPECT_EQ(rp_pool_call(pool, meet_far_down, AS_ARG(1000)), RP_EPANIC);
+    at_the_bottom = count_job;
+    EXPECT_OK(rp_pool_call(pool, meet_far_down, AS_ARG(1000)));
+}

@@ -9,7 +9,12 @@ enum {
 };
 
 #define EVERY_HOUR(job, index) PROBE(job, index), .every_ns = FAR_NS
-#define AWAIT_FIRST_BEAT(index) AWAIT(tally_count(&probes[index].runs) == 1 && stats().active == 0)
+
+static void await_first_beat(void)
+{
+    AWAIT(tally_count(&probes[0].runs) == 1 && stats().active == 0);
+    await_quiet_workers(); /* The job takes its slot again a moment after it stops being active. */
+}
 
 static int beat_until(rp_ctx *ctx, void *last)
 {
@@ -205,7 +210,7 @@ Test(periodic, between_beats_it_holds_a_slot_and_no_worker_and_waits_wait_for_it
     rp_group *group = new_group(NULL, 0);
     OPEN_POOL(.workers = 1, .capacity = 1);
     EXPECT_OK(SUBMIT(EVERY_HOUR(probe_succeeds, 0), .group = group));
-    AWAIT_FIRST_BEAT(0);
+    await_first_beat();
     EXPECT_EQ(stats().queued, 1);
     EXPECT_EQ(TRY_SUBMIT(.fn = count_job), RP_EFULL);
     EXPECT_TIMES_OUT(rp_pool_wait(pool, deadline));
@@ -256,7 +261,7 @@ Test(periodic, ended_between_beats_it_has_its_last_outcome)
 {
     for (enum way_out way = 0; way < WAYS_OUT; way++) {
         rp_token *token = submit_by_name(probe_succeeds, PAST, FAR_NS);
-        AWAIT_FIRST_BEAT(0);
+        await_first_beat();
         end_it(way, token, RP_FOREVER);
         EXPECT_SUCCEEDED(0);
         drain();
@@ -359,7 +364,7 @@ Test(periodic, closing_the_parent_ends_it_in_a_child_even_while_paused)
 {
     rp_pool *parent = OPEN_CHILD_OF(1, .name = "child");
     EXPECT_OK(SUBMIT(EVERY_HOUR(probe_succeeds, 0)));
-    AWAIT_FIRST_BEAT(0);
+    await_first_beat();
     EXPECT_OK(rp_pool_pause(pool, RP_FOREVER));
     rp_pool_close(parent);
     EXPECT_SUCCEEDED(0);
