@@ -161,6 +161,7 @@ Test(ordered, a_discarded_job_ends_in_its_turn)
         else
             rp_pool_cancel(pool);
         EXPECT_TIMES_OUT(rp_group_wait(group, deadline));
+        await_quiet();
         EXPECT_EQ(stats().queued, 2);
         release_the_first();
         EXPECT_DISCARDED(1, RP_ECANCELED);
@@ -288,4 +289,36 @@ Test(ordered, submitters_that_race_for_a_small_bound_each_keep_their_order)
     race(SUBMITTERS, submit_a_share);
     drain();
     EXPECT_EQ(turn, SUBMITTERS * EACH);
+}
+
+static void submit_or_interfere(unsigned index)
+{
+    static unsigned way;
+    for (unsigned i = 0; index == 0 && i < EACH; i++) {
+        rp_deadline soon = rp_in_ns(i % 50 * (int64_t)20000);
+        rp_job job = {NUMBERED(take_uneven_time, stats().submitted), .idempotent = i % 2,
+                      .retry = RETRY(.max_attempts = 2, .delay_ns = 1000)};
+        if (i % 7 < 2)
+            *(i % 7 ? &job.not_before : &job.expires) = soon;
+        submit_job(&job);
+    }
+    for (unsigned i = 0; index == 1 && i < 20; i++) {
+        sleep_until_ns(now_ns() + 1);
+        rp_pool_discard(pool, 2);
+    }
+    if (index == 1 && way++ % 3 > 0)
+        way % 3 ? rp_group_cancel(group) : (void)stop_pool(NULL);
+}
+
+Test(ordered, the_order_survives_delays_retries_expiry_discards_and_stopping)
+{
+    for (unsigned round = 0; round < 3; round++) {
+        for (EACH_KIND_WITH_WORKERS) {
+            group = new_group(NULL, RP_ORDERED);
+            turn = 0;
+            race(2, submit_or_interfere);
+            drain();
+            EXPECT_EQ(turn, stats().submitted);
+        }
+    }
 }

@@ -384,3 +384,22 @@ Test(periodic, closing_a_caller_driven_pool_ends_it_in_the_next_run)
     EXPECT_SUCCEEDED(0);
     EXPECT_EQ(run_one(NULL), RP_ECLOSED);
 }
+
+Test(periodic, many_at_every_stage_of_their_beat_each_end_once)
+{
+    enum {
+        JOBS = 30
+    };
+    for (enum way_out way = 0; way < WAYS_OUT; way++) {
+        for (EACH_BUFFERED_KIND) {
+            rp_token *token = new_token(NULL, RP_FOREVER);
+            EXPECT_OK(REGISTER("tick", .fn = count_job));
+            for (int64_t i = 0; i < JOBS; i++)
+                EXPECT_OK(SUBMIT(.name = "tick", .token = token, .every_ns = INT64_C(1) << (2 * i)));
+            tally_await(&ran, JOBS);
+            end_it(way, token, RP_FOREVER);
+            drain();
+            EXPECT_EQ(stats().failed, stats().discarded);
+        }
+    }
+}
