@@ -74,9 +74,11 @@ static void expect_only_lateness(rp_job job, unsigned attempts)
     EXPECT_OK(submit_job(&job));
     if (attempts == 2)
         EXPECT_EQ(run_one(NULL), 1);
+    int64_t first_wait = (int64_t)(scrape("job_wait_seconds_sum") * 1e9);
     sleep_until_ns(now_ns() + DELAY_NS + 2 * NS_PER_MS);
     EXPECT_EQ(run_one(NULL), 1);
-    EXPECT_IN(scrape_ns("job_wait_seconds_sum"), NS_PER_MS, now_ns() - began - DELAY_NS);
+    int64_t last_wait = scrape_ns("job_wait_seconds_sum") - first_wait;
+    EXPECT_IN(last_wait, NS_PER_MS, now_ns() - began - DELAY_NS);
     EXPECT(scrape("job_wait_seconds_count") == attempts);
     EXPECT_GE(last_waited_ns, DELAY_NS);
 }

@@ -189,7 +189,7 @@ static int split_without_the_kernel(rp_ctx *ctx, void *arg)
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     (void)arg;
-    await_quiet_workers();
+    await_quiet();
     size_t before = mallinfo2().uordblks;
     EXPECT_OK(
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||

@@ -41,7 +41,8 @@ bool open_kind(enum kind kind, enum kind end)
     else
         OPEN_POOL(.workers = KIND_WORKERS, .unordered = kind == KIND_UNORDERED,
                   .handoff = kind == KIND_HANDOFF, .rate = kind == KIND_RATED ? 1e9 : 0,
-                  .max_workers = kind == KIND_GROWING ? 2 * KIND_WORKERS : 0);
+                  .max_workers = kind == KIND_GROWING ? 2 * KIND_WORKERS : 0,
+                  .idle_ns = kind == KIND_GROWING ? FAR_NS : 0);
     if (kind == KIND_PAUSED)
         EXPECT_OK(rp_pool_pause(pool, RP_FOREVER));
     return true;

@@ -20,6 +20,7 @@ static void redirect(const int ends[2], rp_config config)
     EXPECT_OK(rp_pool_create(&pool, &config));
     real_stderr = dup(STDERR_FILENO);
     reader = ends[0];
+    fcntl(reader, F_SETPIPE_SZ, 64 << 10); /* With large pages a pipe would hold every line. */
     EXPECT_OK(fcntl(reader, F_SETFL, O_NONBLOCK));
     EXPECT_EQ(dup2(ends[1], STDERR_FILENO), STDERR_FILENO);
 }
