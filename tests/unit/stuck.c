@@ -161,7 +161,7 @@ Test(stuck, the_longest_time_does_not_wrap_around)
 
 static int note_and_stay(rp_ctx *ctx, void *capture)
 {
-    rp_ctx_note(ctx, "note\n\x1b[2J%n end");
+    rp_ctx_note(ctx, "note\n\x1b[2J\xc2\x9bJ\xe2\x80\xa8%n end caf\xc3\xa9");
     count_job(ctx, NULL);
     return await_readable(capture);
 }
@@ -178,10 +178,10 @@ static bool print_a_stuck_job(int64_t window)
     destroy_pool();
     EXPECT_EQ(dup2(real, STDERR_FILENO), STDERR_FILENO);
     ssize_t length = read(ends[0], line, sizeof line - 1);
-    EXPECT_EQ(strcspn(line, "\n\r\x1b"), length - 1);
+    EXPECT_EQ(strcspn(line, "\n\r\x1b\x9b\xa8"), length - 1);
     EXPECT_CONTAINS(line, "pool %s");
     EXPECT_CONTAINS(line, "name %s");
-    return strstr(line, "%n end") != NULL;
+    return strstr(line, "%n end caf\xc3\xa9") != NULL;
 }
 
 Test(stuck, with_no_callback_it_gets_one_line_in_which_names_and_notes_stay_text)
