@@ -47,6 +47,13 @@ static struct magazine *pop(struct magazine **stack)
     return magazine;
 }
 
+/* Another core had it last, and asking for all of it at once overlaps the misses. */
+static void prefetch_magazine(const struct magazine *magazine)
+{
+    for (size_t offset = 0; magazine && offset < sizeof *magazine; offset += CACHE_LINE)
+        prefetch_for_write((uintptr_t)magazine + offset);
+}
+
 static void free_all(struct magazine *stack)
 {
     while (stack)
@@ -83,9 +90,11 @@ static void fill_from_new_slab(struct record_cache *cache, struct magazine *maga
     lock_release(&cache->lock);
 }
 
-struct record *rp_cache_refill(struct record_cache *cache, struct magazine **magazine, enum record_size size)
+struct record *rp_cache_refill(struct record_cache *cache, struct magazine **magazine, enum record_size size,
+                               unsigned lines)
 {
     lock_acquire(&cache->lock);
+    prefetch_magazine(cache->full[size]);
     struct magazine *full = pop(&cache->full[size]);
     struct record *loose = full ? NULL : record_linked_by(list_pop(&cache->loose[size]));
     if (full) {
@@ -100,6 +109,8 @@ struct record *rp_cache_refill(struct record_cache *cache, struct magazine **mag
         return loose;
     if (!full)
         fill_from_new_slab(cache, *magazine, size);
+    for (size_t i = (*magazine)->count; i > 0 && i + MAGAZINE_PREFETCH >= (*magazine)->count; i--)
+        record_prefetch((uintptr_t)(*magazine)->records[i - 1], lines);
     return (*magazine)->count ? (*magazine)->records[--(*magazine)->count] : NULL;
 }
 
@@ -110,6 +121,7 @@ bool rp_cache_overflow(struct record_cache *cache, struct magazine **magazine, s
         push(&cache->full[record->size], *magazine);
         cache->spare += (*magazine)->count;
     }
+    prefetch_magazine(cache->empty);
     *magazine = pop(&cache->empty);
     bool asks = !cache->awaits_trim && cache->spare >= cache->fragmented + WORTH_TRIMMING;
     cache->awaits_trim |= asks;

@@ -10,7 +10,7 @@
 
 enum {
     MAGAZINE_RECORDS = 62, /* makes the lock's cost small, and a thread hoards no more of a size */
-    MAGAZINE_PREFETCH = 4  /* records; far enough ahead to hide a miss to another core */
+    MAGAZINE_PREFETCH = 12 /* records; far enough ahead to hide a miss to another core */
 };
 
 struct magazine {
@@ -35,23 +35,39 @@ void rp_cache_init(struct record_cache *cache);
 /* Frees every record. Threads' magazines are theirs to free(). */
 void rp_cache_destroy(struct record_cache *cache);
 
-struct record *rp_cache_refill(struct record_cache *cache, struct magazine **magazine, enum record_size size);
+struct record *rp_cache_refill(struct record_cache *cache, struct magazine **magazine, enum record_size size,
+                               unsigned lines);
 bool rp_cache_overflow(struct record_cache *cache, struct magazine **magazine, struct record *record);
 
-/* `magazines` are the calling thread's, which start as NULL. Returns NULL if memory ran out. */
+/* The cache lines of a record beside its first. */
+enum {
+    RECORD_WAITING_LINE = 1,
+    RECORD_ARG_LINE = 2
+};
+
+/* Asks for some of a record, which may be anybody's by now. */
+ALWAYS_INLINE void record_prefetch(uintptr_t record, unsigned lines)
+{
+    prefetch_for_write(record);
+    if (lines & RECORD_WAITING_LINE)
+        prefetch_for_write(record + CACHE_LINE);
+    if (lines & RECORD_ARG_LINE)
+        prefetch_for_write(record + sizeof(struct record));
+}
+
+/* `magazines` are the calling thread's, which start as NULL. `lines` is what the caller, and so probably its
+ * next calls, will write. Returns NULL if memory ran out. */
 ALWAYS_INLINE struct record *cache_take(struct record_cache *cache, struct magazine **magazines,
-                                        enum record_size size)
+                                        enum record_size size, unsigned lines)
 {
     struct magazine *magazine = magazines[size];
     if (unlikely(!magazine || magazine->count == 0))
-        return rp_cache_refill(cache, &magazines[size], size);
+        return rp_cache_refill(cache, &magazines[size], size, lines);
     size_t index = --magazine->count;
-    if (index >= MAGAZINE_PREFETCH) {
-        uintptr_t soon = (uintptr_t)magazine->records[index - MAGAZINE_PREFETCH];
-        prefetch_for_write(soon);
-        if (size != RECORD_SHORT)
-            prefetch_for_write(soon + sizeof(struct record));
-    }
+    if (index >= MAGAZINE_PREFETCH)
+        record_prefetch((uintptr_t)magazine->records[index - MAGAZINE_PREFETCH], lines);
+    else if (index == MAGAZINE_PREFETCH - 1)
+        prefetch_for_write((uintptr_t)&cache->lock);
     return magazine->records[index];
 }
 
@@ -61,6 +77,8 @@ ALWAYS_INLINE bool cache_give(struct record_cache *cache, struct magazine **maga
     struct magazine *magazine = magazines[record->size];
     if (unlikely(!magazine || magazine->count == MAGAZINE_RECORDS))
         return rp_cache_overflow(cache, &magazines[record->size], record);
+    if (magazine->count == MAGAZINE_RECORDS - MAGAZINE_PREFETCH)
+        prefetch_for_write((uintptr_t)&cache->lock);
     magazine->records[magazine->count++] = record;
     return false;
 }

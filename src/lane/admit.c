@@ -99,13 +99,23 @@ static int take_room(struct admission *admission, struct record *record)
     return RP_OK;
 }
 
+ALWAYS_INLINE int push_record(struct admission *admission, struct record *record)
+{
+    uint64_t ticket;
+    struct ring *ring = lane_claim_quickly(admission->lane, admission->slot, &ticket);
+    admission->news |= ring ? NEWS_RUNNABLE : 0U;
+    if (likely(ring &&
+               (ring_publish_quickly(ring, ticket, NULL, record) || rp_ring_resolve_doubt(ring, ticket))))
+        return RP_OK;
+    int pushed = rp_lane_push(admission, NULL, &(void *){record}, 1);
+    return pushed > 0 ? RP_OK : pushed;
+}
+
 int rp_lane_place(struct admission *admission, struct record *record, bool runnable)
 {
     struct lane *lane = admission->lane;
-    if (runnable && !admission->start) {
-        int pushed = rp_lane_push(admission, NULL, &(void *){record}, 1);
-        return pushed > 0 ? RP_OK : pushed;
-    }
+    if (runnable && !admission->start)
+        return push_record(admission, record);
     if (admission->start && !timers_have_room(&lane->delays.timers)) {
         if (rp_lane_counted_at_least(lane) >= lane_capacity(lane)) /* A full pool grows no array. */
             return RP_EFULL;
@@ -118,7 +128,7 @@ int rp_lane_place(struct admission *admission, struct record *record, bool runna
     return result;
 }
 
-static int admit_timed(struct admission *admission, struct record *record)
+static NEVER_INLINE int admit_timed(struct admission *admission, struct record *record)
 {
     struct lane *lane = admission->lane;
     delays_lock(lane);
@@ -136,15 +146,15 @@ static int admit_timed(struct admission *admission, struct record *record)
     return result;
 }
 
-static int admit_anyhow(struct admission *admission, struct record *record)
+ALWAYS_INLINE int admit_anyhow(struct admission *admission, struct record *record)
 {
     if (admission->start || (admission->key && admission->key->mode == RP_KEY_MERGE_SOONEST))
         return admit_timed(admission, record);
-    return admission->key ? rp_keys_admit(admission, record) : rp_lane_place(admission, record, true);
+    return admission->key ? rp_keys_admit(admission, record) : push_record(admission, record);
 }
 
 /* The group's lock makes the order of its list the order of acceptance. */
-static int admit_in_order(struct admission *admission, struct record *record)
+static NEVER_INLINE int admit_in_order(struct admission *admission, struct record *record)
 {
     rp_group *group = record->group;
     lock_acquire(&group->lock);
@@ -162,8 +172,8 @@ int rp_lane_admit(struct admission *admission, struct record *record)
     unsigned options = record->options;
     rp_group *group = record->group;
     if (unlikely(options & JOB_PERIODIC) && !(lane_flags(lane) & LANE_HAS_BEATS))
- set_bits(&lane->flags, LANE_HAS_BEATS);
- uint64_t cancels = options & JOB_MORTAL ? reaper_cancels(lane) : 0;
+        set_bits(&lane->flags, LANE_HAS_BEATS);
+    uint64_t cancels = options & JOB_MORTAL ? reaper_cancels(lane) : 0;
     int64_t deadline = (options & JOB_MORTAL) && !admission->start ? record_deadline(record) : NEVER;
     int result = record->entry && entry_is_retired(record->entry) ? RP_ENOENT : record_status(record);
     if (likely(result == RP_OK)) {

@@ -8,15 +8,16 @@ enum {
     GRACE_NS = 8000000,     /* two of these and a scan are well within the 50 ms that dead jobs may take */
     REST_PER_SCAN = 3,      /* so scanning takes at most a quarter of a CPU */
     BRIEF_SCAN_NS = 500000, /* needs no rest */
-    SHORT_BACKLOG = 4096, /* jobs; a caller scans this many whenever it must, without a rest */
- MOVED_PER_LOCK = 256,   /* jobs; workers wait for the lock meanwhile */
+    SHORT_BACKLOG = 4096,   /* jobs; a caller scans this many whenever it must, without a rest */
+    MOVED_PER_LOCK = 256,   /* jobs; workers wait for the lock meanwhile */
     TRIM_NS = 1000000000    /* memory is given back after two of these */
 };
 
 unsigned rp_reaper_suspect(struct lane *lane)
 {
     fetch_add(&lane->reaper.cancels, 1);
-    bool is_news = load_time(&lane->reaper.due) > 1 && rp_lane_waiting(lane) > 0 && lower_time(&lane->reaper.due, 1);
+    bool is_news =
+        load_time(&lane->reaper.due) > 1 && rp_lane_waiting(lane) > 0 && lower_time(&lane->reaper.due, 1);
     return is_news ? NEWS_CHORE : 0;
 }
 
@@ -59,7 +60,8 @@ int64_t rp_lane_next_chore(const struct lane *lane)
 bool rp_lane_owes_reaping(const struct lane *lane)
 {
     /* A reaping takes over from `due` as it begins, and hands back to it as it ends. */
-    return has_passed(load_time(&lane->reaper.due)) || load_time(&lane->reaper.scan_at) != NEVER || has_passed(load_time(&lane->reaper.due));
+    return has_passed(load_time(&lane->reaper.due)) || load_time(&lane->reaper.scan_at) != NEVER ||
+           has_passed(load_time(&lane->reaper.due));
 }
 
 bool rp_lane_suspects_dead(const struct lane *lane)
@@ -91,9 +93,10 @@ static unsigned move_some(struct lane *lane, struct lane_slot *slot, struct shar
     int moved = 0;
     lock_acquire(&shard->lock);
     set_bits(&shard->attention, SHARD_MOVED); /* A taker that sees the head move sees this too. */
-    while (moved < MOVED_PER_LOCK && ring_head_ticket(&shard->ring) < end &&
-           (spare || (spare = cache_take(&lane->cache, slot->magazines, RECORD_SHORT))) &&
-           ring_take(&shard->ring, &head, TAKE_MOVING, NULL, &item)) {
+    while (
+        moved < MOVED_PER_LOCK && ring_head_ticket(&shard->ring) < end &&
+        (spare || (spare = cache_take(&lane->cache, slot->magazines, RECORD_SHORT, RECORD_WAITING_LINE))) &&
+        ring_take(&shard->ring, &head, TAKE_MOVING, NULL, &item)) {
         struct record *record = item.fn ? spare : item.arg;
         if (item.fn) {
             wrap_plain(record, &item);
@@ -170,8 +173,8 @@ static unsigned finish_reaping(struct lane *lane, struct lane_slot *slot, int64_
     if (end - now > BRIEF_SCAN_NS)
         store_relaxed(&lane->reaper.rest_until, (uint64_t)(end + MIN((end - now) * REST_PER_SCAN, TRIM_NS)));
     lower_time(&lane->reaper.due, deadline);
- fetch_add(&lane->reaper.scans, 1);
- exchange(&lane->reaper.scan_at, NEVER);
+    fetch_add(&lane->reaper.scans, 1);
+    exchange(&lane->reaper.scan_at, NEVER);
     return news;
 }
 
@@ -199,8 +202,13 @@ unsigned rp_lane_tend(struct lane *lane, struct lane_slot *slot, bool at_once)
         news |= rp_delays_fire(lane, now);
     at_once = at_once && rp_lane_suspects_dead(lane);
     bool trims = load_time(&lane->reaper.trim_at) <= now;
-    if (!at_once && !trims && next_reaping(lane) > now) return news;
- while (!compare_swap(&lane->reaper.busy, 0, 1)) { if (!at_once) return news; rp_await_zero(&lane->reaper.busy); }
+    if (!at_once && !trims && next_reaping(lane) > now)
+        return news;
+    while (!compare_swap(&lane->reaper.busy, 0, 1)) {
+        if (!at_once)
+            return news;
+        rp_await_zero(&lane->reaper.busy);
+    }
     if (at_once || (load_time(&lane->reaper.scan_at) == NEVER && next_reaping(lane) <= now))
         begin_reaping(lane, now);
     if (at_once || load_time(&lane->reaper.scan_at) <= now)

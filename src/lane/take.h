@@ -66,11 +66,11 @@ ALWAYS_INLINE bool lane_take_quickly(struct taker *taker, struct shard *shard, s
         rp_room_answer(&lane->room, shard_position(lane, shard, item->position));
     if (item->fn)
         return true;
-    uintptr_t soon = head->trusted ? ring_preview(&shard->ring, item->ticket + MAGAZINE_PREFETCH) : 0;
     struct record *record = item->arg;
-    for (size_t line = 0; soon && line < sizeof(struct record_with_arg); line += CACHE_LINE)
-        if (line == 0 || (line == CACHE_LINE ? record->options & JOB_KEYED : record->size != RECORD_SHORT))
-            prefetch_for_write(soon + line); /* A job is probably like the one before. */
+    uintptr_t soon = head->trusted ? ring_preview(&shard->ring, item->ticket) : 0;
+    if (soon) /* A job is probably like the one before. */
+        record_prefetch(soon, (record->options & JOB_KEYED ? RECORD_WAITING_LINE : 0U) |
+                                  (record->size == RECORD_WITH_ARG ? RECORD_ARG_LINE : 0U));
     if (record->options & JOB_KEYED)
         rp_lane_start_keyed(taker, record);
     return true;

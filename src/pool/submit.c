@@ -7,13 +7,11 @@
 static int submit_all(rp_pool *pool, struct lane_slot *slot, rp_job_fn fn, void *const *args, size_t count,
                       int64_t deadline, size_t *accepted)
 {
-    struct submission submission = {
-        .admission = {.lane = &pool->member.lane, .slot = slot},
-        .member = &pool->member,
-        .fn = fn,
-        .args = args,
-        .count = count,
-    };
+    struct submission submission;
+    submission_begin(&submission, &pool->member, slot);
+    submission.fn = fn;
+    submission.args = args;
+    submission.count = count;
     int result = rp_submit_until(&submission, deadline);
     lane_leave(slot);
     if (accepted)

@@ -134,11 +134,12 @@ static int submit_record(rp_pool *pool, struct lane_slot *slot, const rp_job *jo
     int64_t start = job->not_before.ns && !has_passed(job->not_before.ns) ? job->not_before.ns : 0;
     unsigned options = options_of(job, retry != NULL, start != 0);
     enum record_size size = size_for(job, options);
-    struct submission submission = {
-        .admission = {.lane = lane, .slot = slot, .start = start},
-        .member = &pool->member,
-        .record = cache_take(&lane->cache, slot->magazines, size),
-    };
+    unsigned lines =
+        (options & JOB_KEYED ? RECORD_WAITING_LINE : 0U) | (size == RECORD_WITH_ARG ? RECORD_ARG_LINE : 0U);
+    struct submission submission;
+    submission_begin(&submission, &pool->member, slot);
+    submission.admission.start = start;
+    submission.record = cache_take(&lane->cache, slot->magazines, size, lines);
     if (unlikely(!submission.record))
         return RP_ENOMEM;
     bool is_ready = fill(&submission, job, entry, options);

@@ -313,11 +313,15 @@ ALWAYS_INLINE bool ring_take(struct ring *ring, struct cursor_cache *cache, enum
     }
 }
 
-/* The argument of a job a few tickets on, as a hint of what to prefetch. It may be stale. */
+/* The argument of a job a few tickets on, if it has no function, as a hint of what to prefetch. It may be
+ * stale. */
 ALWAYS_INLINE uintptr_t ring_preview(const struct ring *ring, uint64_t ticket)
 {
-    const struct slot *slot = ring_slot(ring, ticket);
-    return load_relaxed(&slot->sequence) == ticket && !load_relaxed(&slot->fn) ? load_relaxed(&slot->arg) : 0;
+    const struct slot *slot = ring_slot(ring, ticket + RING_PREFETCH_SLOTS);
+    if (load_relaxed(&slot->sequence) != ticket + RING_PREFETCH_SLOTS)
+        return 0;
+    __builtin_prefetch(ring_slot(ring, ticket + 3 * (uint64_t)RING_PREFETCH_SLOTS));
+    return load_relaxed(&slot->fn) ? 0 : load_relaxed(&slot->arg);
 }
 
 /* Moves the head past void tickets. Returns how many of them had been counted: their room is now free. */

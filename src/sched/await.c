@@ -16,7 +16,9 @@ struct wait {
 static int64_t chore_duty(const struct runner *runner)
 {
     const struct sched *sched = runner->sched;
-    return !runner->scope && (sched_state(sched) & STATE_AWAY) ? load_time(&sched->next_chore) : NEVER;
+    if (runner->scope || !(sched_state(sched) & STATE_AWAY))
+        return NEVER;
+    return service_must_rescan(sched) ? 1 : load_time(&sched->next_chore);
 }
 
 static bool helps(const struct runner *runner)

@@ -15,6 +15,17 @@ struct submission {
     size_t count, accepted;
 };
 
+/* The caller then sets `record`, or the rest. An initialiser would zero it all with a slow string
+ * instruction. */
+ALWAYS_INLINE void submission_begin(struct submission *submission, struct member *member,
+                                    struct lane_slot *slot)
+{
+    submission->admission = (struct admission){.lane = &member->lane, .slot = slot};
+    submission->member = member;
+    submission->record = NULL;
+    submission->accepted = 0;
+}
+
 /* Returns what the public call does, and moves the counters. */
 int rp_submit_until(struct submission *submission, int64_t deadline);
 

@@ -30,6 +30,7 @@ static void apply(struct member *member)
     rp_family_visit(member, review_one, NULL);
     lock_release(&sched->lock);
     rp_family_visit(member, wake_one, NULL);
+    rp_wake_after_review(sched);
     rp_eventcount_notify(&sched->watchers);
     if (sched->caller_driven)
         rp_caller_refresh_fd(member);
@@ -118,7 +119,7 @@ int rp_set_rate(struct member *member, double rate, unsigned burst)
         return RP_ENOMEM;
     lock_acquire(&member->sched->lock);
     rp_rate_set(&member->rate, rate, burst, rp_sys_now());
-    
+
     apply(member);
     return RP_OK;
 }

@@ -160,9 +160,8 @@ int rp_family_join(struct member *member, struct member *parent)
         dismantle(member);
         return result;
     }
-    if (parent && rp_lane_has_work(&parent->lane)) /* A worker may have gone to sleep as governing began. */
- rp_wake_for_job(parent);
- if (!parent || !lane_is_closing(&parent->lane)) /* A close that comes later finds the member. */
+    rp_wake_after_review(sched);
+    if (!parent || !lane_is_closing(&parent->lane)) /* A close that comes later finds the member. */
         return RP_OK;
     rp_family_close(member);
     rp_family_leave(member);
@@ -184,6 +183,7 @@ void rp_family_leave(struct member *member)
     rp_chores_cancel(member);
     rp_share_review(member);
     lock_release(&sched->lock);
+    rp_wake_after_review(sched);
     rp_await_zero(&sched->visitors);
     rp_slots_await_empty(&member->lane.slots);
     if (member_is_root(member))

@@ -51,7 +51,9 @@ static bool find_job(struct runner *runner, uint64_t state, struct ring_item *jo
     bool goes_on = runner->in_stint && !runner->one_job && runner->taker.seen == state;
     if (!runner->in_stint && !thorough && !rp_lane_peek(&runner->sched->root->lane)) {
         /* Trying would take the head's line from every worker that is searching. */
-        rp_stint_end(runner); rp_runner_visit(runner, runner->sched->root); return false;
+        rp_stint_end(runner);
+        rp_runner_visit(runner, runner->sched->root);
+        return false;
     }
     /* Each repeat follows a change of state, another thread's take, or a lane's being found empty. */
     for (; goes_on || rp_stint_choose(runner); goes_on = false) {
@@ -139,7 +141,8 @@ static NEVER_INLINE void run_loop(struct runner *runner)
             runner->dead_streak = 0;
             rp_attempt_run(runner, &work.job);
             runner_deliver(runner);
-            if (may_run_ring(runner))
+            /* The stint may have begun after the change of state that should have stopped this runner. */
+            if (may_run_ring(runner) && !runner->until(runner, false))
                 run_ring(runner);
         }
         if (runner->taker.unflushed >= MOST_UNFLUSHED)

@@ -98,9 +98,9 @@ static bool has_news(void *arg)
 {
     struct runner *runner = arg;
     struct sched *sched = runner->sched;
-    /* The acquire is handshake P, with rp_service_ask_rescan(). */
-    return should_quit(runner, true) || next_time(sched) < runner->deadline ||
-           load_acquire(&sched->service.rescan) || (sched_state(sched) & STATE_SPAWN);
+
+    return should_quit(runner, true) || next_time(sched) < runner->deadline || service_must_rescan(sched) ||
+           (sched_state(sched) & STATE_SPAWN);
 }
 
 void rp_service_wait(struct runner *runner)
@@ -123,8 +123,7 @@ void rp_service_go_away(struct sched *sched)
     if (sched->caller_driven || (sched_state(sched) & STATE_AWAY))
         return;
     set_bits(&sched->state, STATE_AWAY);
-    if (load_time(&sched->next_chore) != NEVER ||
-        load_acquire(&sched->service.rescan)) /* As in has_news(). */
+    if (load_time(&sched->next_chore) != NEVER || service_must_rescan(sched))
         rp_wake_any(sched);
 }
 

@@ -28,6 +28,11 @@ void rp_service_go_away(struct sched *sched);
 /* Asks for every member's chores to be scheduled again. Async-signal-safe. */
 void rp_service_ask_rescan(struct sched *sched);
 
+static inline bool service_must_rescan(const struct sched *sched)
+{
+    return load_acquire(&sched->service.rescan); /* Handshake P, with the asking. */
+}
+
 /* Whether that was asked for; the caller then does it. */
 bool rp_service_take_rescan(struct sched *sched);
 

@@ -61,6 +61,25 @@ void rp_wake_any(struct sched *sched)
     rp_idle_wake(&sched->idle, 1);
 }
 
+/* Whether more than `beside` members may have a job. The acquire is handshake P, with sched/share.c. */
+static bool has_queued_members(const struct sched *sched, uint64_t state, uint64_t beside)
+{
+    if (state & STATE_ANNOUNCED)
+        return true;
+    /* A harvest in progress has cleared the bit and not yet queued, but its thread owes a wake. */
+    return load_acquire(&sched->queued) > beside;
+}
+
+void rp_wake_after_review(struct sched *sched)
+{
+    fetch_add(&sched->visitors, 1); /* This keeps the root alive, if it still is. */
+    struct member *root = member_numbered(sched, 0);
+    if (root && (has_queued_members(sched, sched_state(sched), 0) || rp_root_may_have_job(root)))
+        wake(root);
+    tsan_release(&sched->visitors);
+    fetch_sub(&sched->visitors, 1);
+}
+
 void rp_wake_for_closing(struct sched *sched, const struct member *root)
 {
     struct idle_set *callers = sched->caller_driven ? &sched->idle : &sched->helpers;
@@ -78,15 +97,6 @@ bool rp_root_may_have_job(const struct member *root)
 {
     /* The acquire is handshake P, with sched/share.c. */
     return load_acquire(&root->standing) != STANDING_BLOCKED && rp_lane_has_work(&root->lane);
-}
-
-/* Whether more than `beside` members may have a job. The acquire is handshake P, with sched/share.c. */
-static bool has_queued_members(const struct sched *sched, uint64_t state, uint64_t beside)
-{
-    if (state & STATE_ANNOUNCED)
-        return true;
-    /* A harvest in progress has cleared the bit and not yet queued, but its thread owes a wake. */
-    return load_acquire(&sched->queued) > beside;
 }
 
 bool rp_sched_may_have_job(const struct runner *runner)

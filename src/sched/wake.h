@@ -23,6 +23,10 @@ void rp_wake_for_parts(struct sched *sched, uint64_t member_number, uint64_t par
 /* Something, such as a chore or a thread to start, needs whichever worker is free. */
 void rp_wake_any(struct sched *sched);
 
+/* Call after rp_share_review() and the unlocking. A worker that looked in the middle of it may have gone to
+ * sleep, or woken nobody. */
+void rp_wake_after_review(struct sched *sched);
+
 /* The closed root may have no job left to wait for. Async-signal-safe. */
 void rp_wake_for_closing(struct sched *sched, const struct member *root);
 

@@ -218,12 +218,13 @@ static word *sleep_as(struct room_waiter *waiter, uint64_t stage)
     return entry;
 }
 
+/* It never weakens a request, as the caller may have been deposed by a front that now sleeps for good. */
 static void ask(struct room *room, uint64_t request)
 {
     uint64_t wanted;
     do
         wanted = load_relaxed(&room->wanted);
-    while (!compare_swap(&room->wanted, wanted, (wanted & WANTS_FD) | request));
+    while (!compare_swap(&room->wanted, wanted, (wanted & (WANTS_FD | WANTS_NEXT)) | request));
 }
 
 /* These two tell consumers what the waiter needs. They return until when it may sleep, or 0 if it has room.
