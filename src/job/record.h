@@ -17,7 +17,8 @@ enum record_size {
     RECORD_SHORT,
     RECORD_WITH_ARG,
     RECORD_LONG,
-    RECORD_SIZES
+    RECORD_SIZES,
+    RECORD_STAND_IN = RECORD_SIZES /* not from the cache: it describes a job that has no record of its own */
 };
 
 /* What was asked for a job. These do not change after its submit. */
@@ -49,7 +50,10 @@ struct record {
     /* While it waits outside the ring; each is guarded by the lock of the place where it waits. */
     struct link link;
     struct key *key; /* if keyed; NULL once it has left the key's line without a turn */
-    word taken;      /* if keyed: it has left the lane at least once, so a merge must not count on it */
+    union {
+        word taken; /* if keyed: it has left the lane at least once, so a merge must not count on it */
+        word users; /* if it is a template; see lane/template.h */
+    };
     union {
         uint32_t timer_run; /* on a timer */
         uint32_t ticket;    /* in a ready queue: the low bits of the ring's tail when it became runnable */

@@ -2,6 +2,7 @@
 
 #include "lane/delays.h"
 #include "lane/reaper.h"
+#include "lane/template.h"
 
 enum {
     NEARBY_SHARDS = 3 /* if these are all full the rest probably are, and each look costs a worker a miss */
@@ -101,13 +102,14 @@ static int take_room(struct admission *admission, struct record *record)
 
 ALWAYS_INLINE int push_record(struct admission *admission, struct record *record)
 {
+    rp_job_fn fn = admission->is_templated ? template_as_fn(record) : NULL;
+    void *arg = admission->is_templated ? admission->arg : record;
     uint64_t ticket;
     struct ring *ring = lane_claim_quickly(admission->lane, admission->slot, &ticket);
     admission->news |= ring ? NEWS_RUNNABLE : 0U;
-    if (likely(ring &&
-               (ring_publish_quickly(ring, ticket, NULL, record) || rp_ring_resolve_doubt(ring, ticket))))
+    if (likely(ring && (ring_publish_quickly(ring, ticket, fn, arg) || rp_ring_resolve_doubt(ring, ticket))))
         return RP_OK;
-    int pushed = rp_lane_push(admission, NULL, &(void *){record}, 1);
+    int pushed = rp_lane_push(admission, fn, &(void *){arg}, 1);
     return pushed > 0 ? RP_OK : pushed;
 }
 
@@ -177,7 +179,7 @@ int rp_lane_admit(struct admission *admission, struct record *record)
     int64_t deadline = (options & JOB_MORTAL) && !admission->start ? record_deadline(record) : NEVER;
     int result = record->entry && entry_is_retired(record->entry) ? RP_ENOENT : record_status(record);
     if (likely(result == RP_OK)) {
-        if (lane->shape.keeps_time)
+        if (lane->shape.keeps_time && !admission->is_templated)
             record->due = record->waiting_since = rp_sys_now();
         /* For each try, so that a group's wait never includes a submitter that is still blocked. */
         if (group)

@@ -4,18 +4,20 @@
 
 #include "lane/keys.h"
 
-/* One submit call's tries. Set the first two fields, those that apply of the next two, and zero the rest. */
+/* One submit call's tries. Set the first two fields, those that apply of the next four, and zero the rest. */
 struct admission {
     struct lane *lane;
     struct lane_slot *slot;
     struct key_request *key;
     int64_t start; /* 0 unless the job is delayed */
+    void *arg;     /* if is_templated: the record is only the job's template */
+    bool is_templated;
 
-    unsigned kept; /* free slots to leave for a blocked submitter */
-    bool nearby;   /* give up after a few shards, as the caller would wait a moment and try again */
+    uint8_t kept; /* free slots to leave for a blocked submitter */
+    bool nearby;  /* give up after a few shards, as the caller would wait a moment and try again */
 
-    unsigned news;              /* the caller clears this as it delivers it */
     bool key_is_full;           /* why the last try gave RP_EFULL */
+    unsigned news;              /* the caller clears this as it delivers it */
     struct record *merged_into; /* after RP_KEY_MERGE_SOONEST has met a job on a timer */
 };
 

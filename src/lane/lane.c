@@ -2,6 +2,7 @@
 
 #include "lane/keys.h"
 #include "lane/reaper.h"
+#include "lane/template.h"
 #include "sys/invariant.h"
 
 #include <stdlib.h>
@@ -64,6 +65,8 @@ void rp_lane_destroy(struct lane *lane)
 {
     rp_listener_destroy(lane->listener);
     for (struct lane_slot *slot = NULL; lane->slots.memory && (slot = rp_slots_next(&lane->slots, slot));) {
+        if (slot->template)
+            rp_template_install(lane, slot, NULL);
         if (slot->token_credit.count ||
             slot->group_credit.count) { /* A store would make the page resident. */
             token_credit_return(&slot->token_credit);

@@ -32,8 +32,8 @@ enum {
     LANE_CLOSED = 1,     /* set for good, after the rings have closed */
     LANE_DISCARDING = 2, /* waiting jobs are discarded, not run; set for good */
     LANE_UNSWEPT = 4,    /* it is discarding, and a job may still wait */
-    LANE_HAS_BEATS = 8, /* it has been given a periodic job; set for good */
- LANE_BEATS_OVER = 16 /* periodic jobs on timers may have lost their name or their pool */
+    LANE_HAS_BEATS = 8,  /* it has been given a periodic job; set for good */
+    LANE_BEATS_OVER = 16 /* periodic jobs on timers may have lost their name or their pool */
 };
 
 /* Bits of shard.attention. While it is 0, a worker needs only the ring. */
@@ -71,6 +71,10 @@ struct lane_slot {
     uint8_t late_streak; /* how far late jobs are ahead of the ring's in their turns */
     uint8_t rover;       /* the last other shard that it gave a turn to */
     uint8_t run_left;    /* takes before it gives the next such turn */
+    uint32_t likeness;   /* a hash of its last job that could have shared a template */
+    uint8_t alike;       /* how many in a row have had that hash */
+    struct record *template;
+    uint64_t template_uses;
     struct magazine *magazines[RECORD_SIZES];
     struct token_credit token_credit, group_credit;
     struct backoff room_backoff, idle_backoff;
@@ -115,7 +119,7 @@ struct lane {
         alignas(CACHE_PAIR) struct lock lock;
         struct timers timers;
         struct link periodic; /* those on timers */
-        
+
         word next_due; /* a copy of the earliest timer's time, or NEVER */
     } delays;
 
@@ -131,7 +135,7 @@ struct lane {
         word due;                         /* when a waiting job may be dead; or NEVER */
         word scan_at;                     /* when a reaping that has begun goes on; or NEVER */
         word rest_until;
- word scans; /* how many reapings have ended */
+        word scans; /* how many reapings have ended */
         word trim_at;
         word busy; /* a thread is reaping or trimming */
     } reaper;

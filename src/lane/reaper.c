@@ -3,6 +3,7 @@
 #include "lane/delays.h"
 #include "lane/keys.h"
 #include "lane/ready.h"
+#include "lane/template.h"
 
 enum {
     GRACE_NS = 8000000,     /* two of these and a scan are well within the 50 ms that dead jobs may take */
@@ -70,18 +71,14 @@ bool rp_lane_suspects_dead(const struct lane *lane)
            (has_passed(load_time(&lane->reaper.rest_until)) || rp_lane_waiting(lane) <= SHORT_BACKLOG);
 }
 
-static void wrap_plain(struct record *record, const struct ring_item *item)
+/* Gives a job that has no record one. Returns news. */
+static unsigned wrap(struct lane *lane, struct lane_slot *slot, struct record *record,
+                     const struct ring_item *item)
 {
-    record->fn = item->fn;
-    record->arg = item->arg;
-    record->done = NULL;
-    record->token = NULL;
-    record->group = NULL;
-    record->entry = NULL;
-    record->expires = NEVER;
-    record->attempts = 0;
-    record->options = 0;
-    record->due = record->waiting_since = item->stamp;
+    record_fill_from(record, item);
+    token_retain(record->token);
+    token_retain(group_token(record->group));
+    return item_is_plain(item) ? 0 : rp_template_drop(lane, slot, item_template(item), 1);
 }
 
 /* Moves some of the ring's front, and returns news. */
@@ -91,6 +88,7 @@ static unsigned move_some(struct lane *lane, struct lane_slot *slot, struct shar
     struct ring_item item;
     struct record *spare = NULL;
     int moved = 0;
+    unsigned news = NEWS_RUNNABLE;
     lock_acquire(&shard->lock);
     set_bits(&shard->attention, SHARD_MOVED); /* A taker that sees the head move sees this too. */
     while (
@@ -99,7 +97,7 @@ static unsigned move_some(struct lane *lane, struct lane_slot *slot, struct shar
         ring_take(&shard->ring, &head, TAKE_MOVING, NULL, &item)) {
         struct record *record = item.fn ? spare : item.arg;
         if (item.fn) {
-            wrap_plain(record, &item);
+            news |= wrap(lane, slot, record, &item);
             spare = NULL;
         }
         record->shard = shard_number(lane, shard);
@@ -110,7 +108,7 @@ static unsigned move_some(struct lane *lane, struct lane_slot *slot, struct shar
     rp_ready_publish(shard, moved);
     lock_release(&shard->lock);
     bool asks_for_trim = spare && cache_give(&lane->cache, slot->magazines, spare);
-    return NEWS_RUNNABLE | (asks_for_trim ? rp_reaper_note_spare(lane) : 0);
+    return news | (asks_for_trim ? rp_reaper_note_spare(lane) : 0);
 }
 
 static unsigned move_front(struct lane *lane, struct lane_slot *slot, struct shard *shard, int64_t *deadline)

@@ -45,7 +45,7 @@ void rp_taker_flush(struct taker *taker)
 {
     struct lane *lane = taker->lane;
     queue_successor(taker);
-    ledger_pay(&taker->ledger, &lane->registry);
+    taker->news |= ledger_pay(&taker->ledger, lane, taker->slot);
     if (taker->unflushed == 0)
         return;
     tsan_release(&lane->finished);

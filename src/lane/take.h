@@ -2,7 +2,7 @@
 #ifndef RP_LANE_TAKE_H
 #define RP_LANE_TAKE_H
 
-#include "job/ledger.h"
+#include "lane/ledger.h"
 #include "lane/reaper.h"
 
 enum {
@@ -10,7 +10,8 @@ enum {
     MOST_UNFLUSHED = 1024
 };
 
-/* One thread's visit to a lane. A job that it takes is a ring_item whose `arg` is a record if `fn` is NULL.
+/* One thread's visit to a lane. A job that it takes is a ring_item: plain, with a template, or with a record
+ * as its `arg` and no `fn`.
  */
 struct taker {
     struct lane *lane; /* NULL between visits */
@@ -123,8 +124,9 @@ ALWAYS_INLINE void lane_recycle(struct taker *taker, struct record *record)
 {
     if (unlikely(record->options & (JOB_WATCHED | JOB_OWNS_ARG)))
         rp_lane_recycle_slowly(record);
-    ledger_add(&taker->ledger, record);
-    if (unlikely(cache_give(&taker->lane->cache, taker->slot->magazines, record)))
+    ledger_add(&taker->ledger);
+    if (record->size != RECORD_STAND_IN &&
+        unlikely(cache_give(&taker->lane->cache, taker->slot->magazines, record)))
         taker->news |= rp_reaper_note_spare(taker->lane);
 }
 

@@ -46,6 +46,16 @@ static const rp_retry *retry_of(const rp_pool *pool, const rp_job *job, const st
     return idempotent && retry->max_attempts > 1 ? retry : NULL;
 }
 
+static rp_job_fn fn_of(const rp_job *job, const struct entry *entry)
+{
+    return entry ? entry->definition.fn : job->fn;
+}
+
+static rp_done_fn done_of(const rp_job *job, const struct entry *entry)
+{
+    return entry && !job->done ? entry->definition.done : job->done;
+}
+
 static unsigned options_of(const rp_job *job, bool retries, bool is_delayed)
 {
     unsigned options = 0;
@@ -91,13 +101,13 @@ static bool fill(struct submission *submission, const rp_job *job, struct entry 
     struct record *record = submission->record;
     struct lane *lane = submission->admission.lane;
     struct lane_slot *slot = submission->admission.slot;
-    record->fn = entry ? entry->definition.fn : job->fn;
+    record->fn = fn_of(job, entry);
     record->arg = job->arg;
-    record->done = entry && !job->done ? entry->definition.done : job->done;
-    record->token =
-        job->token && token_take(&slot->token_credit, job->token, lane->listener) ? job->token : NULL;
-    record->group =
-        job->group && token_take(&slot->group_credit, &job->group->token, lane->listener) ? job->group : NULL;
+    record->done = done_of(job, entry);
+    bool has_token = !job->token || token_take(&slot->token_credit, job->token, lane->listener);
+    bool has_group = !job->group || token_take(&slot->group_credit, &job->group->token, lane->listener);
+    record->token = has_token ? job->token : NULL;
+    record->group = has_group ? job->group : NULL;
     record->entry = entry;
     record->expires = time_of(job->expires);
     record->attempts = 0;
@@ -111,7 +121,7 @@ static bool fill(struct submission *submission, const rp_job *job, struct entry 
             return false;
         memcpy(record->arg, job->arg, job->arg_size);
     }
-    return record->token == job->token && record->group == job->group;
+    return has_token && has_group;
 }
 
 /* Lets go of a record that was not admitted. */
@@ -126,8 +136,36 @@ static void release(struct submission *submission)
         rp_sched_tell(submission->member, rp_reaper_note_spare(lane));
 }
 
-static int submit_record(rp_pool *pool, struct lane_slot *slot, const rp_job *job, struct entry *entry,
-                         int64_t deadline)
+/* Whether nothing will be written in the job's record, so that it could share one. */
+static bool could_share(const rp_pool *pool, const rp_job *job, const struct entry *entry)
+{
+    return !(job->arg_size | (uint64_t)(job->not_before.ns | job->timeout_ns | job->every_ns)) &&
+           !is_keyed(job) && !(job->group && job->group->ordered) && !retry_of(pool, job, entry);
+}
+
+/* The template's entry may have been freed, but then one at the same address with the same functions is as
+ * good. */
+static bool matches(const struct record *template, const rp_job *job, const struct entry *entry)
+{
+    return template && template->fn == fn_of(job, entry) && template->done == done_of(job, entry) &&
+           template->token == job->token && template->group == job->group && template->entry == entry &&
+           template->expires == time_of(job->expires);
+}
+
+static int submit_templated(rp_pool *pool, struct lane_slot *slot, void *arg, int64_t deadline)
+{
+    struct submission submission;
+    submission_begin(&submission, &pool->member, slot);
+    submission.record = slot->template;
+    submission.admission.arg = arg;
+    submission.admission.is_templated = true;
+    int result = rp_submit_until(&submission, deadline);
+    slot->template_uses += result == RP_OK;
+    return result;
+}
+
+static NEVER_INLINE int submit_record(rp_pool *pool, struct lane_slot *slot, const rp_job *job,
+                                      struct entry *entry, int64_t deadline)
 {
     struct lane *lane = &pool->member.lane;
     const rp_retry *retry = retry_of(pool, job, entry);
@@ -143,6 +181,10 @@ static int submit_record(rp_pool *pool, struct lane_slot *slot, const rp_job *jo
     if (unlikely(!submission.record))
         return RP_ENOMEM;
     bool is_ready = fill(&submission, job, entry, options);
+    if (is_ready && could_share(pool, job, entry) && template_is_due(slot, submission.record)) {
+        rp_sched_tell(&pool->member, rp_template_install(lane, slot, submission.record));
+        return submit_templated(pool, slot, job->arg, deadline);
+    }
     if (size == RECORD_LONG)
         fill_long(long_of(submission.record), job, retry);
     struct key_request key;
@@ -173,8 +215,12 @@ int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
         job->name ? rp_registry_enter(&lane->registry, job->name, slot_number(&lane->slots, slot)) : NULL;
     if (unlikely(lane_flags(lane) & LANE_CLOSED))
         result = RP_ECLOSED;
+    else if (unlikely(job->name && !entry))
+        result = RP_ENOENT;
+    else if (could_share(pool, job, entry) && matches(slot->template, job, entry))
+        result = submit_templated(pool, slot, job->arg, time_of(deadline));
     else
-        result = job->name && !entry ? RP_ENOENT : submit_record(pool, slot, job, entry, time_of(deadline));
+        result = submit_record(pool, slot, job, entry, time_of(deadline));
     if (unlikely(result != RP_OK) && entry)
         rp_registry_leave(&lane->registry, entry, 1);
     if (unlikely(result == RP_ENOENT || result == RP_ENOMEM) && lane_is_closing(lane))

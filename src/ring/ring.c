@@ -292,7 +292,7 @@ uint64_t rp_ring_find_last_without_fn(const struct ring *ring, uint64_t end)
 {
     for (uint64_t head = ring_head_ticket(ring); end > head; end--) {
         const struct slot *slot = ring_slot(ring, end - 1);
-        if (load_acquire(&slot->sequence) != end - 1 || !load_relaxed(&slot->fn)) /* R1 */
+        if (load_acquire(&slot->sequence) != end - 1 || (int64_t)load_relaxed(&slot->fn) <= 0) /* R1 */
             return end;
     }
     return 0;

@@ -394,7 +394,8 @@ static inline void ring_set_capacity(struct ring *ring, uint64_t capacity)
     exchange(&ring->capacity, capacity);
 }
 
-/* Returns one more than the last ticket below `end` whose job has no function or is not yet published; or 0.
+/* Returns one more than the last ticket below `end` whose `fn` is no function's address, or which is not yet
+ * published; or 0.
  */
 uint64_t rp_ring_find_last_without_fn(const struct ring *ring, uint64_t end);
 

@@ -35,14 +35,12 @@ static void observe(struct runner *runner, const struct record *record, rp_event
 ALWAYS_INLINE struct record *adopt(struct runner *runner, const struct ring_item *job)
 {
     struct lane *lane = runner->taker.lane;
-    struct record *record = job->fn ? &runner->plain : job->arg;
-    if (job->fn) {
-        record->fn = job->fn;
-        record->arg = job->arg;
-        record->attempts = 0;
-        record->due = record->waiting_since = job->stamp;
-    }
-    ledger_prepare(&runner->taker.ledger, &lane->registry, record);
+    struct taker *taker = &runner->taker;
+    struct record *record = job->fn ? &runner->stand_in : job->arg;
+    if (job->fn)
+        record_fill_from(record, job);
+    taker->news |= ledger_prepare(&taker->ledger, lane, taker->slot, record,
+                                  item_is_plain(job) ? NULL : item_template(job));
     runner_deliver(runner);
     runner->ctx.record = record;
     if (unlikely(lane->shape.keeps_time)) {
@@ -58,9 +56,8 @@ ALWAYS_INLINE void let_go(struct runner *runner)
 {
     if (runner->status)
         status_end(runner->status);
-    runner->ctx.record = &runner->plain;
+    runner->ctx.record = &rp_no_record;
     runner->ctx.in_callback = false;
-    runner->plain.attempts = 1;
 }
 
 /* The one ending of a job, in the order that <ringpool/job.h> promises. Frees the message. Returns the next
@@ -93,8 +90,7 @@ ALWAYS_INLINE struct record *end_job(struct runner *runner, struct record *recor
     else
         counter_add(outcome.end == RP_END_DISCARDED ? &counters->discarded : &counters->failed, 1);
     struct record *next = record->options & JOB_ORDERED ? rp_lane_pass_turn(taker, record) : NULL;
-    if (record != &runner->plain)
-        lane_recycle(taker, record);
+    lane_recycle(taker, record);
     taker->unflushed++;
     return next;
 }
@@ -265,8 +261,12 @@ ALWAYS_INLINE void finish_attempt(struct runner *runner, struct record *record, 
 void rp_attempt_returned(struct runner *runner, int result)
 {
     struct record *record = (struct record *)(uintptr_t)runner->ctx.record;
-    if (record == &runner->plain) /* The shortcut for plain jobs stores it only there. */
-        record->arg = (void *)(uintptr_t)load_relaxed(&runner->status->arg);
+    if (record == &rp_no_record) { /* The shortcut for plain jobs describes them only in the status. */
+        record =
+            adopt(runner, &(struct ring_item){.fn = (rp_job_fn)(uintptr_t)load_relaxed(&runner->status->fn),
+                                              .arg = (void *)(uintptr_t)load_relaxed(&runner->status->arg)});
+        record->attempts = 1;
+    }
     finish_attempt(runner, record, result);
 }
 

@@ -141,7 +141,7 @@ static NEVER_INLINE int submit_patiently(struct submission *submission, int64_t 
     };
     int result = has_tried ? await_room(&blocking, deadline) : RP_OK;
     while (result == RP_OK) {
-        admission->kept = rp_room_kept_from(&blocking.waiter);
+        admission->kept = (uint8_t)rp_room_kept_from(&blocking.waiter);
         admission->nearby = false;
         size_t before = submission->accepted;
         if ((result = try_submit(submission)) != RP_EFULL)

@@ -7,9 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+const struct record rp_no_record = {.expires = NEVER, .attempts = 1};
+
 void rp_ctx_open(rp_ctx *ctx, struct sched *sched, struct member *member)
 {
-    static const struct record no_job = {.expires = NEVER, .attempts = 1};
+
     const rp_ctx *within = ctx_innermost();
     memset(ctx, 0, offsetof(rp_ctx, fd_watch));
     ctx->outer = ctx_innermost();
@@ -19,7 +21,7 @@ void rp_ctx_open(rp_ctx *ctx, struct sched *sched, struct member *member)
     ctx->times_out = ctx->halt_at = NEVER;
     ctx->sched = sched;
     ctx->member = member;
-    ctx->record = &no_job;
+    ctx->record = &rp_no_record;
     ctx->worker = within ? within->worker : NO_WORKER;
     ctx->local = within ? within->local : NULL;
     rp_sys_local_set(ctx);

@@ -40,10 +40,11 @@ struct rp_ctx {
     int64_t times_out;
 
     struct sched *sched;
-    struct member *member;       /* NULL in a worker's hooks */
-    const struct record *record; /* a stand-in for a plain job, between jobs, and in a call */
-    struct status *published;    /* where the job is shown; NULL in a call */
-    int64_t halt_at;             /* the deadline of a shutdown that runs jobs itself */
+    struct member *member; /* NULL in a worker's hooks */
+    const struct record
+        *record;              /* rp_no_record on the shortcut for plain jobs, between jobs, and in a call */
+    struct status *published; /* where the job is shown; NULL in a call */
+    int64_t halt_at;          /* the deadline of a shutdown that runs jobs itself */
     int worker;
     void *local;
     unsigned deque_hint;
@@ -52,13 +53,16 @@ struct rp_ctx {
     rp_ctx *outer;         /* on this thread */
     struct runner *runner; /* if it is a runner's own */
     struct part *origin;   /* if it runs a stolen part: that, and who offered it where */
- rp_ctx *owner;
- struct deque *origin_deque; word *origin_pins;
+    rp_ctx *owner;
+    struct deque *origin_deque;
+    word *origin_pins;
     bool is_helper; /* it runs the part for want of a job, and not while it waits in a split */
 
     struct attempt_watch fd_watch;
     jmp_buf on_panic; /* a runner arms it once per loop, not per job */
 };
+
+extern HIDDEN const struct record rp_no_record;
 
 static inline rp_ctx *ctx_innermost(void)
 {

@@ -30,11 +30,9 @@ void rp_runner_open(struct runner *runner, struct sched *sched, struct member *s
     runner->scope = scope;
     runner->duties = duties;
     runner->deadline = NEVER;
-    runner->plain.expires = NEVER;
-    runner->plain.attempts = 1;
+    runner->stand_in.size = RECORD_STAND_IN;
     rp_ctx_open(&runner->ctx, sched, NULL);
     runner->ctx.runner = runner;
-    runner->ctx.record = &runner->plain;
 }
 
 void rp_runner_close(struct runner *runner)
@@ -100,7 +98,7 @@ static NEVER_INLINE void run_ring(struct runner *runner)
     unsigned takes = 0, budget = taker_begin_run(taker);
     while (takes < budget && lane_take_quickly(taker, shard, &head, true, UINT64_MAX, &job)) {
         takes++;
-        if (likely(job.fn && !taker->ledger.jobs)) {
+        if (likely(item_is_plain(&job) && !taker->ledger.jobs)) {
             if (likely(attempt_run_plain(runner, job.fn, job.arg)))
                 continue;
         } else {

@@ -54,7 +54,7 @@ struct runner {
     struct runner *next_held;
 
     int64_t started_at, waited_ns, ran_ns; /* of the attempt, if the lane keeps time */
-    struct record plain;                   /* stands in for a plain job's record */
+    struct record stand_in;                /* for a job that has no record of its own */
     rp_ctx ctx;
 };
 

@@ -20,8 +20,8 @@ static void wake_for_backlog(struct member *member)
 {
     struct sched *sched = member->sched;
     uint64_t limit = load_relaxed(&member->limit);
-    while ((int64_t)load_relaxed(&sched->wake_credit) > 0 && !idle_searchers(&sched->idle) &&
-           load_relaxed(&member->standing) != STANDING_BLOCKED) {
+    while ((int64_t)load_relaxed(&sched->wake_credit) > 0 && idle_needs_waking(&sched->idle) &&
+           !idle_searchers(&sched->idle) && load_relaxed(&member->standing) != STANDING_BLOCKED) {
         uint64_t backlog = rp_lane_backlog(&member->lane);
         if (!rp_idle_wake_sleeper(&sched->idle, limit ? MIN(backlog, limit) : backlog))
             return;
@@ -34,7 +34,7 @@ static void wake(struct member *member)
     struct sched *sched = member->sched;
     if (member_is_root(member) && idle_state(&sched->helpers))
         rp_idle_wake(&sched->helpers, 1);
-    if (!idle_state(&sched->idle))
+    if (!idle_needs_waking(&sched->idle))
         return;
     rp_idle_wake(&sched->idle, 1);
     wake_for_backlog(member);

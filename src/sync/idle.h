@@ -57,6 +57,13 @@ ALWAYS_INLINE uint64_t idle_state(const struct idle_set *idle)
     return load_acquire(&idle->state);
 }
 
+/* Whether it is polled, or has a sleeper whose wake is not under way. */
+static inline bool idle_needs_waking(const struct idle_set *idle)
+{
+    uint64_t state = idle_state(idle);
+    return (int32_t)state > (int32_t)(state / IDLE_WAKING_ONE);
+}
+
 static inline uint64_t idle_sleepers(const struct idle_set *idle)
 {
     return idle_state(idle) & IDLE_SLEEPERS;
