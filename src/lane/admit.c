@@ -51,21 +51,28 @@ static bool has_overdrawn_shard(const struct lane *lane)
     return false;
 }
 
-/* How many jobs the whole bound allows, where the shards' own shares no longer ensure that. */
-static size_t allowance(struct lane *lane, size_t count)
+/* How many jobs the whole bound allows, where the shards' own shares do not ensure that. */
+static size_t allowance(const struct admission *admission, size_t count)
 {
-    if (likely(!load_relaxed(&lane->overdrawn)) || lane_is_closing(lane))
+    struct lane *lane = admission->lane;
+    uint64_t overdrafts = load_acquire(&lane->overdrawn); /* Pairs with readmit() in lane/take.c. */
+    if (lane->shape.shards == 1 || likely(!overdrafts && !admission->kept) || lane_is_closing(lane))
         return count;
-    uint64_t overdrafts = load_acquire(&lane->overdrawn); /* Pairs with rp_lane_reenter(). */
-    if (!has_overdrawn_shard(lane))
+    if (overdrafts && !has_overdrawn_shard(lane))
         compare_swap(&lane->overdrawn, overdrafts, 0);
     uint64_t free = rp_lane_level(lane).free;
-    return MIN(count, free);
+    return MIN(count, free - MIN(admission->kept, free));
+}
+
+/* With several shards, a slot is kept in their sum and not in each. */
+static unsigned kept_in_ring(const struct admission *admission)
+{
+    return admission->lane->shape.shards == 1 ? admission->kept : 0;
 }
 
 int rp_lane_push(struct admission *admission, rp_job_fn fn, void *const *args, size_t count)
 {
-    count = allowance(admission->lane, count);
+    count = allowance(admission, count);
     /* Each repeat tries another shard, or follows the abandoning of this call's ticket. */
     for (unsigned tried = 0; count > 0;) {
         struct ring *ring = usual_ring(admission);
@@ -73,7 +80,7 @@ int rp_lane_push(struct admission *admission, rp_job_fn fn, void *const *args, s
         int claimed =
             count == 1 && !admission->kept && ring_claim_quickly(ring, &admission->slot->tail, &ticket)
                 ? 1
-                : rp_ring_claim(ring, count, admission->kept, &ticket);
+                : rp_ring_claim(ring, count, kept_in_ring(admission), &ticket);
         if (claimed < 0) {
             if (after_refusal(admission, claimed, &tried) != RP_OK)
                 return claimed;
@@ -89,11 +96,11 @@ int rp_lane_push(struct admission *admission, rp_job_fn fn, void *const *args, s
 
 static int take_room(struct admission *admission, struct record *record)
 {
-    if (allowance(admission->lane, 1) == 0)
+    if (allowance(admission, 1) == 0)
         return RP_EFULL;
     int result;
     unsigned tried = 0;
-    while ((result = rp_ring_admit(usual_ring(admission), admission->kept)) != RP_OK)
+    while ((result = rp_ring_admit(usual_ring(admission), kept_in_ring(admission))) != RP_OK)
         if (after_refusal(admission, result, &tried) != RP_OK)
             return result;
     record->shard = shard_number(admission->lane, admission->slot->shard);

@@ -10,8 +10,7 @@ enum {
     FIRST_POLL_NS = 2000000,
     MOST_POLL_DOUBLINGS = 4,
     /* A submit that is stuck only because of others waits for one of those to notice, for this many polls. */
-    MOST_STRIKES = 6,
- REAPING_PATIENCE_NS = 1000000000 /* in case the thread that would reap is blocked too */
+    MOST_STRIKES = 6
 };
 
 /* What the submits that are assumed stuck hold between them. */
@@ -146,19 +145,6 @@ static bool is_stuck(struct blocked *own, bool lets_go, bool *must_poll)
     return true;
 }
 
-/* Whether jobs that are dead already may yet give up their room. */
-static bool awaits_reaping(struct blocked *blocked)
-{
-    const struct lane *lane = &blocked->target->lane;
-    if (blocked->target->sched->caller_driven || !rp_lane_owes_reaping(lane))
-        return false;
-    if (!blocked->reaping_since) {
-        blocked->reaping_since = rp_sys_now();
-        blocked->scans = reaper_scans(lane);
-    }
-    return reaper_scans(lane) - blocked->scans < 2 && !has_passed(blocked->reaping_since + REAPING_PATIENCE_NS);
-}
-
 static bool is_service_of(rp_ctx *ctx, void *sched)
 {
     return ctx->sched == sched && ctx->runner && (ctx->runner->duties & DUTY_SERVICE);
@@ -173,7 +159,7 @@ static void remove_blocked(struct sched *sched, struct blocked *blocked)
 int64_t rp_deadlock_register(struct blocked *blocked)
 {
     struct sched *sched = blocked->target->sched;
-    bool must_poll = false, is_deadlocked = false, may_be_reaped = awaits_reaping(blocked);
+    bool must_poll = false, is_deadlocked = false;
     lock_acquire(&sched->blocked_lock);
     store_relaxed(&blocked->recheck, 0);
     list_append(&sched->blocked, &blocked->link);
@@ -181,7 +167,7 @@ int64_t rp_deadlock_register(struct blocked *blocked)
     if (is_stuck(blocked, false, &must_poll)) {
         bool is_alone = sched->blocked.next == &blocked->link;
         must_poll = true;
-        is_deadlocked = !may_be_reaped && (is_alone || !is_stuck(blocked, true, &must_poll) || ++blocked->strikes > MOST_STRIKES);
+        is_deadlocked = is_alone || !is_stuck(blocked, true, &must_poll) || ++blocked->strikes > MOST_STRIKES;
     } else {
         blocked->strikes = 0;
     }

@@ -179,7 +179,9 @@ uint64_t rp_share_harvest(struct sched *sched)
 
 struct member *rp_share_next(struct sched *sched, struct member *only)
 {
-    /* Each repeat has taken an empty member out of the queue. */
+    if (only && !member_is_queued(only)) /* Its submitter may have frozen before announcing it. */
+ place(only);
+ /* Each repeat has taken an empty member out of the queue. */
     for (;;) {
         struct member *member = only ? only : member_of(heap_first(&sched->run_queue));
         if (!member || !member_is_queued(member))
