@@ -198,7 +198,7 @@ unsigned rp_lane_tend(struct lane *lane, struct lane_slot *slot, bool at_once)
     int64_t now = rp_sys_now();
     if (load_time(&lane->delays.next_due) <= now)
         news |= rp_delays_fire(lane, now);
-    at_once = at_once && rp_lane_suspects_dead(lane);
+    at_once = at_once && rp_lane_owes_reaping(lane);
     bool trims = load_time(&lane->reaper.trim_at) <= now;
     if (!at_once && !trims && next_reaping(lane) > now)
         return news;

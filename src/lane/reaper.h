@@ -32,13 +32,8 @@ unsigned rp_reaper_note_spare(struct lane *lane);
 /* When rp_lane_tend() next has something to do, or NEVER. */
 int64_t rp_lane_next_chore(const struct lane *lane);
 
-/* Whether a waiting job may be dead by now and not yet doomed. It will be once the count of scans is up by two. */
+/* Whether a waiting job may be dead by now and not yet doomed. */
 bool rp_lane_owes_reaping(const struct lane *lane);
-
-static inline uint64_t reaper_scans(const struct lane *lane)
-{
-    return load_acquire(&lane->reaper.scans); /* Pairs with the end of a reaping: the room that it freed is visible. */
-}
 
 /* Whether a reaping is owed, and could be done now. */
 bool rp_lane_suspects_dead(const struct lane *lane);

@@ -1,5 +1,6 @@
 #include "sched/blocking.h"
 
+#include "lane/reaper.h"
 #include "sched/deadlock.h"
 #include "sched/wake.h"
 
@@ -12,6 +13,7 @@ struct blocking {
     struct submission *submission;
     struct room_waiter waiter;
     struct blocked blocked;
+    bool has_reaped;
 };
 
 ALWAYS_INLINE void deliver(struct submission *submission)
@@ -74,6 +76,18 @@ static struct room_view look(void *arg, bool nearby)
     return view;
 }
 
+/* Jobs that are dead already may hold the room, while the thread that would reap them is blocked too. */
+static bool reap_once(struct blocking *blocking)
+{
+    struct admission *admission = &blocking->submission->admission;
+    if (blocking->has_reaped)
+        return false;
+    blocking->has_reaped = true;
+    admission->news |= rp_lane_tend(admission->lane, admission->slot, true);
+    deliver(blocking->submission);
+    return true;
+}
+
 /* Waits once. Returns RP_OK to try again, or RP_EDEADLK. */
 static int wait_once(struct blocking *blocking, int64_t deadline)
 {
@@ -88,7 +102,7 @@ static int wait_once(struct blocking *blocking, int64_t deadline)
         blocking->blocked.ctx = ctx_innermost();
         blocking->blocked.key = admission->key_is_full ? admission->key : NULL;
         if (!(deadline = rp_deadlock_register(&blocking->blocked)))
-            return RP_EDEADLK;
+            return reap_once(blocking) ? RP_OK : RP_EDEADLK;
     }
     struct record_watch watch;
     if (record) {
@@ -100,6 +114,7 @@ static int wait_once(struct blocking *blocking, int64_t deadline)
         record_unwatch(record, &watch);
     if (registers)
         rp_deadlock_unregister(&blocking->blocked);
+    blocking->has_reaped = false;
     return RP_OK;
 }
 

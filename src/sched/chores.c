@@ -110,7 +110,7 @@ static bool find_in_scope(struct runner *runner, struct ring_item *job)
         bool is_due =
             timer <= now || (lane_flags(lane) & LANE_BEATS_OVER) || has_passed(load_time(&member->resume_at));
         for (is_due |= at_once && rp_lane_suspects_dead(lane); is_due; is_due = lane_next_timer(lane) <= now)
-            tend(runner, at_once);
+            tend(runner, at_once && rp_lane_suspects_dead(lane));
         runner_deliver(runner);
     }
     return (lane_has_dead(lane) || (lane_flags(lane) & LANE_DISCARDING)) && take_dead(runner, job);
