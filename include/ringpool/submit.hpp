@@ -22,6 +22,19 @@
 #include <new>
 #include <string>
 
+#if defined(__SANITIZE_THREAD__)
+#define RP_DETAIL_TSAN
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define RP_DETAIL_TSAN
+#endif
+#endif
+
+#ifdef RP_DETAIL_TSAN
+extern "C" void AnnotateIgnoreWritesBegin(const char *file, int line);
+extern "C" void AnnotateIgnoreWritesEnd(const char *file, int line);
+#endif
+
 namespace rp::detail
 {
 
@@ -131,6 +144,22 @@ template <class F> struct posted {
     }
 };
 
+/*
+ * Gives the exception to the future, and drops this thread's references to it. The C++ runtime counts those
+ * where ThreadSanitizer cannot see, so if the last were dropped here, freeing the exception would look like a
+ * race with the thread that caught it.
+ */
+template <class T> void reject(std::promise<T> &promise, std::exception_ptr &thrown) noexcept
+{
+#ifdef RP_DETAIL_TSAN
+    AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+#endif
+    std::promise<T>(std::move(promise)).set_exception(std::exchange(thrown, nullptr));
+#ifdef RP_DETAIL_TSAN
+    AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+#endif
+}
+
 /* A submitted callable. Its exception is no failure of the job's, so only the future sees it. */
 template <class F> struct submitted {
     F fn;
@@ -139,6 +168,7 @@ template <class F> struct submitted {
     static int run(rp_ctx *ctx, void *arg) noexcept
     {
         auto *self = static_cast<submitted *>(arg);
+        std::exception_ptr thrown;
         try {
             if constexpr (std::is_void_v<value_of<F>>) {
                 detail::call(self->fn, ctx);
@@ -147,8 +177,10 @@ template <class F> struct submitted {
                 self->promise.set_value(detail::call(self->fn, ctx));
             }
         } catch (...) {
-            self->promise.set_exception(std::current_exception());
+            thrown = std::current_exception();
         }
+        if (thrown)
+            detail::reject(self->promise, thrown);
         return 0;
     }
 
@@ -157,11 +189,13 @@ template <class F> struct submitted {
         std::unique_ptr<submitted> self(static_cast<submitted *>(arg));
         if (outcome->end == RP_END_SUCCEEDED)
             return;
+        std::exception_ptr thrown;
         try {
-            self->promise.set_exception(std::make_exception_ptr(error(outcome->result, outcome->message)));
+            thrown = std::make_exception_ptr(error(outcome->result, outcome->message));
         } catch (...) { /* There was no memory for the message. */
-            self->promise.set_exception(std::current_exception());
+            thrown = std::current_exception();
         }
+        detail::reject(self->promise, thrown);
     }
 };
 
@@ -217,5 +251,7 @@ template <class G> int submit(rp_pool *pool, rp_job job, rp_deadline limit, G &&
 }
 
 } // namespace rp::detail
+
+#undef RP_DETAIL_TSAN
 
 #endif

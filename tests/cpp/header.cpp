@@ -346,6 +346,19 @@ Test(cpp, a_future_alone_gets_the_value_or_the_exception)
     REQUIRE(CODE_OF(nothing.get()) == RP_OK && MESSAGE_OF(thrown.get()) == "boom" && reports.empty());
 }
 
+/* Under ThreadSanitizer, this fails if the pool's thread is seen to free an exception that was read here. */
+Test(cpp, an_exception_may_be_caught_while_its_job_is_still_ending)
+{
+    rp::pool pool = threaded(2);
+    for (int round = 0; round < 100; round++) {
+        REQUIRE(MESSAGE_OF(pool.submit(boom).get()) == "boom");
+        rp::token token;
+        std::future<void> discarded = pool.submit(rp::options().token(token).not_before(1h), boom);
+        token.cancel();
+        REQUIRE(CODE_OF(discarded.get()) == RP_ECANCELED);
+    }
+}
+
 Test(cpp, an_ordered_group_calls_each_done_in_turn)
 {
     struct digit {
