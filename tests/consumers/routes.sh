@@ -120,7 +120,7 @@ tarball() {
 
 # A Dockerfile runs its lines under sh.
 documented_cmake_line_works_under_sh() {
-    local page line pages=(docs/linking.md)
+    local page line pages=(README.md docs/linking.md)
     ln -s "$SOURCE"/{CMakeLists.txt,cmake,include,src} .
     for page in "${pages[@]}"; do
         line=$(grep -m 1 '^cmake -B build ' "$SOURCE/$page")

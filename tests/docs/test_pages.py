@@ -7,6 +7,8 @@ A block's language says how it is checked:
   sh       passed to shellcheck
   json     parsed
   text     not checked
+
+A C or C++ block that includes nothing gets the usual headers.
 """
 
 import json
@@ -23,7 +25,8 @@ from urllib.parse import urlsplit
 
 ROOT = Path(__file__).resolve().parents[2]
 README = ROOT / "README.md"
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*.md")])
+MANUAL = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*.md")])
+PAGES = MANUAL + sorted(ROOT.glob("benchmarks/**/*.md"))
 FENCE = re.compile(r"^( *)```(.*)\n((?:.*\n)*?)\1```$", re.M)
 
 COMPILERS = {"c": ["gcc", "-std=gnu11"], "cpp": ["g++", "-std=c++17"]}
@@ -155,8 +158,27 @@ class References(unittest.TestCase):
                         self.assertIn(url.fragment, anchors(target))
 
     def test_readme_lists_every_page(self) -> None:
-        names = [str(page.relative_to(ROOT)) for page in PAGES if page != README]
+        names = [str(page.relative_to(ROOT)) for page in MANUAL if page != README]
         self.assertEqual([name for name in names if f"]({name})" not in prose(README)], [])
+
+    def test_pages_that_code_names_exist(self) -> None:
+        folders = ["benchmarks", "cmake", "examples", "include", "scripts", "src"]
+        paths = [path for folder in folders for path in (ROOT / folder).rglob("*") if path.is_file()]
+        texts = [path.read_text("utf-8", "replace") for path in paths if path.suffix != ".pyc"]
+        named = {name for text in texts for name in re.findall(r"\bdocs/[\w-]+\.md", text)}
+        self.assertTrue(named)
+        self.assertEqual([name for name in named if not (ROOT / name).exists()], [])
+
+    def test_every_setting_is_in_the_manual(self) -> None:
+        text = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+        mentioned = set(re.findall(r"[`.](\w+)", text))
+        for header, struct in [("pool.h", "rp_config"), ("submit.h", "rp_job")]:
+            source = re.sub(r"(?s)/\*.*?\*/", "", (ROOT / "include/ringpool" / header).read_text("utf-8"))
+            body = source.split(f"typedef struct {struct} {{")[1].split("}")[0]
+            fields = set(re.findall(r"(\w+)(?:;|\)\()", body))
+            with self.subTest(struct):
+                self.assertTrue(fields)
+                self.assertEqual(fields - mentioned, set())
 
     def test_library_names_exist(self) -> None:
         name = re.compile(r"\b(?:rp|RP)_\w*[A-Za-z0-9]\b")
