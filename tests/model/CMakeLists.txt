@@ -30,9 +30,10 @@ target_link_libraries(ringpool-model PRIVATE model_library)
 target_link_options(ringpool-model PRIVATE -no-pie
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=free)
 
+# The full search is in scripts/verify.
 foreach(family submit frozen stop held token caller queue wake room deadlock unordered family pause
                growth split periodic ordered mixed)
-  add_test(NAME model.${family} COMMAND ringpool-model --scenario ${family}. --only-random --random 50)
+  add_test(NAME model.${family} COMMAND ringpool-model --scenario ${family}. --random 100 --most 100)
   set_tests_properties(model.${family} PROPERTIES TIMEOUT 600)
 endforeach()
 add_test(NAME model.litmus COMMAND ringpool-model --scenario litmus.)

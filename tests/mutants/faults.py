@@ -52,7 +52,7 @@ FAULTS = [
           "if (!ready(arg))\n            return;", "return;"),
     Fault("wake-not-passed-on", "wake.", "sched/await.c",
           "runner->owes_wake = true;", ""),
-    Fault("leaving-runner-keeps-its-wake", "caller.caller_that_leaves", "sched/run.c",
+    Fault("leaving-runner-keeps-its-wake", "stop.leaving_worker", "sched/run.c",
           "rp_wake_pass_on(runner);", ""),
     Fault("late-job-wakes-nobody", "wake.timers_due", "lane/ready.c",
           "NEWS_RUNNABLE | ", ""),
@@ -103,7 +103,7 @@ FAULTS = [
           "ring_close(&lane->shards[i].ring);", ";"),
 
     # Held jobs
-    Fault("key-does-not-exclude", "held.one_key", "lane/keys.c",
+    Fault("key-does-not-exclude", "room.key_with_a_limit", "lane/keys.c",
           "key->holders < lane->shape.key_limit", "key->holders <= lane->shape.key_limit"),
     Fault("cancel-before-the-timer-is-missed", "held.cancel_or_stop", "lane/delays.c",
           "== RP_OK ? 0 : doom(", "<= RP_OK ? 0 : doom("),

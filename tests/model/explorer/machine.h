@@ -36,9 +36,14 @@ struct strategy {
     void (*print_schedule)(FILE *to); /* as --replay takes it */
 };
 
-/* These return how many schedules they ran. */
-uint64_t search_all(int preemptions);
-uint64_t search_randomly(uint64_t first_seed, uint64_t count);
+struct search {
+    uint64_t schedules; /* that it ran, some more than once */
+    int preemptions;    /* it has run every schedule with up to this many; or -1 */
+};
+
+/* It gives up once it has run `most_schedules`. */
+struct search search_all(int preemptions, uint64_t most_schedules);
+void search_randomly(uint64_t first_seed, uint64_t count);
 
 /* Returns false if the text is not a schedule of the systematic search. */
 bool search_replay(const char *text);

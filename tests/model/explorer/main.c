@@ -11,9 +11,10 @@
 #include <unistd.h>
 
 enum {
+    ANY_PREEMPTIONS = INT8_MAX,
     MOST_WEAKENED = 512,
-    MOST_WITNESSES = 8,   /* in one scenario */
-    THOROUGH_RANDOM = 200 /* schedules, in which SOMETIMES must hold */
+    MOST_WITNESSES = 8,    /* in one scenario */
+    THOROUGH_RANDOM = 1000 /* schedules, in which SOMETIMES must hold */
 };
 
 static const char usage[] =
@@ -23,6 +24,7 @@ static const char usage[] =
     "  --scenario PREFIX   only scenarios whose names begin so\n"
     "  --machine NAME,...  only these of one-cpu, spinning, weak, fenced and sandboxed\n"
     "  --preemptions N     every schedule with up to N, or fewer in larger scenarios (default 1)\n"
+    "  --most N            cut that search short after N schedules of a scenario on a machine\n"
     "  --random N          random schedules for each scenario on each machine (default 1000)\n"
     "  --only-random       no systematic search\n"
     "  --seed N            the first of their seeds (default 1)\n"
@@ -35,11 +37,12 @@ static const char *const machine_names[] = {"one-cpu", "spinning", "weak", "fenc
 static struct options {
     const char *scenario, *replay;
     uint32_t machines;
-    uint64_t preemptions, random, seed;
+    uint64_t preemptions, most, random, seed;
     bool only_random, lists_orderings;
     const char *weakened[MOST_WEAKENED];
     size_t weakened_count;
-} options = {.scenario = "", .machines = ANY_MACHINE, .preemptions = 1, .random = 1000, .seed = 1};
+} options = {
+    .scenario = "", .machines = ANY_MACHINE, .preemptions = 1, .most = UINT64_MAX, .random = 1000, .seed = 1};
 
 static struct scenario *scenarios, **last_scenario = &scenarios;
 static uint64_t total_systematic, total_random;
@@ -88,7 +91,7 @@ void witness(bool holds, const char *condition)
 /* A search that was cut short need not have found them. */
 static void check_witnesses(void)
 {
-    bool thorough = !options.only_random && (run.scenario->size == TINY || options.random >= THOROUGH_RANDOM);
+    bool thorough = run.scenario->size == TINY || options.random >= THOROUGH_RANDOM;
     for (; witness_count > 0; witness_count--) {
         if (witnesses[witness_count - 1].held || !thorough || options.weakened_count > 0)
             continue;
@@ -140,6 +143,7 @@ static void parse(int argc, char **argv)
     static const struct option known[] = {{"scenario", required_argument, NULL, 's'},
                                           {"machine", required_argument, NULL, 'm'},
                                           {"preemptions", required_argument, NULL, 'p'},
+                                          {"most", required_argument, NULL, 'M'},
                                           {"random", required_argument, NULL, 'n'},
                                           {"seed", required_argument, NULL, 'e'},
                                           {"replay", required_argument, NULL, 'r'},
@@ -164,7 +168,9 @@ static void parse(int argc, char **argv)
                 refuse("no such ordering, or too many", optarg);
             options.weakened[options.weakened_count++] = optarg;
         } else if (option == 'p') {
-            options.preemptions = number(optarg, INT8_MAX);
+            options.preemptions = number(optarg, ANY_PREEMPTIONS);
+        } else if (option == 'M') {
+            options.most = number(optarg, INT64_MAX);
         } else if (option == 'n') {
             options.random = number(optarg, INT64_MAX);
         } else if (option == 'e') {
@@ -187,27 +193,35 @@ static _Noreturn void replay(const char *schedule)
     exit(0);
 }
 
+static struct search search_systematically(void)
+{
+    static const int fewer[] = {[SMALL] = 0, [MEDIUM] = 1, [LONG] = 1, [VAST] = 2};
+    enum size size = run.scenario->size;
+    heap_forget_contention();
+    if (size == TINY)
+        return search_all(ANY_PREEMPTIONS, UINT64_MAX);
+    return search_all(MAX((int)options.preemptions - fewer[size], 0), options.most);
+}
+
 static void explore(void)
 {
-    static const int fewer[] = {[TINY] = 0, [SMALL] = 0, [MEDIUM] = 1, [LONG] = 1, [VAST] = 2};
-    enum size size = options.only_random ? RANDOM_ONLY : run.scenario->size;
+    enum size size = run.scenario->size;
+    uint64_t random = size == TINY ? 0 : options.random;
     heap_forget_contention();
-    uint64_t random = search_randomly(options.seed, size == TINY ? 0 : options.random), systematic = 0;
-    int bound = 0;
-    if (size != RANDOM_ONLY) {
-        bound = MAX((int)options.preemptions - fewer[size], 0);
-        heap_forget_contention();
-        systematic = search_all(bound);
-    }
-    printf("%-60s %-9s %8" PRIu64 " random %9" PRIu64 " systematic", run.scenario->name,
-           machine_names[LOWEST(run.machine)], random, systematic);
-    printf(systematic && size != TINY ? " (preemptions: %d)\n" : "\n", bound);
+    search_randomly(options.seed, random);
+    struct search search =
+        size == RANDOM_ONLY || options.only_random ? (struct search){0} : search_systematically();
+    total_random += random;
+    total_systematic += search.schedules;
+    printf("%-72s %-9s %8" PRIu64 " random %9" PRIu64 " systematic", run.scenario->name,
+           machine_names[LOWEST(run.machine)], random, search.schedules);
+    if (search.schedules > 0 && size != TINY)
+        printf(search.preemptions < 0 ? " (cut short)" : " (all with preemptions: %d)", search.preemptions);
+    putchar('\n');
     if (options.lists_orderings)
         sites_print_reached();
     fflush(stdout);
     check_witnesses();
-    total_random += random;
-    total_systematic += systematic;
 }
 
 int main(int argc, char **argv)

@@ -89,7 +89,7 @@ static void print_schedule(FILE *to)
     fprintf(to, "%" PRIu64, seed);
 }
 
-uint64_t search_randomly(uint64_t first_seed, uint64_t count)
+void search_randomly(uint64_t first_seed, uint64_t count)
 {
     static const struct strategy strategy = {answer, print_schedule};
     for (seed = first_seed; seed - first_seed < count; seed++) {
@@ -97,12 +97,11 @@ uint64_t search_randomly(uint64_t first_seed, uint64_t count)
         drops_at_writes = happens(2);
         odds.drop = drops_at_writes ? power_of_two(2, 6) : power_of_two(3, 8);
         odds.inject = power_of_two(5, 12);
-        odds.freeze = power_of_two(3, 6);
+        odds.freeze = power_of_two(3, 8);
         odds.fresh = power_of_two(1, 2);
         lowest_priority = 0;
         for (unsigned thread = 0; thread < MOST_THREADS; thread++)
             priorities[thread] = draw();
         run_once(&strategy);
     }
-    return count;
 }

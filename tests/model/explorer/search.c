@@ -93,38 +93,40 @@ static void follow_detours(int budget_left)
         fail("the run ended before its schedule did");
 }
 
-static uint64_t explore(int budget_left)
+/* Returns false if it ran out of schedules. */
+static bool explore(int budget_left, uint64_t *schedules_left)
 {
+    if (*schedules_left == 0)
+        return false;
+    --*schedules_left;
     size_t first = fork_count;
     follow_detours(budget_left);
-    uint64_t schedules = 1;
     CHECK(detour_count < MOST_DETOURS);
     struct detour *detour = &detours[detour_count++];
+    bool is_whole = true;
     for (size_t i = first, end = fork_count; i < end; i++) {
-        for (uint32_t left = forks[i].options; left; left &= left - 1) {
+        for (uint32_t left = forks[i].options; left && is_whole; left &= left - 1) {
             *detour = (struct detour){forks[i].question, LOWEST(left)};
-            schedules += explore(budget_left - forks[i].cost);
+            is_whole = explore(budget_left - forks[i].cost, schedules_left);
         }
     }
     detour_count--;
     fork_count = first;
-    return schedules;
+    return is_whole;
 }
 
-uint64_t search_all(int preemptions)
+struct search search_all(int preemptions, uint64_t most_schedules)
 {
-    if (run.scenario->size == TINY)
-        return explore(MOST_DETOURS);
-    uint64_t schedules = 0;
+    uint64_t left = most_schedules;
     /* The cheap bounds first: they find the simplest failure, and most of the contended words. */
-    for (int bound = 0; bound <= preemptions; bound++) {
-        size_t known;
-        do {
-            known = heap_contended_words();
-            schedules = explore(bound);
-        } while (heap_contended_words() != known);
+    int bound = run.scenario->size == TINY ? preemptions : 0;
+    while (bound <= preemptions) {
+        size_t known = heap_contended_words();
+        if (!explore(bound, &left))
+            break;
+        bound += heap_contended_words() == known;
     }
-    return schedules;
+    return (struct search){most_schedules - left, bound - 1};
 }
 
 bool search_replay(const char *text)

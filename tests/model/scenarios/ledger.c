@@ -14,6 +14,7 @@ struct job {
     bool plain;
     unsigned submitter;
     int answer;
+    int64_t offered_at;
     unsigned runner, runs, endings, dones;
     bool running, in_done;
     struct moment room_freed, last_active; /* a refusal frees its room too */
@@ -209,17 +210,24 @@ int open_child(struct ledger *child, rp_config config)
     return open_ledger(child, config, ledger.takers);
 }
 
+/* It goes on being kept until the submit returns, even if the job has got in. */
+static bool may_have_a_slot_kept(const struct job *job)
+{
+    return job->answer == UNANSWERED && rp_sys_now() - job->offered_at >= 10 * NS_PER_MS;
+}
+
 static struct job *offer(struct ledger *to, rp_job options, bool plain)
 {
     CHECK(job_count < MOST_JOBS);
     unsigned known_gone = 0;
     for (const struct job *job = jobs; job < jobs + job_count; job++)
-        known_gone += job->owner == to && has_happened(job->room_freed);
+        known_gone += job->owner == to && has_happened(job->room_freed) && !may_have_a_slot_kept(job);
     jobs[job_count] = (struct job){.owner = to,
                                    .options = options,
                                    .plain = plain,
                                    .submitter = this_thread(),
                                    .answer = UNANSWERED,
+                                   .offered_at = rp_sys_now(),
                                    .last_active = this_moment(),
                                    .known_gone = known_gone};
     return &jobs[job_count++];

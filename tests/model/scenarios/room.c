@@ -99,6 +99,13 @@ SCENARIO(room, slot_kept_for_a_frozen_submitter_is_given_up, VAST, ONE_CPU | WEA
     await_rest();
     tally_add(&returned);
     open_gate();
+    if (pick(2)) {
+        await_rest();
+        try_one(); /* which may start the time for which the slot is kept */
+        rp_sys_nap(20 * NS_PER_MS);
+        await_rest();
+        CHECK(try_submit(NULL) == RP_OK);
+    }
     submit_two();
     thaw(victim);
     join(victim);

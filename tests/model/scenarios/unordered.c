@@ -62,14 +62,21 @@ SCENARIO(unordered, blocked_submitters_get_room_from_any_shard, LONG, ONE_CPU | 
     finish();
 }
 
-/* Once one submit has been refused, so is every later one, whichever shard it tries. */
+static void be_refused(void)
+{
+    CHECK(try_submit(NULL) == RP_ECLOSED);
+}
+
+/* Once one submit has been refused, so is every later one. Other threads try other shards. */
 static void submit_until_closed(void)
 {
-    bool closed = false;
     for (int i = 0; i < 3; i++) {
-        int result = submit(NULL);
-        CHECK(result == RP_ECLOSED || (result == RP_OK && !closed));
-        closed = result == RP_ECLOSED;
+        if (submit(NULL) == RP_OK)
+            continue;
+        unsigned first = spawn(be_refused), second = spawn(be_refused);
+        join(first);
+        join(second);
+        return;
     }
 }
 
@@ -83,7 +90,7 @@ SCENARIO(unordered, close_is_atomic_over_the_shards, MEDIUM, ONE_CPU | WEAK)
     else
         CHECK((how == 1 ? rp_pool_shutdown : rp_pool_stop)(ledger.pool, RP_FOREVER) == RP_OK);
     unsigned ended = ledger.ended.count;
-    CHECK(try_submit(NULL) == RP_ECLOSED);
+    be_refused();
     join(submitter);
     CHECK(how == 0 || ledger.accepted == ended);
     finish();
