@@ -127,6 +127,24 @@ Test(dead, a_caller_driven_pool_ends_them_in_the_next_run_wherever_they_wait)
     EXPECT_EQ(stats().queued, ROOM - 1);
 }
 
+Test(dead, so_it_does_run_after_run_among_many_live_jobs)
+{
+    enum {
+        LIVE = 1 << 15
+    };
+    rp_group *live = new_group(NULL, 0);
+    OPEN_POOL(.caller_driven = true, .capacity = LIVE + 1);
+    for (unsigned i = 0; i < LIVE; i++)
+        EXPECT_OK(SUBMIT(.fn = count_job, .group = live));
+    for (unsigned round = 1; round <= 4; round++) {
+        rp_token *token = new_token(NULL, RP_FOREVER);
+        EXPECT_OK(SUBMIT(.fn = count_job, .token = token));
+        rp_token_cancel(token);
+        EXPECT_EQ(run_one(NULL), 1);
+        EXPECT_EQ(stats().discarded, round);
+    }
+}
+
 static bool expire_on_a_caller_driven_pool(int64_t window_ns)
 {
     OPEN_POOL(.caller_driven = true);

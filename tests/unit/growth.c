@@ -225,6 +225,26 @@ Test(growth, races_resizing_and_leaving_with_no_index_used_twice)
     EXPECT_EQ(tally_count(&exits), tally_count(&inits));
 }
 
+Test(growth, a_job_and_a_callback_on_the_service_thread_do_not_wait_for_each_other)
+{
+    rp_token *token = new_token(NULL, RP_FOREVER);
+    OPEN_POOL(.workers = 1, .max_workers = 2, .capacity = 1);
+    FOLLOW_UP(0, pool);
+    FOLLOW_UP(1, pool);
+    await_quiet();
+    START_SUBMITTER(pool, 0);
+    EXPECT_OK(SUBMIT(.fn = count_job, .arg = &probes[1], .done = probe_done_and_submit, .token = token,
+                     .not_before = FAR));
+    rp_token_cancel(token);
+    EXPECT_DISCARDED(1, RP_ECANCELED);
+    EXPECT_OK(submit_plain(NULL));
+    release_probes();
+    for (unsigned i = 0; i < 2; i++) {
+        int result = follow_up_result(i);
+        EXPECT(result == RP_OK || result == RP_EDEADLK);
+    }
+}
+
 static int split_off_a_holder(rp_ctx *ctx, void *unused)
 {
     (void)unused;
