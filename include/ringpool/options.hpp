@@ -45,7 +45,8 @@ class options
     /* The key may hold any bytes. */
     options &key(std::string_view bytes, rp_key_mode mode = RP_KEY_SERIAL)
     {
-        key_.emplace(bytes);
+        key_ = bytes;
+        has_key_ = true;
         job_.key_mode = mode;
         return *this;
     }
@@ -93,11 +94,11 @@ class options
     rp_job get() const noexcept
     {
         rp_job job = job_;
-        if (key_ && key_->empty()) {
+        if (has_key_ && key_.empty()) {
             job.key = "";
-        } else if (key_) {
-            job.key_bytes = key_->data();
-            job.key_len = key_->size();
+        } else if (has_key_) {
+            job.key_bytes = key_.data();
+            job.key_len = key_.size();
         }
         if (retry_)
             job.retry = &*retry_;
@@ -106,7 +107,8 @@ class options
 
   private:
     rp_job job_{};
-    std::optional<std::string> key_;
+    std::string key_; /* An optional string would set off gcc's -Wmaybe-uninitialized. */
+    bool has_key_ = false;
     std::optional<rp_retry> retry_;
 };
 
