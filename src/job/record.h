@@ -46,6 +46,7 @@ struct record {
     uint8_t options;
     uint8_t shard;              /* whose bound it counts against */
     uint8_t size : 2, seat : 6; /* its record_size, and its index in its slab; these never change */
+    bool roomless;              /* it is dead, and its room is already free */
 
     /* While it waits outside the ring; each is guarded by the lock of the place where it waits. */
     struct link link;
@@ -58,9 +59,9 @@ struct record {
         uint32_t timer_run; /* on a timer */
         uint32_t ticket;    /* in a ready queue: the low bits of the ring's tail when it became runnable */
     };
-    bool on_timer; /* if keyed, changed under the key's lock too */
-    bool has_key;  /* it is one of those that hold the key */
-    bool roomless; /* it is dead, and its room is already free */
+    bool on_timer;   /* if keyed, changed under the key's lock too */
+    bool has_key;    /* it is one of those that hold the key */
+    uint16_t stripe; /* of its key, to prefetch beside the key itself */
 
     int64_t timeout_ns;         /* with JOB_HAS_TIMEOUT */
     int64_t waiting_since, due; /* if the pool keeps time; `due` also while on a timer */

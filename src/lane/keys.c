@@ -4,11 +4,17 @@
 #include "lane/admit.h"
 #include "lane/keytable.h"
 #include "lane/ready.h"
+#include "lane/reaper.h"
 #include "sys/invariant.h"
 
 static struct keytable *table_of(const struct lane *lane)
 {
     return load_pointer_acquire(&lane->stripes); /* Pairs with the swap in rp_keys_prepare(). */
+}
+
+static struct stripe *stripe_of(const struct lane *lane, uint64_t hash)
+{
+    return &table_of(lane)->stripes[keytable_index(table_of(lane), hash)];
 }
 
 bool rp_keys_prepare(struct lane *lane, struct key_request *request)
@@ -21,7 +27,7 @@ bool rp_keys_prepare(struct lane *lane, struct key_request *request)
             rp_keytable_destroy(table);
     }
     request->hash = rp_hash(&lane->seed, request->bytes, request->length);
-    prefetch_for_write((uintptr_t)keytable_stripe(table_of(lane), request->hash));
+    prefetch_for_write((uintptr_t)stripe_of(lane, request->hash));
     return true;
 }
 
@@ -32,7 +38,7 @@ void rp_keys_destroy(struct lane *lane)
 
 static struct stripe *lock_stripe(const struct lane *lane, uint64_t hash)
 {
-    struct stripe *stripe = keytable_stripe(table_of(lane), hash);
+    struct stripe *stripe = stripe_of(lane, hash);
     lock_acquire(&stripe->lock);
     return stripe;
 }
@@ -62,12 +68,14 @@ static void stop_waiting(const struct lane *lane, struct key *key)
     wake_first_blocked(lane, key);
 }
 
-static void remove_if_unused(const struct lane *lane, struct key *key)
+/* Returns news. */
+static unsigned remove_if_unused(struct lane *lane, struct lane_slot *slot, struct stripe *stripe,
+                                 struct key *key)
 {
     if (key->holders > 0 || (lane->shape.key_capacity && !list_is_empty(&key->blocked)))
-        return;
+        return 0;
     INVARIANT(key->line_length == 0 && key->waiting == 0 && !key->offered);
-    rp_keytable_remove(table_of(lane), key);
+    return lane_give_record(lane, slot, rp_stripe_remove(stripe, key));
 }
 
 static void leave_line(struct stripe *stripe, struct record *record)
@@ -130,11 +138,12 @@ static int join(struct admission *admission, struct stripe *stripe, struct key *
     bool gets_key = can_offer(lane, key);
     INVARIANT(!gets_key || key->line_length == 0);
     record->key = key;
+    record->stripe = keytable_index(table_of(lane), key->hash);
     record->has_key = gets_key;
     store_relaxed(&record->taken, 0);
     int result = rp_lane_place(admission, record, gets_key);
     if (result != RP_OK) {
-        remove_if_unused(lane, key);
+        admission->news |= remove_if_unused(lane, admission->slot, stripe, key);
         return result;
     }
     if (lane->shape.key_capacity)
@@ -148,6 +157,18 @@ static int join(struct admission *admission, struct stripe *stripe, struct key *
         count_behind(stripe, !record->on_timer);
     }
     return RP_OK;
+}
+
+static struct key *add_key(struct admission *admission, struct stripe *stripe)
+{
+    const struct key_request *request = admission->key;
+    struct record *memory =
+        cache_take(&admission->lane->cache, admission->slot->magazines, RECORD_SHORT, RECORD_WAITING_LINE);
+    struct key *key =
+        memory ? rp_stripe_add(stripe, memory, request->hash, request->bytes, request->length) : NULL;
+    if (memory && !key)
+        admission->news |= lane_give_record(admission->lane, admission->slot, memory);
+    return key;
 }
 
 int rp_keys_admit(struct admission *admission, struct record *record)
@@ -166,7 +187,7 @@ int rp_keys_admit(struct admission *admission, struct record *record)
         result = RP_EALREADY;
     } else if (admission->key_is_full) {
         result = RP_EFULL;
-    } else if (key || (key = rp_stripe_add(stripe, request->hash, request->bytes, request->length))) {
+    } else if (key || (key = add_key(admission, stripe))) {
         result = join(admission, stripe, key, record);
     } else {
         result = RP_ENOMEM;
@@ -191,24 +212,27 @@ enum key_answer rp_keys_ask(struct lane *lane, struct key_request *request, stru
     return answer;
 }
 
-void rp_keys_give_up(struct lane *lane, struct key_request *request)
+void rp_keys_give_up(struct admission *admission)
 {
+    struct lane *lane = admission->lane;
+    struct key_request *request = admission->key;
     struct stripe *stripe = lock_stripe(lane, request->hash);
     list_remove(&request->link);
     wake_first_blocked(lane, request->awaited);
-    remove_if_unused(lane, request->awaited);
+    admission->news |= remove_if_unused(lane, admission->slot, stripe, request->awaited);
     lock_release(&stripe->lock);
 }
 
 struct record *rp_keys_start(struct lane *lane, struct record *record)
 {
     struct key *key = record->key;
+    /* The job's ending will need these, and a short job would otherwise wait for each in turn. */
+    prefetch_for_write((uintptr_t)key);
+    prefetch_for_write((uintptr_t)&table_of(lane)->stripes[record->stripe]);
     exchange(&record->taken, 1);
     tsan_acquire(&record->taken);
-    if (lane->shape.key_limit == 1 && !lane->shape.key_capacity) {
-        prefetch_for_write((uintptr_t)&key->hash);
+    if (lane->shape.key_limit == 1 && !lane->shape.key_capacity)
         return NULL;
-    }
     struct stripe *stripe = lock_stripe(lane, key->hash);
     stop_waiting(lane, key);
     if (key->offered == record)
@@ -218,16 +242,18 @@ struct record *rp_keys_start(struct lane *lane, struct record *record)
     return next;
 }
 
-struct record *rp_keys_release(struct lane *lane, struct record *record)
+struct record *rp_keys_release(struct lane *lane, struct lane_slot *slot, struct record *record,
+                               unsigned *news)
 {
     struct key *key = record->key;
-    struct stripe *stripe = lock_stripe(lane, key->hash);
+    struct stripe *stripe = &table_of(lane)->stripes[record->stripe];
+    lock_acquire(&stripe->lock);
     INVARIANT(record->has_key && key->holders > 0);
     key->holders--;
     if (key->offered == record)
         key->offered = NULL;
     struct record *next = offer_next(lane, stripe, key);
-    remove_if_unused(lane, key);
+    *news |= remove_if_unused(lane, slot, stripe, key);
     lock_release(&stripe->lock);
     return next;
 }
@@ -254,21 +280,13 @@ bool rp_keys_leave_timer(struct lane *lane, struct record *record, bool is_dead)
     return !stays;
 }
 
-/* Calls `visit` for each job of a stripe that waits only for its key, until that returns true. */
-static struct record *visit_behind(struct stripe *stripe, bool (*visit)(struct record *, void *), void *arg)
+static void *find_behind(struct key *key, void *arg)
 {
-    for (uint32_t i = 0; load_relaxed(&stripe->behind) && i <= stripe->mask; i++, stripe->cursor++)
-        for (struct key *key = stripe->buckets[stripe->cursor & stripe->mask]; key; key = key->next)
-            LIST_EACH (link, &key->line)
-                if (!record_linked_by(link)->on_timer && visit(record_linked_by(link), arg))
-                    return record_linked_by(link);
+    (void)arg;
+    LIST_EACH (link, &key->line)
+        if (!record_linked_by(link)->on_timer)
+            return record_linked_by(link);
     return NULL;
-}
-
-static bool is_any(struct record *record, void *arg)
-{
-    (void)record, (void)arg;
-    return true;
 }
 
 struct record *rp_keys_pull(struct lane *lane)
@@ -280,7 +298,7 @@ struct record *rp_keys_pull(struct lane *lane)
         if (!load_acquire(&stripe->behind)) /* Handshake P, with rp_reaper_note_waiting(). */
             continue;
         lock_acquire(&stripe->lock);
-        if ((record = visit_behind(stripe, is_any, NULL)))
+        if ((record = rp_stripe_visit(stripe, find_behind, NULL)))
             drop_from_line(lane, stripe, record);
         lock_release(&stripe->lock);
         if (record)
@@ -296,16 +314,21 @@ struct reaping {
     unsigned news;
 };
 
-static bool doom_if_dead(struct record *record, void *arg)
+static void *reap_line(struct key *key, void *arg)
 {
     struct reaping *reaping = arg;
-    if (record_status(record) == RP_OK) {
-        reaping->deadline = MIN(reaping->deadline, record_deadline(record));
-    } else {
-        drop_from_line(reaping->lane, reaping->stripe, record);
-        reaping->news |= rp_dead_push(reaping->lane, record);
+    LIST_EACH (link, &key->line) {
+        struct record *record = record_linked_by(link);
+        if (record->on_timer)
+            continue;
+        if (record_status(record) == RP_OK) {
+            reaping->deadline = MIN(reaping->deadline, record_deadline(record));
+        } else {
+            drop_from_line(reaping->lane, reaping->stripe, record);
+            reaping->news |= rp_dead_push(reaping->lane, record);
+        }
     }
-    return false;
+    return NULL;
 }
 
 unsigned rp_keys_reap(struct lane *lane, int64_t *deadline)
@@ -317,7 +340,7 @@ unsigned rp_keys_reap(struct lane *lane, int64_t *deadline)
         if (!load_acquire(&reaping.stripe->behind)) /* Handshake P, with rp_reaper_note_waiting(). */
             continue;
         lock_acquire(&reaping.stripe->lock);
-        visit_behind(reaping.stripe, doom_if_dead, &reaping);
+        rp_stripe_visit(reaping.stripe, reap_line, &reaping);
         lock_release(&reaping.stripe->lock);
     }
     *deadline = reaping.deadline;

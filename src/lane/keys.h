@@ -41,12 +41,13 @@ enum key_answer {
 /* What admitting would find. With `waiter`, a full key wakes that when its turn comes; call rp_keys_give_up()
  * before it leaves. */
 enum key_answer rp_keys_ask(struct lane *lane, struct key_request *request, struct room_waiter *waiter);
-void rp_keys_give_up(struct lane *lane, struct key_request *request);
+void rp_keys_give_up(struct admission *admission);
 
 /* Notes that a holder has been taken, or has ended. Each returns a job that thereby became runnable, or NULL.
  */
 struct record *rp_keys_start(struct lane *lane, struct record *record);
-struct record *rp_keys_release(struct lane *lane, struct record *record);
+struct record *rp_keys_release(struct lane *lane, struct lane_slot *slot, struct record *record,
+                               unsigned *news);
 
 /* Notes that a holder waits again, for a retry. */
 void rp_keys_wait_again(struct lane *lane, struct record *record);

@@ -1,33 +1,56 @@
-/* The table of keys: stripes, each a chained hash table under its own lock. Only lane/keys.c uses it. */
+/*
+ * The table of keys, which only lane/keys.c uses. It has many stripes, each one cache line with its own lock
+ * and room for a few keys. So finding that a key is free usually takes one miss. Any more keys go in a
+ * chained hash table of the stripe's own.
+ */
 #ifndef RP_LANE_KEYTABLE_H
 #define RP_LANE_KEYTABLE_H
 
-#include "sync/list.h"
-#include "sync/lock.h"
+#include "job/record.h"
 
+enum {
+    KEY_INLINE_BYTES = 48, /* enough for a UUID's text */
+    STRIPE_PLACES = 4
+};
+
+/* It lives in the memory of a short record, which the submitter has had prefetched. */
 struct key {
-    size_t waiting;      /* with a key_capacity: its jobs that are accepted and not running */
-    struct link blocked; /* submitters that wait for that to fall */
-    struct key *next;    /* in its bucket, or among the spares */
+    struct key *next; /* in its bucket */
     uint64_t hash;
     struct link line;       /* jobs that do not hold it yet, oldest first */
     struct record *offered; /* the holder that has yet to be taken; with a limit of 1, simply the holder */
     uint32_t holders, line_length;
-    size_t length;
-    char bytes[];
+    uint32_t waiting; /* with a key_capacity: its jobs that are accepted and not running */
+    uint32_t length;
+    char for_the_cache[8]; /* the record's own bytes, which must be left alone */
+    struct link blocked;   /* submitters that wait for `waiting` to fall */
+    union {
+        char bytes[KEY_INLINE_BYTES];
+        char *long_bytes;
+    };
+};
+
+_Static_assert(sizeof(struct key) == sizeof(struct record) &&
+                   offsetof(struct key, for_the_cache) == offsetof(struct record, attempts),
+               "a key fits around a record's size and seat");
+
+struct overflow {
+    uint32_t mask;
+    uint32_t cursor; /* the bucket in which a visit last stopped */
+    struct key *buckets[];
 };
 
 struct stripe {
     alignas(CACHE_LINE) struct lock lock;
     word behind; /* jobs in its keys' lines that are on no timer; it may be read without the lock */
-    struct key **buckets;
-    struct key *spares;
-    uint32_t mask, count, spare_count;
-    uint32_t cursor; /* the bucket in which a search for such a job last found one */
+    struct key *places[STRIPE_PLACES];
+    uint8_t tags[STRIPE_PLACES]; /* some of each one's hash, so that a search seldom touches another key */
+    uint32_t overflowed;
+    struct overflow *overflow;
 };
 
 struct keytable {
-    uint32_t mask, most_spares;
+    uint32_t mask;
     word cursor; /* the stripe in which a search for a job behind its key last found one */
     struct stripe stripes[];
 };
@@ -36,18 +59,23 @@ struct keytable {
 struct keytable *rp_keytable_create(size_t capacity, unsigned threads);
 void rp_keytable_destroy(struct keytable *table);
 
-static inline struct stripe *keytable_stripe(struct keytable *table, uint64_t hash)
+static inline uint16_t keytable_index(const struct keytable *table, uint64_t hash)
 {
-    return &table->stripes[hash >> 32 & table->mask];
+    return (uint16_t)(hash >> 32 & table->mask);
 }
 
 /* The rest need the stripe's lock. */
 
 struct key *rp_stripe_find(const struct stripe *stripe, uint64_t hash, const void *bytes, size_t length);
 
-/* Returns NULL if memory ran out. */
-struct key *rp_stripe_add(struct stripe *stripe, uint64_t hash, const void *bytes, size_t length);
+/* Makes an unused key in `memory`. Returns NULL if other memory ran out. */
+struct key *rp_stripe_add(struct stripe *stripe, struct record *memory, uint64_t hash, const void *bytes,
+                          size_t length);
 
-void rp_keytable_remove(struct keytable *table, struct key *key);
+/* Returns the key's memory. */
+struct record *rp_stripe_remove(struct stripe *stripe, struct key *key);
+
+/* Calls `visit` for each key, until that returns something. It starts about where it last stopped. */
+void *rp_stripe_visit(struct stripe *stripe, void *(*visit)(struct key *key, void *arg), void *arg);
 
 #endif

@@ -107,8 +107,7 @@ static unsigned move_some(struct lane *lane, struct lane_slot *slot, struct shar
     }
     rp_ready_publish(shard, moved);
     lock_release(&shard->lock);
-    bool asks_for_trim = spare && cache_give(&lane->cache, slot->magazines, spare);
-    return news | (asks_for_trim ? rp_reaper_note_spare(lane) : 0);
+    return news | (spare ? lane_give_record(lane, slot, spare) : 0);
 }
 
 static unsigned move_front(struct lane *lane, struct lane_slot *slot, struct shard *shard, int64_t *deadline)

@@ -29,6 +29,12 @@ unsigned rp_reaper_note_waiting(struct lane *lane, int64_t deadline);
 /* Call when the record cache asks for a trim. Returns news. */
 unsigned rp_reaper_note_spare(struct lane *lane);
 
+/* Gives a record back to the cache, and returns news. */
+ALWAYS_INLINE unsigned lane_give_record(struct lane *lane, struct lane_slot *slot, struct record *record)
+{
+    return unlikely(cache_give(&lane->cache, slot->magazines, record)) ? rp_reaper_note_spare(lane) : 0;
+}
+
 /* When rp_lane_tend() next has something to do, or NEVER. */
 int64_t rp_lane_next_chore(const struct lane *lane);
 

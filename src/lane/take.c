@@ -321,7 +321,7 @@ void rp_lane_release_key(struct taker *taker, struct record *record)
 {
     INVARIANT(!taker->successor);
     if (record->key)
-        taker->successor = rp_keys_release(taker->lane, record);
+        taker->successor = rp_keys_release(taker->lane, taker->slot, record, &taker->news);
 }
 
 void rp_lane_recycle_slowly(struct record *record)

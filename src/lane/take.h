@@ -125,9 +125,8 @@ ALWAYS_INLINE void lane_recycle(struct taker *taker, struct record *record)
     if (unlikely(record->options & (JOB_WATCHED | JOB_OWNS_ARG)))
         rp_lane_recycle_slowly(record);
     ledger_add(&taker->ledger);
-    if (record->size != RECORD_STAND_IN &&
-        unlikely(cache_give(&taker->lane->cache, taker->slot->magazines, record)))
-        taker->news |= rp_reaper_note_spare(taker->lane);
+    if (record->size != RECORD_STAND_IN)
+        taker->news |= lane_give_record(taker->lane, taker->slot, record);
 }
 
 #endif

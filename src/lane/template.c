@@ -7,7 +7,8 @@
 
 unsigned rp_template_install(struct lane *lane, struct lane_slot *slot, struct record *record)
 {
-    unsigned news = slot->template ? rp_template_drop(lane, slot, slot->template, ALL_USERS - slot->template_uses) : 0;
+    unsigned news =
+        slot->template ? rp_template_drop(lane, slot, slot->template, ALL_USERS - slot->template_uses) : 0;
     if (record)
         store_relaxed(&record->users, ALL_USERS);
     slot->template = record;
@@ -24,5 +25,5 @@ unsigned rp_template_drop(struct lane *lane, struct lane_slot *slot, struct reco
     tsan_acquire(&template->users);
     rp_token_release(template->token);
     rp_token_release(group_token(template->group));
-    return cache_give(&lane->cache, slot->magazines, template) ? rp_reaper_note_spare(lane) : 0;
+    return lane_give_record(lane, slot, template);
 }

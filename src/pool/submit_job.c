@@ -132,8 +132,7 @@ static void release(struct submission *submission)
     rp_lane_recycle_slowly(record);
     rp_token_release(record->token);
     rp_token_release(group_token(record->group));
-    if (cache_give(&lane->cache, submission->admission.slot->magazines, record))
-        rp_sched_tell(submission->member, rp_reaper_note_spare(lane));
+    rp_sched_tell(submission->member, lane_give_record(lane, submission->admission.slot, record));
 }
 
 /* Whether nothing will be written in the job's record, so that it could share one. */
@@ -177,6 +176,14 @@ static NEVER_INLINE int submit_record(rp_pool *pool, struct lane_slot *slot, con
     struct submission submission;
     submission_begin(&submission, &pool->member, slot);
     submission.admission.start = start;
+    struct key_request key;
+    if (options & JOB_KEYED) { /* First, so that the miss on its stripe overlaps the rest. */
+        key = (struct key_request){
+            .bytes = job->key ? job->key : job->key_bytes, .length = key_length(job), .mode = job->key_mode};
+        submission.admission.key = &key;
+        if (!rp_keys_prepare(lane, &key))
+            return RP_ENOMEM;
+    }
     submission.record = cache_take(&lane->cache, slot->magazines, size, lines);
     if (unlikely(!submission.record))
         return RP_ENOMEM;
@@ -187,13 +194,6 @@ static NEVER_INLINE int submit_record(rp_pool *pool, struct lane_slot *slot, con
     }
     if (size == RECORD_LONG)
         fill_long(long_of(submission.record), job, retry);
-    struct key_request key;
-    if (options & JOB_KEYED) {
-        key = (struct key_request){
-            .bytes = job->key ? job->key : job->key_bytes, .length = key_length(job), .mode = job->key_mode};
-        submission.admission.key = &key;
-        is_ready = is_ready && rp_keys_prepare(lane, &key);
-    }
     if (start || job->every_ns || (retry && retry->delay_ns > 0))
         is_ready = is_ready && rp_service_need(pool->member.sched) == RP_OK;
     if (start && is_ready)

@@ -165,8 +165,10 @@ static NEVER_INLINE int submit_patiently(struct submission *submission, int64_t 
             room_leave(&blocking.waiter);
         result = await_room(&blocking, deadline);
     }
-    if (admission->key && admission->key->awaited)
-        rp_keys_give_up(admission->lane, admission->key);
+    if (admission->key && admission->key->awaited) {
+        rp_keys_give_up(admission);
+        deliver(submission);
+    }
     room_leave(&blocking.waiter);
     return result;
 }
