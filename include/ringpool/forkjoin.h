@@ -41,8 +41,8 @@ typedef int (*rp_range_fn)(rp_ctx *ctx, void *arg, size_t begin, size_t end);
 
 /* Covers [0, count) with ranges of at least `grain` (the last aside; 0 = it chooses), which may be far
  * longer. RP_OK means that every index was covered exactly once. After a range fails or the job is cancelled,
- * each thread starts at most one more range, and it returns that result or status. Directly inside a job of the
- * pool it splits that job; anywhere else it acts through rp_pool_call. */
+ * each thread starts at most one more range, and it returns that result or status. Directly inside a job of
+ * the pool it splits that job; anywhere else it acts through rp_pool_call. */
 int rp_parallel_for(rp_pool *pool, size_t count, size_t grain, rp_range_fn fn, void *arg);
 
 /* Runs `fn` at once on this thread, with a context that has the pool's status and can split. Returns its

@@ -63,8 +63,14 @@ void rp_listener_destroy(struct listener *listener)
 static uint64_t drop_first(uint64_t set)
 {
     struct node *node = node_of(set);
- if (!node) { release((struct listener *)(uintptr_t)set); return 0; }
- uint64_t rest = node->rest; release(node->listener); free(node); return rest;
+    if (!node) {
+        release((struct listener *)(uintptr_t)set);
+        return 0;
+    }
+    uint64_t rest = node->rest;
+    release(node->listener);
+    free(node);
+    return rest;
 }
 
 /* Needs the lock. Drops closed listeners on the way, or a long-lived token would collect one for each pool.

@@ -1,7 +1,6 @@
 #include "lane/admit.h"
 
 #include "lane/delays.h"
-#include "lane/reaper.h"
 #include "lane/template.h"
 
 enum {
@@ -111,10 +110,7 @@ ALWAYS_INLINE int push_record(struct admission *admission, struct record *record
 {
     rp_job_fn fn = admission->is_templated ? template_as_fn(record) : NULL;
     void *arg = admission->is_templated ? admission->arg : record;
-    uint64_t ticket;
-    struct ring *ring = lane_claim_quickly(admission->lane, admission->slot, &ticket);
-    admission->news |= ring ? NEWS_RUNNABLE : 0U;
-    if (likely(ring && (ring_publish_quickly(ring, ticket, fn, arg) || rp_ring_resolve_doubt(ring, ticket))))
+    if (likely(lane_push_quickly(admission->lane, admission->slot, fn, arg, &admission->news)))
         return RP_OK;
     int pushed = rp_lane_push(admission, fn, &(void *){arg}, 1);
     return pushed > 0 ? RP_OK : pushed;
@@ -198,12 +194,10 @@ int rp_lane_admit(struct admission *admission, struct record *record)
     if (unlikely(result != RP_OK))
         return result != RP_EINVAL && lane_is_closing(lane) ? after_refusal(admission, RP_ECLOSED, NULL)
                                                             : result;
-    /* The job's tokens may be gone by now, so this asks the lane whether a cancel came too early to see it.
-     */
-    if ((options & JOB_MORTAL) && !admission->start && reaper_cancels(lane) != cancels)
-        deadline = 1;
-    if (deadline != NEVER || admission->start || admission->key)
-        admission->news |= rp_reaper_note_waiting(lane, deadline);
+    if ((options & JOB_MORTAL) && !admission->start)
+        admission->news |= reaper_note_mortal(lane, cancels, deadline);
+    if (admission->start || admission->key)
+        admission->news |= rp_reaper_note_waiting(lane, NEVER);
     return RP_OK;
 }
 

@@ -3,6 +3,7 @@
 #define RP_LANE_ADMIT_H
 
 #include "lane/keys.h"
+#include "lane/reaper.h"
 
 /* One submit call's tries. Set the first two fields, those that apply of the next four, and zero the rest. */
 struct admission {
@@ -34,6 +35,41 @@ ALWAYS_INLINE struct ring *lane_claim_quickly(struct lane *lane, struct lane_slo
         return NULL;
     struct ring *ring = &slot->shard->ring;
     return ring_claim_quickly(ring, &slot->tail, ticket) ? ring : NULL;
+}
+
+/* Puts an item in the ring if nothing is in its way. Either way it adds to `news`. */
+ALWAYS_INLINE bool lane_push_quickly(struct lane *lane, struct lane_slot *slot, rp_job_fn fn, void *arg,
+                                     unsigned *news)
+{
+    uint64_t ticket;
+    struct ring *ring = lane_claim_quickly(lane, slot, &ticket);
+    if (unlikely(!ring))
+        return false;
+    *news |= NEWS_RUNNABLE; /* The claim was the read-modify-write. */
+    return likely(ring_publish_quickly(ring, ticket, fn, arg)) || rp_ring_resolve_doubt(ring, ticket);
+}
+
+/* What rp_lane_admit() comes to for a live job that goes straight into the ring, as the item `fn` and `arg`.
+ * The job is neither periodic nor ordered. After false it is still the caller's. */
+ALWAYS_INLINE bool lane_admit_quickly(struct lane *lane, struct lane_slot *slot, const struct record *record,
+                                      rp_job_fn fn, void *arg, unsigned *news)
+{
+    if (!(record->options & JOB_MORTAL))
+        return lane_push_quickly(lane, slot, fn, arg, news);
+    rp_group *group = record->group;
+    uint64_t cancels = reaper_cancels(lane);
+    int64_t deadline = record_deadline(record);
+    if (unlikely(record_status(record) != RP_OK))
+        return false;
+    if (group)
+        group_enter(group, slot_number(&lane->slots, slot));
+    if (unlikely(!lane_push_quickly(lane, slot, fn, arg, news))) {
+        if (group)
+            rp_group_leave(group, 1);
+        return false;
+    }
+    *news |= reaper_note_mortal(lane, cancels, deadline);
+    return true;
 }
 
 /* Pushes from 1 to `count` plain jobs and returns how many; or RP_EFULL or RP_ECLOSED. */

@@ -23,7 +23,8 @@ static void add_timer(struct timers *timers, struct record *record)
 static bool leave_timer(struct lane *lane, struct record *record, bool is_dead)
 {
     INVARIANT(record->on_timer);
-    if (record->options & JOB_PERIODIC) list_remove(&record->link);
+    if (record->options & JOB_PERIODIC)
+        list_remove(&record->link);
     if (record->options & JOB_KEYED)
         return rp_keys_leave_timer(lane, record, is_dead);
     record->on_timer = false;
@@ -59,7 +60,8 @@ unsigned rp_delays_add(struct lane *lane, struct record *record, int64_t start)
 {
     record->due = start;
     add_timer(&lane->delays.timers, record);
-    if (record->options & JOB_PERIODIC) list_append(&lane->delays.periodic, &record->link);
+    if (record->options & JOB_PERIODIC)
+        list_append(&lane->delays.periodic, &record->link);
     return lane_job_status(lane, record) == RP_OK ? 0 : doom(lane, record); /* Its watch may have fired. */
 }
 

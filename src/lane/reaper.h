@@ -26,6 +26,15 @@ static inline uint64_t reaper_cancels(const struct lane *lane)
  * that a reaping or a sweep which began too early to see the job is repeated. Returns news. */
 unsigned rp_reaper_note_waiting(struct lane *lane, int64_t deadline);
 
+/* The same for a mortal job, given reaper_cancels() from before its status was read. Its tokens may be gone
+ * by now, so this asks the lane whether a cancel came too early to see it. */
+ALWAYS_INLINE unsigned reaper_note_mortal(struct lane *lane, uint64_t cancels, int64_t deadline)
+{
+    if (unlikely(reaper_cancels(lane) != cancels))
+        deadline = 1;
+    return deadline == NEVER ? 0 : rp_reaper_note_waiting(lane, deadline);
+}
+
 /* Call when the record cache asks for a trim. Returns news. */
 unsigned rp_reaper_note_spare(struct lane *lane);
 

@@ -1,8 +1,8 @@
 /*
- * Templates. A record of its own costs a job two more trips of a cache line between cores, which is more than all
- * the rest of it. But most jobs come in runs that differ only in their argument. So a submitter that has seen a
- * few alike makes one record that they all share and nobody writes, and puts its address in the ring beside each
- * argument. A template holds one reference to its token and its group for all its jobs.
+ * Templates. A record of its own costs a job two more trips of a cache line between cores, which is more than
+ * all the rest of it. But most jobs come in runs that differ only in their argument. So a submitter that has
+ * seen a few alike makes one record that they all share and nobody writes, and puts its address in the ring
+ * beside each argument. A template holds one reference to its token and its group for all its jobs.
  */
 #ifndef RP_LANE_TEMPLATE_H
 #define RP_LANE_TEMPLATE_H
@@ -29,7 +29,7 @@ ALWAYS_INLINE struct record *item_template(const struct ring_item *item)
 
 ALWAYS_INLINE rp_job_fn template_as_fn(const struct record *template)
 {
-    return (rp_job_fn)((uintptr_t)template | TEMPLATE_TAG);
+    return (rp_job_fn)((uintptr_t) template | TEMPLATE_TAG);
 }
 
 /* Describes a plain or templated item in a record. The references stay the template's. */
@@ -49,7 +49,8 @@ ALWAYS_INLINE void record_fill_from(struct record *record, const struct ring_ite
     record->due = record->waiting_since = item->stamp;
 }
 
-/* Notes a job that could share a template but does not match the thread's. Returns whether it should become one. */
+/* Notes a job that could share a template but does not match the thread's. Returns whether it should become
+ * one. */
 static inline bool template_is_due(struct lane_slot *slot, const struct record *record)
 {
     uint64_t mixed = (uintptr_t)record->fn + (uintptr_t)record->done * 3 + (uintptr_t)record->token * 5 +
@@ -59,8 +60,8 @@ static inline bool template_is_due(struct lane_slot *slot, const struct record *
     return slot->alike >= TEMPLATE_AFTER;
 }
 
-/* Makes a filled record, with its references, the thread's template in place of the last. NULL leaves it none.
- * The thread counts each job that it gets admitted in `template_uses`. Returns news. */
+/* Makes a filled record, with its references, the thread's template in place of the last. NULL leaves it
+ * none. The thread counts each job that it gets admitted in `template_uses`. Returns news. */
 unsigned rp_template_install(struct lane *lane, struct lane_slot *slot, struct record *record);
 
 /* Says that so many of its jobs no longer need it. Returns news. */

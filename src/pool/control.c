@@ -65,8 +65,11 @@ int rp_pool_set_rate(rp_pool *pool, double rate, unsigned burst)
 
 int rp_pool_run(rp_pool *pool, int max, rp_deadline deadline)
 {
-    int result = max < 1 ? RP_EINVAL : pool_check(pool); if (result != RP_OK) return result;
- if (!member_is_root(&pool->member)) return RP_EINVAL;
+    int result = max < 1 ? RP_EINVAL : pool_check(pool);
+    if (result != RP_OK)
+        return result;
+    if (!member_is_root(&pool->member))
+        return RP_EINVAL;
     struct lane_slot *slot = pool_enter(pool);
     result = rp_caller_run(&pool->member, max, time_of(deadline));
     lane_leave(slot);

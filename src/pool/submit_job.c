@@ -19,7 +19,7 @@ static size_t key_length(const rp_job *job)
     return job->key ? strnlen(job->key, RP_MAX_KEY_BYTES + 1) : job->key_len;
 }
 
-static bool key_is_valid(const rp_job *job)
+ALWAYS_INLINE bool key_is_valid(const rp_job *job)
 {
     if (!is_keyed(job))
         return job->key_len == 0 && job->key_mode == RP_KEY_SERIAL;
@@ -30,7 +30,7 @@ static bool key_is_valid(const rp_job *job)
     return length > 0 && length <= RP_MAX_KEY_BYTES && (unsigned)job->key_mode <= RP_KEY_MERGE_SOONEST;
 }
 
-static bool job_is_valid(const rp_job *job)
+ALWAYS_INLINE bool job_is_valid(const rp_job *job)
 {
     return job && (job->fn ? !job->name : name_is_valid(job->name)) && key_is_valid(job) &&
            job->timeout_ns >= 0 && !(job->retry && rp_retry_check(job->retry)) &&
@@ -96,11 +96,9 @@ static void fill_long(struct long_record *more, const rp_job *job, const rp_retr
 }
 
 /* Returns false if memory ran out. Either way, release() undoes it. */
-static bool fill(struct submission *submission, const rp_job *job, struct entry *entry, unsigned options)
+ALWAYS_INLINE bool fill(struct lane *lane, struct lane_slot *slot, struct record *record, const rp_job *job,
+                        struct entry *entry, unsigned options)
 {
-    struct record *record = submission->record;
-    struct lane *lane = submission->admission.lane;
-    struct lane_slot *slot = submission->admission.slot;
     record->fn = fn_of(job, entry);
     record->arg = job->arg;
     record->done = done_of(job, entry);
@@ -125,18 +123,16 @@ static bool fill(struct submission *submission, const rp_job *job, struct entry 
 }
 
 /* Lets go of a record that was not admitted. */
-static void release(struct submission *submission)
+static void release(rp_pool *pool, struct lane_slot *slot, struct record *record)
 {
-    struct record *record = submission->record;
-    struct lane *lane = submission->admission.lane;
     rp_lane_recycle_slowly(record);
     rp_token_release(record->token);
     rp_token_release(group_token(record->group));
-    rp_sched_tell(submission->member, lane_give_record(lane, submission->admission.slot, record));
+    rp_sched_tell(&pool->member, lane_give_record(&pool->member.lane, slot, record));
 }
 
 /* Whether nothing will be written in the job's record, so that it could share one. */
-static bool could_share(const rp_pool *pool, const rp_job *job, const struct entry *entry)
+ALWAYS_INLINE bool could_share(const rp_pool *pool, const rp_job *job, const struct entry *entry)
 {
     return !(job->arg_size | (uint64_t)(job->not_before.ns | job->timeout_ns | job->every_ns)) &&
            !is_keyed(job) && !(job->group && job->group->ordered) && !retry_of(pool, job, entry);
@@ -144,14 +140,14 @@ static bool could_share(const rp_pool *pool, const rp_job *job, const struct ent
 
 /* The template's entry may have been freed, but then one at the same address with the same functions is as
  * good. */
-static bool matches(const struct record *template, const rp_job *job, const struct entry *entry)
+ALWAYS_INLINE bool matches(const struct record *template, const rp_job *job, const struct entry *entry)
 {
     return template && template->fn == fn_of(job, entry) && template->done == done_of(job, entry) &&
            template->token == job->token && template->group == job->group && template->entry == entry &&
            template->expires == time_of(job->expires);
 }
 
-static int submit_templated(rp_pool *pool, struct lane_slot *slot, void *arg, int64_t deadline)
+static NEVER_INLINE int submit_templated(rp_pool *pool, struct lane_slot *slot, void *arg, int64_t deadline)
 {
     struct submission submission;
     submission_begin(&submission, &pool->member, slot);
@@ -163,48 +159,60 @@ static int submit_templated(rp_pool *pool, struct lane_slot *slot, void *arg, in
     return result;
 }
 
+/* Submits a filled record by the general path. */
+static int submit_filled(rp_pool *pool, struct lane_slot *slot, struct record *record,
+                         struct key_request *key, int64_t start, int64_t deadline)
+{
+    const struct long_record *more = long_of(record);
+    bool needs_timers = start || (record->options & JOB_PERIODIC) ||
+                        ((record->options & JOB_RETRIES) && more->retry.delay_ns > 0);
+    if (needs_timers && rp_service_need(pool->member.sched) != RP_OK)
+        return RP_ENOMEM;
+    if (start)
+        rp_delays_watch(&pool->member.lane, record);
+    struct submission submission;
+    submission_begin(&submission, &pool->member, slot);
+    submission.record = record;
+    submission.admission.key = key;
+    submission.admission.start = start;
+    return rp_submit_until(&submission, deadline);
+}
+
 static NEVER_INLINE int submit_record(rp_pool *pool, struct lane_slot *slot, const rp_job *job,
                                       struct entry *entry, int64_t deadline)
 {
     struct lane *lane = &pool->member.lane;
+    struct key_request request, *key = is_keyed(job) ? &request : NULL;
+    if (key) { /* First, so that the miss on its stripe overlaps the rest. */
+        *key = (struct key_request){
+            .bytes = job->key ? job->key : job->key_bytes, .length = key_length(job), .mode = job->key_mode};
+        if (!rp_keys_prepare(lane, key))
+            return RP_ENOMEM;
+    }
     const rp_retry *retry = retry_of(pool, job, entry);
     int64_t start = job->not_before.ns && !has_passed(job->not_before.ns) ? job->not_before.ns : 0;
     unsigned options = options_of(job, retry != NULL, start != 0);
     enum record_size size = size_for(job, options);
-    unsigned lines =
-        (options & JOB_KEYED ? RECORD_WAITING_LINE : 0U) | (size == RECORD_WITH_ARG ? RECORD_ARG_LINE : 0U);
-    struct submission submission;
-    submission_begin(&submission, &pool->member, slot);
-    submission.admission.start = start;
-    struct key_request key;
-    if (options & JOB_KEYED) { /* First, so that the miss on its stripe overlaps the rest. */
-        key = (struct key_request){
-            .bytes = job->key ? job->key : job->key_bytes, .length = key_length(job), .mode = job->key_mode};
-        submission.admission.key = &key;
-        if (!rp_keys_prepare(lane, &key))
-            return RP_ENOMEM;
-    }
-    submission.record = cache_take(&lane->cache, slot->magazines, size, lines);
-    if (unlikely(!submission.record))
+    unsigned lines = (key ? RECORD_WAITING_LINE : 0U) | (size == RECORD_WITH_ARG ? RECORD_ARG_LINE : 0U);
+    struct record *record = cache_take(&lane->cache, slot->magazines, size, lines);
+    if (unlikely(!record))
         return RP_ENOMEM;
-    bool is_ready = fill(&submission, job, entry, options);
-    if (is_ready && could_share(pool, job, entry) && template_is_due(slot, submission.record)) {
-        rp_sched_tell(&pool->member, rp_template_install(lane, slot, submission.record));
+    bool is_filled = fill(lane, slot, record, job, entry, options);
+    if (is_filled && could_share(pool, job, entry) && template_is_due(slot, record)) {
+        rp_sched_tell(&pool->member, rp_template_install(lane, slot, record));
         return submit_templated(pool, slot, job->arg, deadline);
     }
     if (size == RECORD_LONG)
-        fill_long(long_of(submission.record), job, retry);
-    if (start || job->every_ns || (retry && retry->delay_ns > 0))
-        is_ready = is_ready && rp_service_need(pool->member.sched) == RP_OK;
-    if (start && is_ready)
-        rp_delays_watch(lane, submission.record);
-    int result = likely(is_ready) ? rp_submit_until(&submission, deadline) : RP_ENOMEM;
+        fill_long(long_of(record), job, retry);
+    else if (is_filled && !start && !key && submit_quickly(&pool->member, slot, record, NULL, record))
+        return RP_OK;
+    int result = likely(is_filled) ? submit_filled(pool, slot, record, key, start, deadline) : RP_ENOMEM;
     if (unlikely(result != RP_OK))
-        release(&submission);
+        release(pool, slot, record);
     return result;
 }
 
-int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
+ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
 {
     int result = job_is_valid(job) ? pool_check(pool) : RP_EINVAL;
     if (result != RP_OK)
@@ -217,10 +225,13 @@ int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
         result = RP_ECLOSED;
     else if (unlikely(job->name && !entry))
         result = RP_ENOENT;
-    else if (could_share(pool, job, entry) && matches(slot->template, job, entry))
-        result = submit_templated(pool, slot, job->arg, time_of(deadline));
-    else
+    else if (!could_share(pool, job, entry) || !matches(slot->template, job, entry))
         result = submit_record(pool, slot, job, entry, time_of(deadline));
+    else if (likely(submit_quickly(&pool->member, slot, slot->template, template_as_fn(slot->template),
+                                   job->arg)))
+        slot->template_uses++;
+    else
+        result = submit_templated(pool, slot, job->arg, time_of(deadline));
     if (unlikely(result != RP_OK) && entry)
         rp_registry_leave(&lane->registry, entry, 1);
     if (unlikely(result == RP_ENOENT || result == RP_ENOMEM) && lane_is_closing(lane))
@@ -229,7 +240,12 @@ int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
     return result;
 }
 
+int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
+{
+    return submit_job(pool, job, deadline);
+}
+
 int rp_submit_named(rp_pool *pool, const char *name, void *arg)
 {
-    return rp_submit_job(pool, &(rp_job){.name = name, .arg = arg}, RP_FOREVER);
+    return submit_job(pool, &(rp_job){.name = name, .arg = arg}, RP_FOREVER);
 }

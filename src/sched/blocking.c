@@ -2,7 +2,6 @@
 
 #include "lane/reaper.h"
 #include "sched/deadlock.h"
-#include "sched/wake.h"
 
 enum {
     CLOGGED_NAP_NS = 1000000 /* a submitter that thaws and frees its slot wakes nobody */
@@ -18,10 +17,8 @@ struct blocking {
 
 ALWAYS_INLINE void deliver(struct submission *submission)
 {
-    unsigned news = submission->admission.news;
+    tell_of_submit(submission->member, submission->admission.news);
     submission->admission.news = 0;
-    if (news && (news != NEWS_RUNNABLE || wake_is_owed(submission->member)))
-        rp_sched_tell(submission->member, news);
 }
 
 /* Admits what there is room for. Returns RP_OK once that is all. */

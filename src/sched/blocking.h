@@ -3,7 +3,7 @@
 #define RP_SCHED_BLOCKING_H
 
 #include "lane/admit.h"
-#include "sched/sched.h"
+#include "sched/wake.h"
 
 /* One submit call: of a record, or of `count` plain jobs. */
 struct submission {
@@ -24,6 +24,25 @@ ALWAYS_INLINE void submission_begin(struct submission *submission, struct member
     submission->member = member;
     submission->record = NULL;
     submission->accepted = 0;
+}
+
+/* rp_sched_tell(), without the call if the only news is a job that needs no wake. */
+ALWAYS_INLINE void tell_of_submit(struct member *member, unsigned news)
+{
+    if (unlikely(news == NEWS_RUNNABLE ? wake_is_owed(member) : news != 0))
+        rp_sched_tell(member, news);
+}
+
+/* What rp_submit_until() comes to if lane_admit_quickly() succeeds. */
+ALWAYS_INLINE bool submit_quickly(struct member *member, struct lane_slot *slot, const struct record *record,
+                                  rp_job_fn fn, void *arg)
+{
+    unsigned news = 0;
+    bool is_in = lane_admit_quickly(&member->lane, slot, record, fn, arg, &news);
+    if (likely(is_in))
+        counter_add(&slot->counters.submitted, 1);
+    tell_of_submit(member, news);
+    return is_in;
 }
 
 /* Returns what the public call does, and moves the counters. */

@@ -163,7 +163,7 @@ int64_t rp_deadlock_register(struct blocked *blocked)
     lock_acquire(&sched->blocked_lock);
     store_relaxed(&blocked->recheck, 0);
     list_append(&sched->blocked, &blocked->link);
- fetch_add(&sched->blocked_count, 1);
+    fetch_add(&sched->blocked_count, 1);
     if (is_stuck(blocked, false, &must_poll)) {
         bool is_alone = sched->blocked.next == &blocked->link;
         must_poll = true;
@@ -171,16 +171,18 @@ int64_t rp_deadlock_register(struct blocked *blocked)
     } else {
         blocked->strikes = 0;
     }
-    if (is_deadlocked) remove_blocked(sched, blocked);
+    if (is_deadlocked)
+        remove_blocked(sched, blocked);
     lock_release(&sched->blocked_lock);
     if (is_deadlocked)
         return 0;
     if (sched->max_workers && rp_ctx_any(blocked->ctx, is_service_of, sched)) {
- /* The verdict counts on growth, which is this very thread's to do. */
- must_poll = true;
- if (blocked->polls > 0 && rp_share_backlog(sched) > 0) rp_workers_grow(sched, 1);
- }
- if (load_acquire(&sched->pausers)) /* Handshake P, with rp_pause(). */
+        /* The verdict counts on growth, which is this very thread's to do. */
+        must_poll = true;
+        if (blocked->polls > 0 && rp_share_backlog(sched) > 0)
+            rp_workers_grow(sched, 1);
+    }
+    if (load_acquire(&sched->pausers)) /* Handshake P, with rp_pause(). */
         rp_eventcount_notify(&sched->watchers);
     unsigned doublings = MIN(blocked->polls, MOST_POLL_DOUBLINGS);
     blocked->polls++;
@@ -190,13 +192,15 @@ int64_t rp_deadlock_register(struct blocked *blocked)
 void rp_deadlock_unregister(struct blocked *blocked)
 {
     struct sched *sched = blocked->target->sched;
-    lock_acquire(&sched->blocked_lock); remove_blocked(sched, blocked);
+    lock_acquire(&sched->blocked_lock);
+    remove_blocked(sched, blocked);
     lock_release(&sched->blocked_lock);
 }
 
-void rp_deadlock_recheck(struct sched *sched) {
- if (!load_acquire(&sched->blocked_count)) /* Handshake P, with a registration. */
- return;
+void rp_deadlock_recheck(struct sched *sched)
+{
+    if (!load_acquire(&sched->blocked_count)) /* Handshake P, with a registration. */
+        return;
     lock_acquire(&sched->blocked_lock);
     LIST_EACH (link, &sched->blocked) {
         struct blocked *blocked = container_of(link, struct blocked, link);

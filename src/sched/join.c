@@ -8,8 +8,8 @@ static NEVER_INLINE int finish_right(rp_ctx *ctx, struct part *right, uint64_t o
 {
     struct stash left;
     ctx_stash_message(ctx, &left);
-    int result =
-        offer && rp_parts_finish_withdrawing(ctx, offer) ? rp_parts_collect(ctx, right) : right->fn(ctx, right->arg);
+    int result = offer && rp_parts_finish_withdrawing(ctx, offer) ? rp_parts_collect(ctx, right)
+                                                                  : right->fn(ctx, right->arg);
     rp_ctx_unstash_message(ctx, &left, left_result != 0);
     return left_result != 0 ? left_result : result;
 }
@@ -24,7 +24,7 @@ static NEVER_INLINE int join_in_full(rp_ctx *ctx, rp_job_fn left, void *left_arg
     ctx_stash_message(ctx, &earlier);
     bool opened = rp_parts_open(ctx), is_offered = rp_parts_offer(ctx, &part, 0);
     int result = left(ctx, left_arg);
- result = finish_right(ctx, &part, is_offered ? exchange(--ctx->top, 0) : 0, result);
+    result = finish_right(ctx, &part, is_offered ? exchange(--ctx->top, 0) : 0, result);
     if (opened)
         rp_parts_close(ctx);
     rp_ctx_unstash_message(ctx, &earlier, result == 0);
@@ -47,9 +47,10 @@ int rp_join(rp_ctx *ctx, rp_job_fn left, void *left_arg, rp_job_fn right, void *
             rp_parts_advertise(ctx);
         int result = left(ctx, left_arg);
         ctx->top = slot;
- uint64_t offer = exchange(slot, 0);
- /* The acquire pairs with a thief's unpinning, and is handshake P with its pinning. */
- if (unlikely(result != 0 || ctx->message || (offer & SLOT_TAKEN) || load_acquire(pins_of(slot)))) return finish_right(ctx, &part, offer, result);
+        uint64_t offer = exchange(slot, 0);
+        /* The acquire pairs with a thief's unpinning, and is handshake P with its pinning. */
+        if (unlikely(result != 0 || ctx->message || (offer & SLOT_TAKEN) || load_acquire(pins_of(slot))))
+            return finish_right(ctx, &part, offer, result);
     }
     return right(ctx, right_arg);
 }

@@ -51,7 +51,8 @@ void rp_monitor_watch(struct member *member)
 }
 
 /* Adds a worker for each job that was runnable at the last poll and has not started since. */
-static void poll_growth(struct sched *sched) {
+static void poll_growth(struct sched *sched)
+{
     struct monitor *monitor = &sched->monitor;
     exchange(&monitor->grow_at, NEVER);
     if (!rp_workers_join(sched, false))
@@ -64,7 +65,6 @@ static void poll_growth(struct sched *sched) {
     monitor->backlog = overdue > 0 ? 0 : backlog;
     monitor->progress = progress;
     rp_monitor_arm_growth(sched);
-    
 }
 
 /* Visits the member that a thread is engaged in, if that has stuck_ns. */

@@ -160,7 +160,8 @@ static bool steal_pinned(const struct thief *thief, struct deque *deque, word *s
         compare_swap(slot, offer, offer | SLOT_TAKEN);
         return false;
     }
-    if (thief->awaited ? !descends_from(deque, thief->awaited) : !rp_stint_help(thief->runner, theft->owner->member))
+    if (thief->awaited ? !descends_from(deque, thief->awaited)
+                       : !rp_stint_help(thief->runner, theft->owner->member))
         return false;
     if (offer & SLOT_SHARED) {
         if (idle_sleepers(&thief->sched->idle)) /* Each thief wakes two more, so a loop spreads fast. */
@@ -186,8 +187,9 @@ static bool steal(const struct thief *thief, size_t from, struct theft *theft)
         if (thief->runner)
             rp_stint_end(thief->runner);
         fetch_add(pins_of(slot), PIN_ONE);
- if (steal_pinned(thief, deque, slot, theft)) return true;
- unpin(pins_of(slot));
+        if (steal_pinned(thief, deque, slot, theft))
+            return true;
+        unpin(pins_of(slot));
     }
     return false;
 }
@@ -212,7 +214,8 @@ static void run_stolen(const struct theft *theft, bool is_helper, unsigned deque
     ctx.halt_at = owner->halt_at;
     ctx.origin = part;
     ctx.owner = theft->owner;
-    ctx.origin_deque = theft->deque; ctx.origin_pins = theft->pins;
+    ctx.origin_deque = theft->deque;
+    ctx.origin_pins = theft->pins;
     ctx.is_helper = is_helper;
     ctx.deque_hint = deque_hint;
     int result = 0;
@@ -251,7 +254,8 @@ static void await_unpinned(rp_ctx *ctx, const struct part *part)
     word *pins = pins_of(ctx->top);
     unsigned spent = 0;
     uint64_t seen;
-    while ((seen = load_acquire(pins)) >= PIN_ONE) { /* Pairs with unpin(): all that a thief did is visible. */
+    while ((seen = load_acquire(pins)) >=
+           PIN_ONE) { /* Pairs with unpin(): all that a thief did is visible. */
         struct theft theft;
         if (steal(&thief, ctx->deque_hint + 1, &theft)) {
             run_stolen(&theft, false, ctx->deque_hint);

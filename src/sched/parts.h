@@ -34,7 +34,7 @@ struct part {
     rp_job_fn fn;
     void *arg;
     /* Its thief zeroes the rest, unless the part is shared. A message is written by whoever set its word. */
-    
+
     word failure; /* an int's bits */
     word panicked;
     word exhausted; /* a shared part has nothing left for another thread */
@@ -55,7 +55,7 @@ struct deque {
     rp_ctx *ctx;
     struct deque *previous;                      /* the context's last one, which is full; or NULL */
     alignas(CACHE_LINE) word slots[DEQUE_SLOTS]; /* those in use come first, and the rest are 0 */
- word pins[DEQUE_SLOTS]; /* for each slot, the thieves that are deciding on its part or running it */
+    word pins[DEQUE_SLOTS]; /* for each slot, the thieves that are deciding on its part or running it */
 };
 
 static inline word *pins_of(word *slot)
@@ -68,7 +68,9 @@ static inline word *pins_of(word *slot)
 struct theft {
     struct part *part;
     rp_ctx *owner;
-    struct deque *deque; word *pins; };
+    struct deque *deque;
+    word *pins;
+};
 
 /* Owners */
 

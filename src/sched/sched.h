@@ -148,7 +148,7 @@ struct sched {
     struct lock blocked_lock; /* guards the next three; see sched/deadlock.h */
     struct link blocked;
     uint64_t blocked_mark;
- word blocked_count;
+    word blocked_count;
 
     struct workers workers;
     struct service service;

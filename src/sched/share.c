@@ -96,10 +96,16 @@ static int64_t requeue(struct member *member)
         store_relaxed(published, is_held_back);
     if (member->has_left || !(load_relaxed(&sched->state) & STATE_GOVERNED)) {
         set_standing(member, STANDING_QUEUED);
-        set_queued(member, false); return NEVER; }
+        set_queued(member, false);
+        return NEVER;
+    }
     int64_t resume_at =
         rate_is_set(&member->rate) && !is_held_back ? rp_rate_ask(&member->rate, rp_sys_now()) : 0;
-    if (is_held_back || resume_at) { set_standing(member, STANDING_BLOCKED); set_queued(member, false); return resume_at ? resume_at : NEVER; }
+    if (is_held_back || resume_at) {
+        set_standing(member, STANDING_BLOCKED);
+        set_queued(member, false);
+        return resume_at ? resume_at : NEVER;
+    }
     bool has_work = rp_lane_peek(&member->lane);
     if (!has_work) {
         set_standing(member, STANDING_DORMANT);
@@ -107,7 +113,9 @@ static int64_t requeue(struct member *member)
     }
     if (has_work)
         set_standing(member, STANDING_QUEUED);
-    set_queued(member, has_work); return NEVER; }
+    set_queued(member, has_work);
+    return NEVER;
+}
 
 /* Puts a member where it belongs now. */
 static void place(struct member *member)
@@ -115,7 +123,8 @@ static void place(struct member *member)
     int64_t resume_at = requeue(member);
     if (resume_at == load_time(&member->resume_at))
         return;
-    exchange(&member->resume_at, (uint64_t)resume_at); /* Last, so that a caller sees the chore or its effect. */
+    exchange(&member->resume_at,
+             (uint64_t)resume_at); /* Last, so that a caller sees the chore or its effect. */
     rp_chores_schedule_at(member, resume_at);
 }
 
@@ -126,7 +135,9 @@ void rp_share_review(struct member *member)
     bool governs =
         root && (load_relaxed(&sched->children) > 0 || rate_is_set(&root->rate) || member_is_paused(root));
     if (governs != (bool)(load_relaxed(&sched->state) & STATE_GOVERNED)) {
-        if (governs) set_bits(&sched->state, STATE_GOVERNED); else
+        if (governs)
+            set_bits(&sched->state, STATE_GOVERNED);
+        else
             clear_bits(&sched->state, STATE_GOVERNED);
         if (root)
             place(root);
@@ -180,8 +191,8 @@ uint64_t rp_share_harvest(struct sched *sched)
 struct member *rp_share_next(struct sched *sched, struct member *only)
 {
     if (only && !member_is_queued(only)) /* Its submitter may have frozen before announcing it. */
- place(only);
- /* Each repeat has taken an empty member out of the queue. */
+        place(only);
+    /* Each repeat has taken an empty member out of the queue. */
     for (;;) {
         struct member *member = only ? only : member_of(heap_first(&sched->run_queue));
         if (!member || !member_is_queued(member))
@@ -252,7 +263,7 @@ uint64_t rp_share_backlog(struct sched *sched)
         backlog += startable(member);
     }
     lock_release(&sched->lock);
- if (backlog > 0) /* A worker may have gone to sleep in the middle of the harvest. */
- rp_wake_any(sched);
- return backlog;
+    if (backlog > 0) /* A worker may have gone to sleep in the middle of the harvest. */
+        rp_wake_any(sched);
+    return backlog;
 }

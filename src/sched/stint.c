@@ -97,9 +97,15 @@ static void count(struct runner *runner, struct member *member)
 }
 
 /* Begins a stint in the root without the lock, unless the scheduler is governed. */
-static bool begin_ungoverned(struct runner *runner) { struct sched *sched = runner->sched; if (runner->is_counted || (sched_state(sched) & STATE_GOVERNED)) return false;
- if (runner->ctx.member != sched->root) flush(runner); /* It may have been doing the chores of a child that has left. */
- if (!runner->in_stint) engage(runner, sched->root);
+static bool begin_ungoverned(struct runner *runner)
+{
+    struct sched *sched = runner->sched;
+    if (runner->is_counted || (sched_state(sched) & STATE_GOVERNED))
+        return false;
+    if (runner->ctx.member != sched->root)
+        flush(runner); /* It may have been doing the chores of a child that has left. */
+    if (!runner->in_stint)
+        engage(runner, sched->root);
     runner->taker.seen = sched_state(sched);
     return !(runner->taker.seen & STATE_GOVERNED);
 }
@@ -138,7 +144,9 @@ bool rp_stint_choose(struct runner *runner)
         claim_status(runner);
     /* Each repeat follows a change of the scheduler's state. */
     while (!begin_ungoverned(runner)) {
-        flush(runner); if (!runner->in_stint && (sched_state(sched) & STATE_GOVERNED) && !rp_sched_may_have_job(runner)) return false;
+        flush(runner);
+        if (!runner->in_stint && (sched_state(sched) & STATE_GOVERNED) && !rp_sched_may_have_job(runner))
+            return false;
         int64_t start = choose_governed(runner);
         if (start == NEVER && (runner->taker.seen & STATE_GOVERNED))
             return false;
