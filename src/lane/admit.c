@@ -187,7 +187,8 @@ int rp_lane_admit(struct admission *admission, struct record *record)
         /* For each try, so that a group's wait never includes a submitter that is still blocked. */
         if (group)
             group_enter(group, slot_number(&lane->slots, admission->slot));
-        result = options & JOB_ORDERED ? admit_in_order(admission, record) : admit_anyhow(admission, record);
+        result =
+            group && group->ordered ? admit_in_order(admission, record) : admit_anyhow(admission, record);
         if (result != RP_OK && group)
             rp_group_leave(group, 1);
     }

@@ -23,15 +23,16 @@ struct admission {
 };
 
 /* Whether a submit may go straight to its usual ring. */
-ALWAYS_INLINE bool lane_is_unobstructed(const struct lane *lane)
+ALWAYS_INLINE bool lane_has_shortcut(const struct lane *lane, const struct lane_slot *slot)
 {
-    return !(load_relaxed(&lane->room.kept) | load_relaxed(&lane->overdrawn));
+    return load_relaxed(&slot->counters.submitted) < slot->quick_until &&
+           !(load_relaxed(&lane->room.kept) | load_relaxed(&lane->overdrawn));
 }
 
 /* The plain path's shortcut: claims a ticket in the ring that it returns, or returns NULL. */
 ALWAYS_INLINE struct ring *lane_claim_quickly(struct lane *lane, struct lane_slot *slot, uint64_t *ticket)
 {
-    if (unlikely(load_relaxed(&slot->counters.submitted) >= slot->quick_until || !lane_is_unobstructed(lane)))
+    if (unlikely(!lane_has_shortcut(lane, slot)))
         return NULL;
     struct ring *ring = &slot->shard->ring;
     return ring_claim_quickly(ring, &slot->tail, ticket) ? ring : NULL;
@@ -59,7 +60,7 @@ ALWAYS_INLINE bool lane_admit_quickly(struct lane *lane, struct lane_slot *slot,
     rp_group *group = record->group;
     uint64_t cancels = reaper_cancels(lane);
     int64_t deadline = record_deadline(record);
-    if (unlikely(record_status(record) != RP_OK))
+    if (unlikely(!lane_has_shortcut(lane, slot) || record_status(record) != RP_OK))
         return false;
     if (group)
         group_enter(group, slot_number(&lane->slots, slot));

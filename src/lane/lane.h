@@ -264,8 +264,9 @@ static inline void lane_prefetch_tail(const struct lane *lane)
 
 /* For the files of this folder */
 
-#define EACH_SHARD(shard_, lane) \
-    for (struct shard *shard_ = (lane)->shards; shard_ < (lane)->shards + (lane)->shape.shards; shard_++)
+#define EACH_SHARD(shard_, lane)                                                                     \
+    for (struct shard * (shard_) = (lane)->shards; (shard_) < (lane)->shards + (lane)->shape.shards; \
+         (shard_)++)
 
 static inline uint8_t shard_number(const struct lane *lane, const struct shard *shard)
 {

@@ -9,7 +9,7 @@ enum {
     GRACE_NS = 8000000,     /* two of these and a scan are well within the 50 ms that dead jobs may take */
     REST_PER_SCAN = 3,      /* so scanning takes at most a quarter of a CPU */
     BRIEF_SCAN_NS = 500000, /* needs no rest */
-    SHORT_BACKLOG = 4096,   /* jobs; a caller scans this many whenever it must, without a rest */
+    PROMPT_BACKLOG = 65536, /* jobs; promise 16 has a caller scan this many in its next run, without a rest */
     MOVED_PER_LOCK = 256,   /* jobs; workers wait for the lock meanwhile */
     TRIM_NS = 1000000000    /* memory is given back after two of these */
 };
@@ -68,7 +68,7 @@ bool rp_lane_owes_reaping(const struct lane *lane)
 bool rp_lane_suspects_dead(const struct lane *lane)
 {
     return rp_lane_owes_reaping(lane) &&
-           (has_passed(load_time(&lane->reaper.rest_until)) || rp_lane_waiting(lane) <= SHORT_BACKLOG);
+           (has_passed(load_time(&lane->reaper.rest_until)) || rp_lane_waiting(lane) <= PROMPT_BACKLOG);
 }
 
 /* Gives a job that has no record one. Returns news. */

@@ -13,8 +13,8 @@
 /* Says that some waiting job may have died, and returns news. Async-signal-safe. */
 unsigned rp_reaper_suspect(struct lane *lane);
 
-/* The lane's listener. */
-void rp_reaper_note_cancel(void *lane);
+/* The lane's listener. Its argument is the lane. */
+void rp_reaper_note_cancel(void *arg);
 
 /* The acquire is handshake P, with rp_reaper_note_cancel(). */
 static inline uint64_t reaper_cancels(const struct lane *lane)

@@ -13,7 +13,7 @@ static void add_histogram(struct distribution *sum, const struct histogram *hist
 }
 
 #define EACH_SLOT(slot_, lane) \
-    for (const struct lane_slot *slot_ = NULL; (slot_ = rp_slots_next(&(lane)->slots, slot_));)
+    for (const struct lane_slot *(slot_) = NULL; ((slot_) = rp_slots_next(&(lane)->slots, slot_));)
 
 /* Submits are read first, so that the gauges err low under load. Endings are read before starts, so that no
  * job is seen to end without having begun. */

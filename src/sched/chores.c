@@ -103,7 +103,8 @@ static bool find_in_scope(struct runner *runner, struct ring_item *job)
 {
     struct member *member = runner->scope;
     struct lane *lane = &member->lane;
-    bool at_once = member->config.caller_driven;
+    /* Only before the first of a series of jobs, or each one that cancels a token would cost a scan. */
+    bool at_once = member->config.caller_driven && runner->attempts == runner->attempts_at_wait;
     rp_runner_visit(runner, member);
     if (runner->duties & DUTY_JOBS) {
         int64_t timer = lane_next_timer(lane), now = timer == NEVER ? 0 : rp_sys_now();

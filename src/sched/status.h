@@ -65,9 +65,9 @@ ALWAYS_INLINE void status_end(struct status *status)
 /* Any thread that runs the attempt, or a part of it, may call this. */
 void rp_status_note(struct status *status, const char *text);
 
-#define EACH_STATUS(status_, statuses)                                                                  \
-    for (struct status *status_ = (statuses)->all; status_ < (statuses)->all + statuses_used(statuses); \
-         status_++)
+#define EACH_STATUS(status_, statuses)                                                                       \
+    for (struct status * (status_) = (statuses)->all; (status_) < (statuses)->all + statuses_used(statuses); \
+         (status_)++)
 
 static inline size_t statuses_used(const struct statuses *statuses)
 {

@@ -51,8 +51,8 @@ static inline struct link *list_pop(struct link *list)
 }
 
 /* The body may remove `link_`. */
-#define LIST_EACH(link_, list)                                                     \
-    for (struct link *link_ = (list)->next, *next_ = link_->next; link_ != (list); \
-         link_ = next_, next_ = link_->next)
+#define LIST_EACH(link_, list)                                                            \
+    for (struct link * (link_) = (list)->next, *next_ = (link_)->next; (link_) != (list); \
+         (link_) = next_, next_ = (link_)->next)
 
 #endif

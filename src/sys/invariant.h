@@ -14,7 +14,7 @@ static inline _Noreturn void invariant_failed(const char *condition, const char 
 
 #define INVARIANT(condition) ((condition) ? (void)0 : invariant_failed(#condition, __FILE__, __LINE__))
 #else
-#define INVARIANT(condition) ((void)sizeof(condition))
+#define INVARIANT(condition) ((void)(0 && (condition)))
 #endif
 
 #endif

@@ -54,7 +54,9 @@ static void submit_at_random(void)
     unsigned member = draw(MEMBERS), kind = draw(5);
     rp_job job = {.fn = submit_in_a_job,
                   .done = submit_in_a_callback,
-                  .key = kind == 0 ? "a" : kind == 1 ? "b" : NULL,
+                  .key = kind == 0   ? "a"
+                         : kind == 1 ? "b"
+                                     : NULL,
                   .group = kind == 2 ? ordered[member] : NULL,
                   .not_before = draw(8) ? RP_FOREVER : rp_in_ns(50000),
                   .idempotent = true,
@@ -99,7 +101,6 @@ static void tangle_a_family(void)
 
 Test(tangle, every_job_that_is_accepted_ends)
 {
-    if (getenv("SEED")) draws.word = 2000000u * (unsigned)atoi(getenv("SEED")); /*TMP*/
     for (unsigned round = 0; round < ROUNDS; round++)
         tangle_a_family();
 }
