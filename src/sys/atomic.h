@@ -36,15 +36,9 @@ typedef struct {
 #include "sys/atomic_ck.h"
 #endif
 
-static inline void *load_pointer_acquire(const word *from)
-{
-    return (void *)(uintptr_t)load_acquire(from);
-}
-
-static inline void store_pointer_release(word *to, const void *pointer)
-{
-    store_release(to, (uintptr_t)pointer);
-}
+/* Macros, so that a test build can tell their uses apart. */
+#define load_pointer_acquire(from) ((void *)(uintptr_t)load_acquire(from))
+#define store_pointer_release(to, pointer) store_release(to, (uintptr_t)(pointer))
 
 static inline uint64_t fetch_sub(word *target, uint64_t amount)
 {
