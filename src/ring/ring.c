@@ -102,7 +102,7 @@ static uint64_t room_after(struct ring *ring, uint64_t tail, uint64_t wanted, un
 static void skip_ticket(struct ring *ring, uint64_t tail, uint64_t ticket)
 {
     word *gate = &ring_slot(ring, ticket)->gate;
-    uint64_t before = load_acquire(gate); /* R4 */
+    uint64_t before = load_relaxed(gate); /* Only swaps act on this, and each is a fence. */
     if (gate_is_clean(before, ticket))
         return;
     uint64_t skipped = ticket << GATE_SHIFT | GATE_VOID | GATE_DEAD | GATE_SKIPPED | (before & GATE_ODD_LAP);
@@ -121,7 +121,7 @@ int rp_ring_claim(struct ring *ring, size_t most, unsigned kept, uint64_t *first
             return RP_ECLOSED;
         uint64_t room = room_after(ring, tail, most, kept);
         uint64_t ticket = ring_ticket(ring, tail);
-        if (load_acquire(&ring->tail) != tail) {
+        if (load_relaxed(&ring->tail) != tail) { /* If it is the same, it was acquired above. */
             rp_spin_after_loss(ring->spin_rate, losses++);
             continue;
         }
@@ -195,7 +195,7 @@ void rp_ring_renounce(struct ring *ring, uint64_t ticket)
     store_relaxed(&slot->sequence, ticket - 1);
     uint64_t gate;
     do
-        gate = load_acquire(&slot->gate); /* R4 */
+        gate = load_relaxed(&slot->gate); /* The swap checks it, and is a fence. */
     while (!compare_swap(&slot->gate, gate,
                          gate & GATE_DEAD ? revived(gate) : ticket << GATE_SHIFT | GATE_VOID));
 }
@@ -211,7 +211,7 @@ int rp_ring_admit(struct ring *ring, unsigned kept)
         if (room_after(ring, tail, 1, kept) > 0) {
             if (compare_swap(&ring->tail, tail, tail + CURSOR_COUNT_ONE))
                 return RP_OK;
-        } else if (load_acquire(&ring->tail) == tail) {
+        } else if (load_relaxed(&ring->tail) == tail) { /* If it is the same, it was acquired above. */
             return RP_EFULL;
         }
     }
@@ -231,7 +231,7 @@ static bool find_head(const struct ring *ring, uint64_t *head, uint64_t *ticket)
         *ticket = ring_ticket(ring, *head);
         if (tickets_between(*head, load_acquire(&ring->tail)) == 0)
             return false;
-        if (load_acquire(&ring->head) == *head)
+        if (load_relaxed(&ring->head) == *head) /* If it is the same, it was acquired above. */
             return true;
     }
 }
@@ -241,7 +241,8 @@ unsigned rp_ring_pass_voids(struct ring *ring)
     unsigned freed = 0;
     uint64_t head, ticket;
     for (uint64_t looks = 0; looks <= ring->mask && find_head(ring, &head, &ticket); looks++) {
-        uint64_t gate = load_acquire(&ring_slot(ring, ticket)->gate); /* R4 */
+        /* Only the swap acts on this, and it is a fence. */
+        uint64_t gate = load_relaxed(&ring_slot(ring, ticket)->gate);
         if (gate >> GATE_SHIFT != ticket || !(gate & GATE_VOID))
             break;
         bool counted = !(gate & GATE_SKIPPED);
@@ -261,12 +262,13 @@ static void decide_ticket(struct ring *ring, uint64_t ticket)
     uint64_t gate = load_acquire(&slot->gate);                                      /* R4 */
     if (gate != asked && (gate >= kept || !compare_swap(&slot->gate, gate, asked))) /* R3 */
         return;
-    if (load_acquire(&slot->sequence) < ticket && !ring->fenced && !rp_sys_membarrier()) { /* R3 */
+    /* These two loads need not acquire: the job is not read here, and the swap below is a fence. */
+    if (load_relaxed(&slot->sequence) < ticket && !ring->fenced && !rp_sys_membarrier()) { /* R3 */
         /* The process has been sandboxed since the pool was made. Only the owner can decide now. */
         rp_sys_nap(UNFENCED_NAP_NS);
         return;
     }
-    bool published = load_acquire(&slot->sequence) >= ticket; /* R1, R3 */
+    bool published = load_relaxed(&slot->sequence) >= ticket; /* R3 */
     compare_swap(&slot->gate, asked,
                  published ? kept : kept | GATE_VOID | GATE_DEAD | lap_parity(ring, ticket));
 }
@@ -277,9 +279,10 @@ unsigned rp_ring_clear_head(struct ring *ring)
     if (!find_head(ring, &head, &ticket))
         return 0;
     const struct slot *slot = ring_slot(ring, ticket);
-    for (unsigned spent = 0; gate_is_open(load_acquire(&slot->gate), ticket);
+    /* These loads only end the wait. Whatever comes next reads the slot again. */
+    for (unsigned spent = 0; gate_is_open(load_relaxed(&slot->gate), ticket);
          spent += rp_spin_for(ring->spin_rate, 0)) {
-        if (load_acquire(&slot->sequence) >= ticket)
+        if (load_relaxed(&slot->sequence) >= ticket)
             return 0;
         if (spent >= PATIENCE_NS || !spinning_helps(ring->spin_rate))
             break;

@@ -14,7 +14,7 @@
  *       then reads the sequence. One must see the other. The abandoner's membarrier supplies the
  *       submitter's fence; where there is none, the submitter publishes with a read-modify-write. A taker
  *       that has seen the sequence relies on the abandoner seeing it too, as on x86-64 and aarch64.
- *   R4  a swap of a gate, acquired by all who read it: the sequence is as new as the gate.
+ *   R4  a swap of a gate, acquired by all who go on to the slot: the sequence is as new as the gate.
  */
 #ifndef RP_RING_RING_H
 #define RP_RING_RING_H
@@ -192,7 +192,8 @@ ALWAYS_INLINE bool ring_publish_quickly(struct ring *ring, uint64_t ticket, rp_j
     struct slot *slot = ring_fill(ring, ticket, fn, arg);
     store_release(&slot->sequence, ticket); /* R1 */
     compiler_barrier();                     /* R3 */
-    return likely(gate_is_open(load_acquire(&slot->gate), ticket));
+    /* This need not acquire: an open gate ends the submit, and any other is read again. */
+    return likely(gate_is_open(load_relaxed(&slot->gate), ticket));
 }
 
 /* These return false if the ticket was abandoned: the job is then still the caller's. */
@@ -331,14 +332,16 @@ unsigned rp_ring_pass_voids(struct ring *ring);
  * its submitter does not publish soon. Returns as rp_ring_pass_voids() does. */
 unsigned rp_ring_clear_head(struct ring *ring);
 
-/* Looking. Each load is the acquire of handshake P in sync/eventcount.h. */
+/* Looking. These are the tests of handshake P in sync/eventcount.h. Each acquire pairs with the swap that
+ * last moved that cursor, and keeps later loads later. */
 
 /* Whether the head's slot has been published or voided. Does not read the tail. */
 static inline bool ring_peek(const struct ring *ring)
 {
     uint64_t ticket = ring_ticket(ring, load_acquire(&ring->head));
     const struct slot *slot = ring_slot(ring, ticket);
-    return load_acquire(&slot->sequence) >= ticket || !gate_is_open(load_acquire(&slot->gate), ticket);
+    /* These need not acquire: the answer is a hint, and a take reads the slot again. */
+    return load_relaxed(&slot->sequence) >= ticket || !gate_is_open(load_relaxed(&slot->gate), ticket);
 }
 
 /* Outstanding tickets, erring high. */
