@@ -233,3 +233,24 @@ SCENARIO(split, loop_covers_each_index_once, MEDIUM, ANY_MACHINE)
     CHECK((pick(2) ? submit(run_loop) : run_loop(NULL, NULL)) == RP_OK);
     finish();
 }
+
+static int join_two_steps(rp_ctx *ctx, void *arg)
+{
+    return rp_join(ctx, take_a_step, arg, take_a_step, arg);
+}
+
+static int step_through(rp_ctx *ctx, void *arg, size_t begin, size_t end)
+{
+    (void)begin, (void)end;
+    return take_a_step(ctx, arg);
+}
+
+/* A thief that has chosen a slot may find another split's part in it. */
+SCENARIO(split, deque_changes_hands_under_a_thief, MEDIUM, WEAK | FENCED)
+{
+    open_splitting(1, (struct plan){0});
+    for (unsigned left = 2 + vary(4); left > 0; left--)
+        CHECK((vary(4) ? rp_pool_call(ledger.pool, join_two_steps, NULL)
+                       : rp_parallel_for(ledger.pool, 2, 1, step_through, NULL)) == RP_OK);
+    finish();
+}

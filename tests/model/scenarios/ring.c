@@ -1,0 +1,278 @@
+/* The ring by itself. These runs are so short that they reach races which a whole pool seldom does. */
+#include "ring/ring.h"
+
+#include "explorer/model.h"
+
+#include <ringpool/result.h>
+
+enum {
+    MOST_ITEMS = 32,
+    LANDMARK_LAG = 1 << 20 /* as in ring/ring.c */
+};
+
+static struct bench {
+    struct ring ring;
+    struct item {
+        struct moment offered;
+        bool accepted, taken;
+    } items[MOST_ITEMS];
+    unsigned item_count;
+    word veto;
+    struct moment closing;
+} bench;
+
+static struct ring *const ring = &bench.ring;
+
+static int any_function(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    return 0;
+}
+
+static void open_ring(unsigned capacity, unsigned spare_slots)
+{
+    bench = (struct bench){0};
+    ring_knobs.spare_slots = spare_slots;
+    struct ring_shape shape = {.capacity = capacity, .most_capacity = capacity, .siblings = 1};
+    CHECK(rp_ring_init(ring, &shape) == RP_OK);
+}
+
+/* Returns RP_OK, a refusal, or RP_ECANCELED if the ticket was abandoned. */
+static int put(rp_job_fn fn, bool tries_quickly)
+{
+    CHECK(bench.item_count < MOST_ITEMS);
+    struct item *item = &bench.items[bench.item_count++];
+    item->offered = this_moment();
+    uint64_t ticket;
+    if (!tries_quickly || !ring_claim_quickly(ring, &(struct cursor_cache){0}, &ticket)) {
+        int claimed = rp_ring_claim(ring, 1, 0, &ticket);
+        if (claimed < 0)
+            return claimed;
+    }
+    item->accepted = ring_publish(ring, ticket, fn, item);
+    return item->accepted ? RP_OK : RP_ECANCELED;
+}
+
+static void put_one(void)
+{
+    CHECK(put(any_function, true) == RP_OK);
+}
+
+static struct item *take(const struct veto *veto)
+{
+    struct ring_item taken;
+    if (!ring_take(ring, &(struct cursor_cache){0}, TAKE_USUAL, veto, &taken))
+        return NULL;
+    struct item *item = taken.arg;
+    CHECK(item && !item->taken && has_happened(item->offered));
+    item->taken = true;
+    return item;
+}
+
+static void take_one(void)
+{
+    CHECK(take(NULL));
+}
+
+/* Runs the threads, which end with a NULL. Then each accepted item must come out, and each slot be usable. */
+static void race(void (*const *mains)(void))
+{
+    unsigned count = 0;
+    while (mains[count])
+        spawn(mains[count++]);
+    set_racing(true);
+    await_rest();
+    set_racing(false);
+    while (count > 0)
+        join(count--);
+    while (!ring_is_empty(ring))
+        if (!take(NULL))
+            rp_ring_pass_voids(ring);
+    for (const struct item *item = bench.items; item < bench.items + bench.item_count; item++)
+        CHECK(item->accepted == item->taken);
+    for (uint64_t i = 0; i <= ring->mask; i++)
+        CHECK(!(load_relaxed(&ring->slots[i].gate) & GATE_DEAD));
+    CHECK(ring_head_ticket(ring) - load_relaxed(&ring->landmark) <= LANDMARK_LAG + MOST_ITEMS);
+    CHECK(tickets_between(load_relaxed(&ring->head_seen), load_relaxed(&ring->head)) <= 2 * MOST_ITEMS);
+    rp_ring_destroy(ring);
+}
+
+#define RACE(...) race((void (*[])(void)){__VA_ARGS__, NULL})
+
+static void put_then_take(void)
+{
+    for (unsigned left = 1 + vary(4); left > 0; left--) {
+        put_one();
+        take_one();
+    }
+}
+
+static void find_it_occupied(void)
+{
+    unsigned look = pick(4);
+    if (look == 0)
+        CHECK(ring_peek(ring));
+    else if (look == 1)
+        CHECK(ring_length(ring) - 1 < MOST_ITEMS);
+    else if (look == 2)
+        CHECK(rp_ring_level(ring).counted - 1 < MOST_ITEMS);
+    else
+        CHECK(rp_ring_counted_at_least(ring) <= 2);
+}
+
+SCENARIO(ring, looks_err_only_in_the_direction_that_they_promise, SMALL, WEAK | FENCED)
+{
+    open_ring(2, 0);
+    put_one();
+    RACE(put_then_take, find_it_occupied);
+}
+
+static void pass_a_held_job(void)
+{
+    CHECK(rp_ring_admit(ring, 0) == RP_OK);
+    ring_give_back(ring);
+}
+
+static void pass_held_jobs(void)
+{
+    for (unsigned left = 1 + vary(4); left > 0; left--)
+        pass_a_held_job();
+}
+
+static void get_in(void)
+{
+    if (pick(2))
+        pass_a_held_job();
+    else
+        CHECK(put(any_function, false) == RP_OK);
+}
+
+SCENARIO(ring, is_never_full_below_its_capacity, SMALL, WEAK)
+{
+    open_ring(2, 0);
+    RACE(pass_held_jobs, get_in);
+}
+
+static void put_several(void)
+{
+    for (unsigned left = 1 + vary(3); left > 0; left--)
+        put(any_function, !vary(4));
+}
+
+static void take_or_clear(void)
+{
+    for (unsigned left = 1 + vary(5); left > 0; left--)
+        if (vary(2) || !take(NULL))
+            rp_ring_clear_head(ring);
+}
+
+static void put_and_take_several(void)
+{
+    for (unsigned left = 1 + vary(4); left > 0; left--) {
+        put(any_function, !vary(4));
+        if (!take(NULL))
+            rp_ring_clear_head(ring);
+    }
+}
+
+SCENARIO(ring, two_takers_decide_one_ticket, MEDIUM, WEAK | FENCED)
+{
+    open_ring(2, 0);
+    RACE(put_several, take_or_clear, take_or_clear);
+}
+
+SCENARIO(ring, abandoned_slots_are_lapped_and_revived, LONG, WEAK | FENCED)
+{
+    open_ring(2, 0);
+    RACE(put_several, put_and_take_several, put_and_take_several, take_or_clear);
+}
+
+SCENARIO(ring, takers_find_every_published_item, SMALL, WEAK)
+{
+    open_ring(4, 0);
+    put_one();
+    put_one();
+    RACE(put_then_take, take_one);
+}
+
+static void veto_then_take(void)
+{
+    set_bits(&bench.veto, 1);
+    take_one();
+}
+
+static void take_unless_vetoed(void)
+{
+    static const word version;
+    CHECK(take(&(struct veto){&bench.veto, 1, &version, 0}) != &bench.items[1]);
+}
+
+SCENARIO(ring, taker_that_sees_the_head_move_sees_the_veto, SMALL, WEAK)
+{
+    open_ring(2, 0);
+    put_one();
+    put_one();
+    RACE(veto_then_take, take_unless_vetoed);
+}
+
+static void take_then_refresh(void)
+{
+    take_one();
+    rp_ring_readmit(ring);
+}
+
+static void refresh(void)
+{
+    rp_ring_readmit(ring);
+}
+
+SCENARIO(ring, landmark_stays_near_the_head, SMALL, WEAK)
+{
+    open_ring(2, 0);
+    put_one();
+    put_one();
+    store_relaxed(&ring->landmark, load_relaxed(&ring->landmark) - LANDMARK_LAG + 1);
+    RACE(take_then_refresh, refresh);
+}
+
+static void put_a_record(void)
+{
+    CHECK(put(NULL, true) == RP_OK);
+}
+
+static void find_the_record(void)
+{
+    uint64_t end = ring_head_ticket(ring) + 1;
+    CHECK(rp_ring_find_last_without_fn(ring, end) == end);
+}
+
+SCENARIO(ring, record_is_not_taken_for_the_last_laps_plain_job, SMALL, WEAK)
+{
+    open_ring(2, 0);
+    for (int i = 0; i < 2; i++) {
+        put_one();
+        take_one();
+    }
+    RACE(put_a_record, find_the_record);
+}
+
+static void close_ring(void)
+{
+    bench.closing = this_moment();
+    ring_close(ring);
+}
+
+static void notice_the_close(void)
+{
+    unsigned how = pick(3);
+    bool is_closed = how == 0   ? ring_is_closed(ring)
+                     : how == 1 ? rp_ring_admit(ring, 0) == RP_ECLOSED
+                                : put(any_function, false) == RP_ECLOSED;
+    CHECK(!is_closed || has_happened(bench.closing));
+}
+
+SCENARIO(ring, refusal_comes_after_the_close, SMALL, WEAK)
+{
+    open_ring(2, 0);
+    RACE(close_ring, notice_the_close);
+}
