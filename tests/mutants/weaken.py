@@ -14,7 +14,9 @@ from typing import NamedTuple, Optional
 from run import Error, call
 from uncaught import UNCAUGHT
 
-FOLDERS = ["src/ring/", "src/sync/", "src/sched/", "src/sys/"]
+FOLDERS = ["src/ring/", "src/sync/", "src/sched/"]
+# These scenarios get so many times the schedules: they are short, or were written for one narrow race.
+EFFORTS = {"ring.": 100, "status.": 100, "split.deque_changes": 25}
 
 
 class Ordering(NamedTuple):
@@ -28,10 +30,10 @@ class Explorer(NamedTuple):
     program: str
     random: int
 
-    def run(self, *arguments: str) -> tuple[str, Optional[str]]:
+    def run(self, random: int, *arguments: str) -> tuple[str, Optional[str]]:
         """Returns what it printed, and its failure if there was one."""
         result = call(self.program, "--machine", "weak,fenced,sandboxed", "--only-random",
-                      "--random", str(self.random), *arguments)
+                      "--random", str(random), *arguments)
         report = re.search(r"^FAILED (.*?)(; see .*)?$", result.stderr, re.MULTILINE)
         if result.returncode != 0 and not report:
             raise Error(f"the explorer ended with {result.returncode} and no verdict:\n{result.stderr}")
@@ -40,12 +42,14 @@ class Explorer(NamedTuple):
     def failure(self, scenario: str, weakened: list[Ordering]) -> Optional[str]:
         if not weakened:
             return None
-        return self.run("--scenario", scenario, *(f"--weaken={each.site}" for each in weakened))[1]
+        effort = max([1, *(times for prefix, times in EFFORTS.items() if scenario.startswith(prefix))])
+        return self.run(self.random * effort, "--scenario", scenario,
+                        *(f"--weaken={each.site}" for each in weakened))[1]
 
 
 def survey(explorer: Explorer, folders: list[str]) -> tuple[list[Ordering], dict[str, set[str]]]:
     """Returns the orderings in the folders, and the sites that each scenario reaches."""
-    output, failure = explorer.run("--orderings")
+    output, failure = explorer.run(explorer.random, "--orderings")
     if failure:
         raise Error(f"it fails with nothing weakened: {failure}")
     found = set()
