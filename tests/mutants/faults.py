@@ -142,7 +142,8 @@ FAULTS = [
 
     # Fork-join
     Fault("owner-leaves-a-pinned-slot", "split.deque_changes", "sched/parts.c",
-          "await_unpinned(ctx, part_in(offer));", "if (offer & SLOT_TAGS) await_unpinned(ctx, part_in(offer));"),
+          "await_unpinned(ctx, part_in(offer));",
+          "if (offer & SLOT_TAGS) await_unpinned(ctx, part_in(offer));"),
     Fault("thief-takes-a-withdrawn-part", "split.owner_and_thief", "sched/parts.c",
           "!compare_swap(slot, offer, offer | SLOT_TAKEN)", "exchange(slot, offer | SLOT_TAKEN), false"),
     Fault("quick-join-takes-back-blindly", "split.two_thieves", "sched/join.c",

@@ -93,7 +93,8 @@ static void race(void (*const *mains)(void))
     for (uint64_t i = 0; i <= ring->mask; i++)
         CHECK(!(load_relaxed(&ring->slots[i].gate) & GATE_DEAD));
     CHECK(ring_head_ticket(ring) - load_relaxed(&ring->landmark) <= LANDMARK_LAG + MOST_ITEMS);
-    CHECK(tickets_between(load_relaxed(&ring->head_seen), load_relaxed(&ring->head)) <= 2 * MOST_ITEMS);
+    CHECK(tickets_between(load_relaxed(&ring->head_seen), load_relaxed(&ring->head)) <=
+          (uint64_t)2 * MOST_ITEMS);
     rp_ring_destroy(ring);
 }
 

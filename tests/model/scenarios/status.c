@@ -66,7 +66,8 @@ static unsigned read_an_attempt(rp_running *job)
     const struct attempt *attempt = job->arg;
     CHECK(job->thread_id == attempt->thread_id);
     if (attempt->is_detailed)
-        CHECK(job->attempt == number + 1 && job->ran_ns == NOW - number && job->name[0] == (char)('0' + number));
+        CHECK(job->attempt == number + 1 && job->ran_ns == NOW - number &&
+              job->name[0] == (char)('0' + number));
     else
         CHECK(job->attempt == 1 && !job->name[0]);
     return number;

@@ -55,8 +55,8 @@ SCENARIO(template, wait_for_its_group_or_name_sees_every_job, MEDIUM, ONE_CPU | 
 {
     open_with_a_run(2, 3, "name");
     go_on_with_the_run(2);
-    CHECK((pick(2) ? rp_group_wait(like.group, RP_FOREVER) : rp_unregister(ledger.pool, "name", RP_FOREVER)) ==
-          RP_OK);
+    CHECK((pick(2) ? rp_group_wait(like.group, RP_FOREVER)
+                   : rp_unregister(ledger.pool, "name", RP_FOREVER)) == RP_OK);
     check_all_ended();
     end_the_run();
     finish();
