@@ -176,6 +176,8 @@ void rp_family_leave(struct member *member)
         rp_service_stop(sched);
         rp_workers_join(sched, true);
     }
+    /* While an rp_pool_call lasts, its parts bring workers in. After that only the scheduler does. */
+    rp_slots_await_empty(&member->lane.slots);
     lock_acquire(&sched->lock);
     member->has_left = true;
     exchange(&sched->tables->members[member->number], 0);

@@ -156,6 +156,35 @@ Test(call, destroy_waits_for_it_and_a_pool_wait_does_not)
     }
 }
 
+static int hold_then_split_apart(rp_ctx *ctx, void *probe)
+{
+    probe_holds(ctx, probe);
+    for (unsigned i = 0; i < 3; i++)
+        EXPECT_OK(join_apart(ctx, count_job, count_job, NULL));
+    return 0;
+}
+
+static int call_and_split_apart(void *probe)
+{
+    return rp_pool_call(pool, hold_then_split_apart, probe);
+}
+
+Test(call, destroying_a_child_waits_for_the_workers_that_help_it)
+{
+    for (unsigned round = 0; round < 10; round++) {
+        OPEN_CHILD_OF(2, .workers = 1);
+        struct call *caller = call_start(call_and_split_apart, &probes[0]);
+        AWAIT_START(0);
+        struct call *destroyer = call_start(destroy, pool);
+        gate_wait(&destroyer->began);
+        sleep_until_ns(BRIEFLY.ns); /* By now the destroy has most likely found every worker outside. */
+        gate_open(&probes[0].go);
+        EXPECT_EQ(call_join(destroyer), 7);
+        EXPECT_OK(call_join(caller));
+        pool = NULL;
+    }
+}
+
 Test(call, on_a_child_it_can_still_split_after_the_parents_destroy_began)
 {
     rp_pool *parent;
