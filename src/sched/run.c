@@ -82,7 +82,9 @@ static enum work_kind find_work(struct runner *runner, struct work *work)
     }
     if ((duties & DUTY_JOBS) && find_job(runner, state, &work->job))
         return WORK_JOB;
-    if ((duties & DUTY_PARTS) && parts_are_used(runner->sched) && rp_parts_steal(runner, &work->part))
+    /* Helping is how a caller waits, so it helps no longer than it would wait. */
+    if ((duties & DUTY_PARTS) && parts_are_used(runner->sched) &&
+        !(runner->scope && runner->until(runner, true)) && rp_parts_steal(runner, &work->part))
         return WORK_PART;
     return WORK_NONE;
 }
@@ -162,6 +164,9 @@ void rp_run_until(struct runner *runner, until_fn until)
 
 bool rp_runner_is_needed(struct runner *runner)
 {
+    const struct member *member = runner->ctx.member;
+    if (!parts_may_be_helped(runner->sched, member->number) && rp_lane_has_work(&member->lane))
+        return true; /* It has a place, within a child's limit, that a job is waiting for. */
     return runner->taker.seen != sched_state(runner->sched) || runner->until(runner, false) ||
            has_passed(runner->deadline) || rp_sched_may_have_job(runner);
 }

@@ -293,3 +293,44 @@ Test(loop, works_in_a_callback)
     EXPECT_EQ(rp_pool_discard(pool, 1), 1);
     EXPECT_EQ(tally_count(&ran), 2);
 }
+
+static struct gate has_help, may_end;
+
+static int nap_in_range(rp_ctx *ctx, void *owner, size_t begin, size_t end)
+{
+    (void)ctx, (void)begin, (void)end;
+    if (!pthread_equal(pthread_self(), *(pthread_t *)owner))
+        gate_open(&has_help);
+    sleep_until_ns(rp_in_ns(100000).ns);
+    return gate_is_open(&may_end) ? JOB_ERROR : 0;
+}
+
+static int loop_until_told(void *arg)
+{
+    pthread_t self = pthread_self();
+    (void)arg;
+    return rp_parallel_for(pool, SIZE_MAX, 1, nap_in_range, &self);
+}
+
+Test(loop, a_helper_gives_its_place_in_a_child_to_a_job)
+{
+    OPEN_CHILD_OF(2, .workers = 1);
+    struct call *looper = call_start(loop_until_told, NULL);
+    gate_wait(&has_help);
+    EXPECT_OK(rp_submit(pool, count_job, NULL));
+    tally_await(&ran, 1);
+    gate_open(&may_end);
+    EXPECT_EQ(call_join(looper), JOB_ERROR);
+}
+
+Test(loop, a_caller_that_helps_keeps_its_deadline)
+{
+    OPEN_POOL(.caller_driven = true);
+    struct call *looper = call_start(loop_until_told, NULL);
+    while (!gate_is_open(&has_help))
+        EXPECT_TIMES_OUT(rp_pool_run(pool, 1, deadline));
+    EXPECT_OK(rp_submit(pool, count_job, NULL));
+    EXPECT_EQ(rp_pool_run(pool, 2, RP_FOREVER), 1);
+    gate_open(&may_end);
+    EXPECT_EQ(call_join(looper), JOB_ERROR);
+}
