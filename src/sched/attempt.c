@@ -276,6 +276,8 @@ void rp_attempt_run(struct runner *runner, const struct ring_item *job)
     bool has_many = record->options & (JOB_RETRIES | JOB_PERIODIC);
     if (unlikely(status_of(runner->ctx.member, record) != RP_OK ||
                  (has_many && !begin_one_of_many(runner, record)))) {
+        if (runner->has_token)
+            rp_stint_refund(runner);
         drop(runner, record);
         return;
     }

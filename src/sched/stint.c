@@ -160,6 +160,17 @@ bool rp_stint_choose(struct runner *runner)
     return true;
 }
 
+void rp_stint_refund(struct runner *runner)
+{
+    struct sched *sched = runner->sched;
+    runner->has_token = false;
+    lock_acquire(&sched->lock);
+    rp_rate_refund(&runner->ctx.member->rate);
+    rp_share_review(runner->ctx.member);
+    lock_release(&sched->lock);
+    rp_wake_after_review(sched);
+}
+
 bool rp_stint_help(struct runner *runner, struct member *member)
 {
     struct sched *sched = runner->sched;

@@ -27,6 +27,10 @@ void rp_runner_prepare_to_work(struct runner *runner);
 /* Ends any stint, and begins one in the member that should be served next. Returns false if there is none. */
 bool rp_stint_choose(struct runner *runner);
 
+/* Gives the stint's token back to the rate, for a job that will not start. Call it before that job's
+ * callbacks: a token that came back late would add to the burst. */
+void rp_stint_refund(struct runner *runner);
+
 /* Begins a stint to help with a part, unless a pause or a limit forbids it. The runner must be in none. */
 bool rp_stint_help(struct runner *runner, struct member *member);
 

@@ -106,6 +106,21 @@ Test(rate, a_discarded_job_uses_none)
     EXPECT_EQ(tally_count(&ran), 2);
 }
 
+Test(rate, nor_does_it_keep_any_while_its_callback_runs)
+{
+    for (unsigned round = 0; round < 10; round++) {
+        rp_token *token = new_token(NULL, RP_FOREVER);
+        OPEN_POOL(.workers = 2, .rate = HOURLY);
+        EXPECT_OK(rp_pool_pause(pool, RP_FOREVER));
+        EXPECT_OK(SUBMIT(.fn = count_job, .arg = &probes[0], .done = probe_done_and_hold, .token = token));
+        submit_copies(pool, 1, count_job, NULL);
+        rp_token_cancel(token);
+        rp_pool_resume(pool); /* A worker usually gets to the dead job before the reaper does. */
+        tally_await(&ran, 1);
+        release_probes();
+    }
+}
+
 Test(rate, shutdown_gives_up_on_it_at_its_deadline)
 {
     OPEN_POOL(.workers = 1, .rate = HOURLY);
