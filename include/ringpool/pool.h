@@ -135,9 +135,9 @@ int rp_pool_resize(rp_pool *pool, unsigned workers);
  * themselves in this call do not count. Submits, delays and cancellation go on. Pauses do not nest, and a
  * child's own pause is apart from its parent's.
  *
- * The pool stays paused after RP_ETIMEDOUT, and after RP_EDEADLK, which means that a running job waits for
- * room in it with no deadline. RP_ECANCELED if a resume or shutdown comes during the wait; RP_ECLOSED after a
- * shutdown.
+ * The pool stays paused after RP_ETIMEDOUT, and after RP_EDEADLK, which means that a running job waits
+ * with no deadline for room that only a resume could bring, of this pool or another of its family.
+ * RP_ECANCELED if a resume or shutdown comes during the wait; RP_ECLOSED after a shutdown.
  */
 int rp_pool_pause(rp_pool *pool, rp_deadline deadline);
 void rp_pool_resume(rp_pool *pool);

@@ -95,6 +95,7 @@ int rp_pause(struct member *member, int64_t deadline)
     fetch_add(&sched->pausers, 1);
     rp_ctx_any(ctx_innermost(), excuse, &(struct excuse){sched, 1});
     apply(member);
+    rp_deadlock_recheck(sched);
     rp_eventcount_await(&sched->watchers, pause_is_over, &pause, deadline);
     rp_ctx_any(ctx_innermost(), excuse, &(struct excuse){sched, UINT64_MAX});
     fetch_sub(&sched->pausers, 1);

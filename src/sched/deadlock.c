@@ -13,6 +13,12 @@ enum {
     MOST_STRIKES = 6
 };
 
+enum premise {
+    AS_IT_IS,
+    IF_IT_LETS_GO, /* the submit in question holds nothing itself */
+    IF_PAUSES_LAST /* no paused pool takes another job */
+};
+
 /* What the submits that are assumed stuck hold between them. */
 struct holdings {
     struct sched *sched;
@@ -103,7 +109,7 @@ static bool has_room_now(const struct blocked *blocked)
     return blocked->key ? rp_keys_ask(lane, blocked->key, NULL) != KEY_IS_FULL : rp_lane_level(lane).free > 0;
 }
 
-static bool could_get_room(const struct holdings *held, const struct blocked *blocked)
+static bool could_get_room(const struct holdings *held, const struct blocked *blocked, enum premise premise)
 {
     struct member *target = blocked->target;
     uint64_t places = 0, room = 0, limit = load_relaxed(&target->limit);
@@ -116,27 +122,26 @@ static bool could_get_room(const struct holdings *held, const struct blocked *bl
     bool is_tied_up = blocked->key
                           ? completes_key(held->runners, blocked->key->awaited, target->lane.shape.key_limit)
                           : room >= lane_capacity(&target->lane);
-    return (has_free_taker(held, target) && (!limit || places < limit) && !is_tied_up) ||
-           has_room_now(blocked);
+    bool is_held_back = (limit && places >= limit) || (premise == IF_PAUSES_LAST && member_is_paused(target));
+    return (has_free_taker(held, target) && !is_held_back && !is_tied_up) || has_room_now(blocked);
 }
 
-/* Whether `own` is stuck once all that could get room are left out. With `lets_go`, it holds nothing itself.
- */
-static bool is_stuck(struct blocked *own, bool lets_go, bool *must_poll)
+/* Whether `own` is stuck once all that could get room are left out. */
+static bool is_stuck(struct blocked *own, enum premise premise, bool *must_poll)
 {
     struct sched *sched = own->target->sched;
     LIST_EACH (link, &sched->blocked)
         container_of(link, struct blocked, link)->is_stuck = true;
     for (bool has_changed = true; has_changed;) {
-        struct holdings held = gather(sched, lets_go ? own : NULL);
+        struct holdings held = gather(sched, premise == IF_IT_LETS_GO ? own : NULL);
         *must_poll |= held.must_poll || !has_free_taker(&held, own->target);
-        if (could_get_room(&held, own))
+        if (could_get_room(&held, own, premise))
             return false;
         has_changed = false;
         LIST_EACH (link, &sched->blocked) {
             struct blocked *other = container_of(link, struct blocked, link);
             bool is_alike = other->target == own->target && !other->key && !own->key;
-            if (other->is_stuck && other != own && !is_alike && could_get_room(&held, other)) {
+            if (other->is_stuck && other != own && !is_alike && could_get_room(&held, other, premise)) {
                 other->is_stuck = false;
                 has_changed = true;
             }
@@ -164,10 +169,11 @@ int64_t rp_deadlock_register(struct blocked *blocked)
     store_relaxed(&blocked->recheck, 0);
     list_append(&sched->blocked, &blocked->link);
     fetch_add(&sched->blocked_count, 1);
-    if (is_stuck(blocked, false, &must_poll)) {
+    if (is_stuck(blocked, AS_IT_IS, &must_poll)) {
         bool is_alone = sched->blocked.next == &blocked->link;
         must_poll = true;
-        is_deadlocked = is_alone || !is_stuck(blocked, true, &must_poll) || ++blocked->strikes > MOST_STRIKES;
+        is_deadlocked =
+            is_alone || !is_stuck(blocked, IF_IT_LETS_GO, &must_poll) || ++blocked->strikes > MOST_STRIKES;
     } else {
         blocked->strikes = 0;
     }
@@ -182,8 +188,10 @@ int64_t rp_deadlock_register(struct blocked *blocked)
         if (blocked->polls > 0 && rp_share_backlog(sched) > 0)
             rp_workers_grow(sched, 1);
     }
-    if (load_acquire(&sched->pausers)) /* Handshake P, with rp_pause(). */
+    if (load_acquire(&sched->pausers)) { /* Handshake P, with rp_pause(). */
+        must_poll = true; /* Room that the pause sees may go to another submitter, who tells nobody. */
         rp_eventcount_notify(&sched->watchers);
+    }
     unsigned doublings = MIN(blocked->polls, MOST_POLL_DOUBLINGS);
     blocked->polls++;
     return must_poll ? rp_sys_now() + ((int64_t)FIRST_POLL_NS << doublings) : NEVER;
@@ -221,12 +229,14 @@ static bool is_awaited_by_pause(rp_ctx *ctx, void *arg)
 bool rp_deadlock_blocks_pause(struct member *member)
 {
     struct sched *sched = member->sched;
-    bool blocks = false;
+    bool blocks = false, must_poll = false;
     lock_acquire(&sched->blocked_lock);
     LIST_EACH (link, &sched->blocked) {
-        const struct blocked *blocked = container_of(link, struct blocked, link);
-        blocks |= member_is_paused(blocked->target) &&
-                  rp_ctx_any(blocked->ctx, is_awaited_by_pause, member) && !has_room_now(blocked);
+        struct blocked *blocked = container_of(link, struct blocked, link);
+        /* One that is stuck with no pause is about to fail by itself. */
+        blocks = blocks ||
+                 (rp_ctx_any(blocked->ctx, is_awaited_by_pause, member) &&
+                  is_stuck(blocked, IF_PAUSES_LAST, &must_poll) && !is_stuck(blocked, AS_IT_IS, &must_poll));
     }
     lock_release(&sched->blocked_lock);
     return blocks;

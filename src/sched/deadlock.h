@@ -32,7 +32,8 @@ bool rp_deadlock_is_possible(struct sched *sched);
 int64_t rp_deadlock_register(struct blocked *blocked);
 void rp_deadlock_unregister(struct blocked *blocked);
 
-/* Makes them all register again. Call it after a read-modify-write that left fewer threads or places. */
+/* Makes them all register again. Call it after a read-modify-write that left fewer threads or places, or
+ * began a pause. */
 void rp_deadlock_recheck(struct sched *sched);
 
 static inline bool blocked_must_recheck(const struct blocked *blocked)
@@ -40,7 +41,7 @@ static inline bool blocked_must_recheck(const struct blocked *blocked)
     return load_acquire(&blocked->recheck); /* Handshake P, with rp_deadlock_recheck(). */
 }
 
-/* Whether a job that a pause of this member waits for is itself waiting for room that the pause withholds. */
+/* Whether a job that a pause of this member waits for is itself waiting for room that a pause withholds. */
 bool rp_deadlock_blocks_pause(struct member *member);
 
 #endif

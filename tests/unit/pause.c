@@ -197,6 +197,56 @@ Test(pause, so_it_is_when_a_job_waits_for_the_capacity_of_a_key)
     EXPECT_OK(follow_up_result(0));
 }
 
+Test(pause, so_it_is_when_the_wait_goes_through_a_sibling)
+{
+    OPEN_POOL(.workers = 4);
+    rp_pool *paused = NEW_CHILD(.workers = 2, .capacity = 1),
+            *sibling = NEW_CHILD(.workers = 1, .capacity = 1);
+    FOLLOW_UP(0, sibling);
+    FOLLOW_UP(1, paused);
+    START_SUBMITTER(paused, 0);
+    START_SUBMITTER(sibling, 1);
+    EXPECT_EQ(rp_pool_pause(paused, RP_NO_WAIT), RP_ETIMEDOUT);
+    submit_copies(paused, 1, count_job, NULL);
+    submit_copies(sibling, 1, count_job, NULL);
+    EXPECT_FOLLOW_UP_BLOCKS(0);
+    EXPECT_EQ(rp_pool_pause(paused, RP_NO_WAIT), RP_ETIMEDOUT);
+    EXPECT_FOLLOW_UP_BLOCKS(1);
+    EXPECT_EQ(pause_pool(paused), RP_EDEADLK);
+    rp_pool_resume(paused);
+    EXPECT_OK(follow_up_result(0));
+    EXPECT_OK(follow_up_result(1));
+}
+
+static int submit_until_closed(void *arg)
+{
+    while (rp_submit(pool, count_job, arg) == RP_OK)
+        continue;
+    return 0;
+}
+
+static int flood_job(rp_ctx *ctx, void *probe)
+{
+    probe_succeeds(ctx, probe);
+    return submit_until_closed(NULL);
+}
+
+Test(pause, so_it_is_when_others_take_the_last_room_from_that_job)
+{
+    OPEN_POOL(.workers = 3, .capacity = 4);
+    EXPECT_OK(SUBMIT(PROBE(flood_job, 0)));
+    AWAIT_START(0);
+    struct call *rivals[] = {call_start(submit_until_closed, NULL), call_start(submit_until_closed, NULL)};
+    for (unsigned round = 0; round < 200; round++) {
+        tally_await(&ran, tally_count(&ran) + 8);
+        EXPECT_EQ(pause_pool(pool), RP_EDEADLK);
+        rp_pool_resume(pool);
+    }
+    rp_pool_close(pool);
+    for (size_t i = 0; i < COUNT_OF(rivals); i++)
+        call_join(rivals[i]);
+}
+
 Test(pause, a_submitter_from_outside_does_not_make_it_fail)
 {
     OPEN_POOL(.workers = 2);
