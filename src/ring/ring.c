@@ -78,6 +78,7 @@ static uint64_t room_between(const struct ring *ring, uint64_t head, uint64_t ta
  * Submitters come here at least once a lap, which keeps the landmark near. */
 static uint64_t refresh_head_seen(struct ring *ring)
 {
+    /* These two pair with the swaps below, so the head is at least as new as either. */
     uint64_t seen = load_acquire(&ring->head_seen);
     uint64_t landmark = load_acquire(&ring->landmark);
     uint64_t head = load_acquire(&ring->head); /* R2 */
@@ -116,7 +117,7 @@ int rp_ring_claim(struct ring *ring, size_t most, unsigned kept, uint64_t *first
     unsigned losses = 0;
     /* Every other repeat follows another thread's progress. */
     for (uint64_t skips = 0; skips <= ring->mask * 2 + 1;) {
-        uint64_t tail = load_acquire(&ring->tail);
+        uint64_t tail = load_acquire(&ring->tail); /* R5 */
         if (ring_says_closed(ring, tail))
             return RP_ECLOSED;
         uint64_t room = room_after(ring, tail, most, kept);
@@ -128,8 +129,9 @@ int rp_ring_claim(struct ring *ring, size_t most, unsigned kept, uint64_t *first
         if (room == 0)
             return RP_EFULL;
         uint64_t clean = 0;
+        /* The gates need not be acquired: the swap of the tail is a fence before any slot is written. */
         while (clean < MIN(most, room) &&
-               gate_is_clean(load_acquire(&ring_slot(ring, ticket + clean)->gate), ticket + clean)) /* R4 */
+               gate_is_clean(load_relaxed(&ring_slot(ring, ticket + clean)->gate), ticket + clean))
             clean++;
         if (clean == 0) {
             skip_ticket(ring, tail, ticket);
@@ -205,7 +207,7 @@ int rp_ring_admit(struct ring *ring, unsigned kept)
     for (unsigned losses = 0;; losses++) {
         if (losses > 1)
             rp_spin_after_loss(ring->spin_rate, 0);
-        uint64_t tail = load_acquire(&ring->tail);
+        uint64_t tail = load_acquire(&ring->tail); /* R5 */
         if (ring_says_closed(ring, tail))
             return RP_ECLOSED;
         if (room_after(ring, tail, 1, kept) > 0) {
@@ -227,9 +229,9 @@ void rp_ring_readmit(struct ring *ring)
 static bool find_head(const struct ring *ring, uint64_t *head, uint64_t *ticket)
 {
     for (;;) {
-        *head = load_acquire(&ring->head);
+        *head = load_acquire(&ring->head); /* R5 */
         *ticket = ring_ticket(ring, *head);
-        if (tickets_between(*head, load_acquire(&ring->tail)) == 0)
+        if (tickets_between(*head, load_acquire(&ring->tail)) == 0) /* R5 */
             return false;
         if (load_relaxed(&ring->head) == *head) /* If it is the same, it was acquired above. */
             return true;
@@ -312,15 +314,15 @@ bool rp_ring_is_all_dead(const struct ring *ring)
 
 struct ring_level rp_ring_level(const struct ring *ring)
 {
-    uint64_t head = load_acquire(&ring->head);
-    uint64_t tail = load_acquire(&ring->tail);
+    uint64_t head = load_acquire(&ring->head); /* R5 */
+    uint64_t tail = load_acquire(&ring->tail); /* R5 */
     return (struct ring_level){counts_between(head, tail), room_between(ring, head, tail),
                                cursor_count(head)};
 }
 
 uint64_t rp_ring_counted_at_least(const struct ring *ring)
 {
-    uint64_t tail = load_acquire(&ring->tail);
-    uint64_t counted = counts_between(load_acquire(&ring->head), tail);
-    return counted > cursor_count(UINT64_MAX) / 2 ? 0 : counted; /* the head has overtaken that tail */
+    uint64_t tail = load_acquire(&ring->tail);                          /* R5 */
+    uint64_t counted = counts_between(load_acquire(&ring->head), tail); /* R5 */
+    return counted > cursor_count(UINT64_MAX) / 2 ? 0 : counted;        /* the head has overtaken that tail */
 }

@@ -15,6 +15,8 @@
  *       submitter's fence; where there is none, the submitter publishes with a read-modify-write. A taker
  *       that has seen the sequence relies on the abandoner seeing it too, as on x86-64 and aarch64.
  *   R4  a swap of a gate, acquired by all who go on to the slot: the sequence is as new as the gate.
+ *   R5  a swap of the head or the tail, acquired by whoever reads on: the other cursor and the gates are at
+ *       least as new as the swapping thread saw them.
  */
 #ifndef RP_RING_RING_H
 #define RP_RING_RING_H
@@ -134,7 +136,8 @@ static inline uint64_t ring_ticket(const struct ring *ring, uint64_t cursor)
     enum {
         LACKING = 64 - CURSOR_TICKET_BITS
     };
-    uint64_t landmark = load_acquire(&ring->landmark); /* keeps that later look at the cursor later */
+    /* Pairs with the swap in refresh_head_seen(), and keeps that later look at the cursor later. */
+    uint64_t landmark = load_acquire(&ring->landmark);
     return landmark + (uint64_t)((int64_t)((cursor - landmark) << LACKING) >> LACKING);
 }
 
@@ -163,9 +166,10 @@ ALWAYS_INLINE bool ring_claim_quickly(struct ring *ring, struct cursor_cache *ca
     uint64_t tail = cached_load(cache, &ring->tail);
     uint64_t head = load_acquire(&ring->head_seen); /* R2 */
     *ticket = ring_ticket(ring, tail);
+    /* The gate need not be acquired: the swap is a fence before the slot is written. */
     if (likely(!(tail & CURSOR_CLOSED) && counts_between(head, tail) < load_relaxed(&ring->capacity) &&
                tickets_between(head, tail) <= ring->mask &&
-               gate_is_clean(load_acquire(&ring_slot(ring, *ticket)->gate), *ticket) && /* R4 */
+               gate_is_clean(load_relaxed(&ring_slot(ring, *ticket)->gate), *ticket) &&
                cached_swap(cache, &ring->tail, tail, cursor_advance(tail, CURSOR_COUNT_ONE + 1))))
         return true;
     cache->trusted = false;
@@ -280,7 +284,7 @@ ALWAYS_INLINE bool ring_take(struct ring *ring, struct cursor_cache *cache, enum
         struct slot *slot = ring_slot(ring, ticket);
         if (unlikely(load_acquire(&slot->sequence) != ticket ||
                      !gate_is_open(load_acquire(&slot->gate), ticket))) { /* R1, R4 */
-            if (load_acquire(&ring->head) == head)
+            if (load_acquire(&ring->head) == head)                        /* R5 */
                 return false;
             continue;
         }
@@ -389,7 +393,7 @@ static inline uint64_t ring_admissions(const struct ring *ring)
 
 static inline uint64_t ring_capacity(const struct ring *ring)
 {
-    return load_acquire(&ring->capacity);
+    return load_acquire(&ring->capacity); /* Pairs with ring_set_capacity(). */
 }
 
 static inline void ring_set_capacity(struct ring *ring, uint64_t capacity)

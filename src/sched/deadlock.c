@@ -188,7 +188,7 @@ int64_t rp_deadlock_register(struct blocked *blocked)
         if (blocked->polls > 0 && rp_share_backlog(sched) > 0)
             rp_workers_grow(sched, 1);
     }
-    if (load_acquire(&sched->pausers)) { /* Handshake P, with rp_pause(). */
+    if (load_relaxed(&sched->pausers)) { /* Handshake P, with rp_pause(); only a wake follows. */
         must_poll = true; /* Room that the pause sees may go to another submitter, who tells nobody. */
         rp_eventcount_notify(&sched->watchers);
     }
@@ -207,7 +207,7 @@ void rp_deadlock_unregister(struct blocked *blocked)
 
 void rp_deadlock_recheck(struct sched *sched)
 {
-    if (!load_acquire(&sched->blocked_count)) /* Handshake P, with a registration. */
+    if (!load_relaxed(&sched->blocked_count)) /* Handshake P, with a registration; the lock acquires. */
         return;
     lock_acquire(&sched->blocked_lock);
     LIST_EACH (link, &sched->blocked) {

@@ -17,8 +17,9 @@ struct status *rp_status_claim(struct statuses *statuses, size_t from, int worke
         struct status *status = &statuses->all[index];
         raise_mark(&statuses->used, index + 1);
         if (!load_relaxed(&status->claimed) && compare_swap(&status->claimed, 0, 1)) {
-            store_release(&status->worker, (uint64_t)worker); /* As the fields in status_begin(). */
-            store_release(&status->thread_id, (uint64_t)rp_sys_thread_id());
+            /* The swap was a fence, so a reader that acquires these sees that the last attempt has ended. */
+            store_relaxed(&status->worker, (uint64_t)worker);
+            store_relaxed(&status->thread_id, (uint64_t)rp_sys_thread_id());
             return status;
         }
         if (tried % MOST_THREADS == 0)

@@ -71,7 +71,7 @@ static void engage(struct runner *runner, struct member *member)
 
 static void tell_pausers(struct sched *sched)
 {
-    if (unlikely(load_acquire(&sched->pausers))) /* Handshake P, with rp_pause(). */
+    if (unlikely(load_relaxed(&sched->pausers))) /* Handshake P, with rp_pause(); only a wake follows. */
         rp_eventcount_notify(&sched->watchers);
 }
 

@@ -299,7 +299,7 @@ bool rp_workers_join(struct sched *sched, bool waits)
     struct workers *workers = &sched->workers;
     if (waits)
         lock_acquire(&workers->resizing);
-    else if (!load_acquire(&workers->have_left)) /* Handshake P, with worker_main(). */
+    else if (!load_relaxed(&workers->have_left)) /* Handshake P, with worker_main(); the lock acquires. */
         return true;
     else if (!lock_try(&workers->resizing))
         return false;

@@ -8,7 +8,8 @@
  *     waker:   make the condition true (a read-modify-write), then look for sleepers
  *
  * Every read-modify-write is a full fence, so at least one side sees the other. A waker therefore must change
- * the condition with a read-modify-write, or follow the change with one.
+ * the condition with a read-modify-write, or follow the change with one. The loads need no ordering of their
+ * own: one acquires only if something after it depends on what it saw.
  */
 #ifndef RP_SYNC_EVENTCOUNT_H
 #define RP_SYNC_EVENTCOUNT_H

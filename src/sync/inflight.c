@@ -16,7 +16,7 @@ void rp_inflight_add_stripes(struct inflight *count)
 void rp_inflight_destroy(struct inflight *count)
 {
     tsan_acquire(&count->stripes);
-    free(load_pointer_acquire(&count->stripes));
+    free((void *)(uintptr_t)load_relaxed(&count->stripes)); /* No other thread is left to order with. */
 }
 
 void rp_inflight_leave(struct inflight *count, uint64_t jobs)
@@ -30,10 +30,12 @@ bool rp_inflight_is_zero(const struct inflight *count)
     /* Pairs with rp_inflight_leave(). It is read first, so each job that it counts is seen to have entered.
      */
     uint64_t left = load_acquire(&count->left);
-    uint64_t entered = load_acquire(&count->entered); /* These are handshake P, with inflight_enter(). */
+    /* These are handshake P, with inflight_enter(). The counts only grow, so any order of reading will do. */
+    uint64_t entered = load_relaxed(&count->entered);
+    /* Pairs with rp_inflight_add_stripes(): the stripes are seen zeroed. */
     const struct inflight_stripe *stripes = load_pointer_acquire(&count->stripes);
     for (size_t i = 0; stripes && i < INFLIGHT_STRIPES; i++)
-        entered += load_acquire(&stripes[i].entered);
+        entered += load_relaxed(&stripes[i].entered);
     if (entered != left)
         return false;
     tsan_acquire(&count->left);

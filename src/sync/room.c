@@ -55,7 +55,14 @@ void rp_room_destroy(struct room *room)
     rp_waitlist_destroy(&room->list);
 }
 
-/* Waking. Each load of an entry is handshake P, with the exchange in sleep_as(). */
+/* Only the waiter stores this, and then exchanges the entry, which is a fence. So it needs no ordering. */
+static word *entry_of(const struct room_waiter *waiter)
+{
+    return (word *)(uintptr_t)load_relaxed(&waiter->entry);
+}
+
+/* Waking. Each load of an entry is handshake P, with the exchange in sleep_as(). None need acquire: only
+ * read-modify-writes act on what it saw. */
 
 /* Returns whether a thread was in the kernel to be woken. */
 static bool wake_entry(word *entry, uint64_t seen)
@@ -66,15 +73,15 @@ static bool wake_entry(word *entry, uint64_t seen)
 
 void rp_room_wake(void *waiter)
 {
-    word *entry = load_pointer_acquire(&((struct room_waiter *)waiter)->entry);
+    word *entry = entry_of(waiter);
     if (entry)
-        wake_entry(entry, load_acquire(entry));
+        wake_entry(entry, load_relaxed(entry));
 }
 
 void rp_room_wake_all(struct room *room)
 {
     for (size_t i = 0; room_has_waiters(room) && i < waitlist_used(&room->list); i++)
-        wake_entry(&room->list.entries[i], load_acquire(&room->list.entries[i]));
+        wake_entry(&room->list.entries[i], load_relaxed(&room->list.entries[i]));
 }
 
 static word *find_oldest(const struct room *room, uint64_t *seen)
@@ -82,7 +89,7 @@ static word *find_oldest(const struct room *room, uint64_t *seen)
     word *oldest = NULL;
     *seen = UINT64_MAX;
     for (size_t i = 0, used = room_has_waiters(room) ? waitlist_used(&room->list) : 0; i < used; i++) {
-        uint64_t value = load_acquire(&room->list.entries[i]);
+        uint64_t value = load_relaxed(&room->list.entries[i]);
         if ((value & STAGE) == IN_LINE && value < *seen) {
             oldest = &room->list.entries[i];
             *seen = value;
@@ -210,9 +217,9 @@ static word *sleep_as(struct room_waiter *waiter, uint64_t stage)
         waiter->since = rp_sys_now();
         fetch_add(&room->waiters, 1);
     }
-    word *entry = load_pointer_acquire(&waiter->entry);
+    word *entry = entry_of(waiter);
     if (!entry && (entry = rp_waitlist_claim(&room->list, 0, waiter->ticket | AWAKE)))
-        store_pointer_release(&waiter->entry, entry); /* Pairs with the acquire in rp_room_wake(). */
+        store_relaxed(&waiter->entry, (uintptr_t)entry);
     if (entry)
         exchange(entry, waiter->ticket | stage);
     return entry;
@@ -302,7 +309,7 @@ void rp_room_wait_aside(struct room_waiter *waiter, int64_t deadline)
 
 void rp_room_leave_list(struct room_waiter *waiter)
 {
-    word *entry = load_pointer_acquire(&waiter->entry);
+    word *entry = entry_of(waiter);
     if (entry)
         exchange(entry, 0);
     fetch_sub(&waiter->room->waiters, 1);

@@ -38,10 +38,10 @@ static inline bool lower_time(word *time, int64_t to)
     return false;
 }
 
-/* Raises a high-water mark. The acquire pairs with the swap of whoever raised it. */
+/* Raises a high-water mark. It orders nothing: the caller goes on to take its entry with a fence. */
 static inline void raise_mark(word *mark, uint64_t to)
 {
-    for (uint64_t seen; to > (seen = load_acquire(mark));)
+    for (uint64_t seen; to > (seen = load_relaxed(mark));)
         compare_swap(mark, seen, to);
 }
 
