@@ -97,8 +97,10 @@ FAULTS = [
           "lane)\n{\n    rp_room_wake_all(&lane->room);", "lane)\n{"),
     Fault("claim-ignores-close", "stop.close_races", "ring/ring.h",
           "!(tail & CURSOR_CLOSED) && ", ""),
-    Fault("destroy-ignores-calls-inside", "stop.destroy_waits", "sched/family.c",
-          "rp_slots_await_empty(&member->lane.slots);", ""),
+    Fault("destroy-ignores-calls-inside", "stop.destroy_waits", "sync/slots.c",
+          "rp_await_zero(&slot->inside);", ";"),
+    Fault("child-leaves-during-a-call", "child.destroy_waits", "sched/family.c",
+          "rp_slots_await_empty(&member->lane.slots);\n    lock_acquire(", "lock_acquire("),
     Fault("close-left-half-done", "unordered.close", "lane/admit.c",
           "ring_close(&lane->shards[i].ring);", ";"),
 
@@ -136,7 +138,7 @@ FAULTS = [
     Fault("stint-begins-without-a-fence", "pause.no_job_runs", "sched/stint.c",
           "exchange(&runner->status->engaged", "store_release(&runner->status->engaged"),
     Fault("resume-wakes-nobody", "pause.resume", "sched/controls.c",
-          "rp_wake_for_job(member);", ";"),
+          "rp_family_visit(member, wake_one, NULL);\n    rp_wake_after_review(sched);", "(void)wake_one;"),
     Fault("stint-does-not-arm-growth", "growth.", "sched/stint.c",
           "monitor_note_stint(sched, runner->ctx.member);", ""),
 

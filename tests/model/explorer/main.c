@@ -105,6 +105,8 @@ static void check_witnesses(void)
 static void on_fault(int signal, siginfo_t *info, void *context)
 {
     (void)context;
+    if (signal == SIGABRT) /* It has no address, and what lies in that field would differ in a replay. */
+        fail("thread %u aborted", run.thread);
     fail("thread %u got signal %d at address %p", run.thread, signal, info->si_addr);
 }
 

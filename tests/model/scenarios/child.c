@@ -98,3 +98,25 @@ SCENARIO(child, growth_for_its_jobs_races_the_familys_end, LONG, ONE_CPU | WEAK)
     rp_sys_nap(vary(3) * NS_PER_MS);
     end_beside(submit_to_child);
 }
+
+static int split_once_inside(rp_ctx *ctx, void *arg)
+{
+    (void)arg;
+    open_gate();
+    return rp_join(ctx, take_a_step, NULL, take_a_step, NULL);
+}
+
+static void call_the_child(void)
+{
+    CHECK(rp_pool_call(child->pool, split_once_inside, NULL) == RP_OK);
+}
+
+SCENARIO(child, destroy_waits_for_a_call_and_the_workers_that_help_it, LONG, ONE_CPU | WEAK)
+{
+    open_family((rp_config){.workers = 1}, 0);
+    unsigned caller = spawn(call_the_child);
+    tally_await(&ledger.gate, 1);
+    destroy_child(child);
+    join(caller);
+    finish();
+}

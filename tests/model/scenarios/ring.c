@@ -17,6 +17,7 @@ static struct bench {
         bool accepted, taken;
     } items[MOST_ITEMS];
     unsigned item_count;
+    uint64_t first_ticket;
     word veto;
     struct moment closing;
 } bench;
@@ -194,6 +195,34 @@ SCENARIO(ring, takers_find_every_published_item, SMALL, WEAK)
     put_one();
     put_one();
     RACE(put_then_take, take_one);
+}
+
+static void kill_the_slot_two_laps_on(void)
+{
+    take_one();
+    for (uint64_t left = 2 * ring->mask + 1; left > 0; left--) {
+        put_one();
+        take_one();
+    }
+    uint64_t ticket;
+    CHECK(rp_ring_claim(ring, 1, 0, &ticket) == 1);
+    rp_ring_clear_head(ring);
+    dawdle();
+    CHECK(!ring_publish(ring, ticket, any_function, NULL));
+}
+
+/* As a submitter would that froze just after it published. */
+static void look_at_the_gate_late(void)
+{
+    CHECK(rp_ring_resolve_doubt(ring, bench.first_ticket));
+}
+
+SCENARIO(ring, late_owner_knows_a_later_death_from_its_own, SMALL, WEAK | FENCED)
+{
+    open_ring(2, 0);
+    bench.first_ticket = ring_tail_ticket(ring);
+    put_one();
+    RACE(kill_the_slot_two_laps_on, look_at_the_gate_late);
 }
 
 static void veto_then_take(void)

@@ -121,6 +121,24 @@ SCENARIO(status, entry_passes_to_another_thread_whole, SMALL, WEAK)
     join(second);
 }
 
+static void end_and_claim_again(void)
+{
+    status_end(board.all);
+    rp_status_release(board.all);
+    claim(2, board.members);
+}
+
+SCENARIO(status, attempt_is_not_put_down_to_the_next_thread, SMALL, WEAK)
+{
+    open_board();
+    begin(claim(1, board.members), 1);
+    unsigned next = spawn(end_and_claim_again);
+    rp_running job;
+    dawdle();
+    CHECK(!read_an_attempt(&job) || job.worker == 1);
+    join(next);
+}
+
 static void write_notes(void)
 {
     struct status *status = claim(0, board.members);
