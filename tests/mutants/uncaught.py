@@ -1,3 +1,124 @@
-"""The acquires and releases that can be made relaxed without the schedule explorer noticing, and why."""
+"""The acquires and releases that can be made relaxed without the schedule explorer noticing, and why.
 
-UNCAUGHT: dict[str, tuple[str, str]] = {}
+The reasons are arguments from the code, and no test checks them. All of these orderings stay in the source.
+"""
+
+BEYOND = "beyond the model"  # needed for something that the simulated machine cannot get wrong
+COVERED = "covered"  # a neighbouring acquire or read-modify-write does the same work
+UNREACHED = "not reached"  # needed, or possibly so, in a race that no scenario produces or checks
+SPARE = "no known need"  # nothing is known to depend on it, but that is not shown for every caller
+
+LAST_LOOK = SPARE, "It is the function's last load, so it only orders what a caller reads next."
+NUMBER = SPARE, "The number is all that is passed on, and the fences of handshake P keep it fresh."
+MARK = SPARE, "The table is older than the mark, and its entries are atomic and read after the same fence."
+STANDING = SPARE, "It orders the looks at the lane and the sleepers, which come after the same fence."
+CONTROL = SPARE, "It orders one control against another. Whoever changes one reviews and wakes afterwards."
+VERDICT = UNREACHED, "It keeps a deadlock verdict from mixing this count with older ones."
+
+UNCAUGHT: dict[str, tuple[str, str]] = {
+    # src/ring
+    "room_between: load_acquire(&ring->capacity)": NUMBER,
+    "ring_capacity: load_acquire(&ring->capacity)": NUMBER,
+    "refresh_head_seen: load_acquire(&ring->head_seen)":
+        (UNREACHED, "It keeps head_seen from being set back, which costs a refresh and is not checked."),
+    "refresh_head_seen: load_acquire(&ring->head)":
+        (COVERED, "A head that differs from head_seen is followed by a swap; an equal one was acquired."),
+    "find_head: load_acquire(&ring->tail)":
+        (UNREACHED, "It keeps the look at the gate after the claim. That fails only with others weakened."),
+    "rp_ring_level: load_acquire(&ring->tail)": LAST_LOOK,
+    "rp_ring_counted_at_least: load_acquire(&ring->head)": LAST_LOOK,
+    "ring_length: load_acquire(&ring->tail)": LAST_LOOK,
+    "ring_ticket: load_acquire(&ring->landmark)":
+        (UNREACHED, "A landmark that is too new gives a wrong ticket only after 2^36 tickets."),
+    "ring_take: load_acquire(&slot->gate)":
+        (UNREACHED, "It keeps a later lap's gate from going with an old head, which would miss a job once."),
+    "ring_take: load_acquire(&ring->head)": LAST_LOOK,
+    "ring_head_ticket: load_acquire(&ring->head)":
+        (UNREACHED, "It keeps the landmark as new as the head. That fails only with others weakened."),
+    "ring_tail_ticket: load_acquire(&ring->tail)":
+        (UNREACHED, "It keeps the landmark as new as the tail, which matters only after 2^36 tickets."),
+    "ring_admissions: load_acquire(&ring->tail)":
+        (UNREACHED, "It keeps the second look in rp_lane_is_idle() last, which matters after 2^26 jobs."),
+
+    # src/sync
+    "eventcount_has_waiters: load_acquire(&event->waiters)":
+        (SPARE, "A wake begins with a fence. Other callers go on to a test that follows their own fence."),
+    "flag_fd: load_acquire(flag)":
+        (BEYOND, "It orders the opening of a descriptor, and the model's kernel shows that to all at once."),
+    "raise_fd: load_acquire(&idle->fd_epoch)":
+        (BEYOND, "It puts the raising after the lowering, and the model's kernel runs calls in order."),
+    "wake_entry: load_acquire(entry)":
+        (SPARE, "A sleeper that is found gets a swap. Otherwise it only orders the looks at other entries."),
+    "idle_searchers: load_acquire(&idle->searching)":
+        (UNREACHED, "It shows the entry of a searcher that has since gone to sleep."),
+    "rp_inflight_is_zero: load_acquire(&count->stripes)":
+        (BEYOND, "It shows the stripes zeroed, and the model's fresh memory is zero for all at once."),
+    "inflight_enter: load_acquire(&count->stripes)":
+        (COVERED, "The addition to the stripe is a fence. C11 alone would not promise that."),
+    "is_front: load_acquire(&waiter->room->front)":
+        (UNREACHED, "It shows a new front the room that its waker had seen."),
+    "room_is_wanted: load_acquire(&room->wanted)":
+        (UNREACHED, "It shows rp_room_answer() the count of waiters that goes with the request."),
+    "room_has_waiters: load_acquire(&room->waiters)":
+        (UNREACHED, "It orders the looks at the list. That fails only with others weakened."),
+    "rp_slots_next: load_acquire(&slots->spares_used)": MARK,
+    "waitlist_used: load_acquire(&list->used)": MARK,
+    "load_time: load_acquire(time)":
+        (SPARE, "What is due at that time is read under a lock, or after the word is reset with a fence."),
+    "lower_time: load_acquire(time)":
+        (SPARE, "A later time gets a swap. An earlier one leaves the work to whoever resets the word."),
+
+    # src/sched
+    "is_quiet: load_acquire(&status->excused)":
+        (UNREACHED, "It shows a pauser what a job wrote before it was excused."),
+    "pause_is_over: load_acquire(&member->resumes)": CONTROL,
+    "member_is_unpausable: load_acquire(&member->unpausable)": CONTROL,
+    "member_is_unpausable: load_acquire(&member->sched->unpausable)": CONTROL,
+    "member_is_paused: load_acquire(&member->paused)": CONTROL,
+    "member_is_paused: load_acquire(&member->sched->paused)": CONTROL,
+    "has_free_taker: load_acquire(&sched->callers)": VERDICT,
+    "workers_serving: load_acquire(&sched->workers.serving)": VERDICT,
+    "blocked_must_recheck: load_acquire(&blocked->recheck)":
+        (COVERED, "The new verdict is reached under the lock that the asker held."),
+    "members_used: load_acquire(&sched->members_used)": MARK,
+    "deques_used: load_acquire(&sched->deques_used)": MARK,
+    "parts_are_used: load_acquire(&sched->deques_used)": MARK,
+    "statuses_used: load_acquire(&statuses->used)": MARK,
+    "rp_family_has_ended: load_acquire(&member->drained)":
+        (COVERED, "rp_family_is_idle() has just acquired the count of finished jobs."),
+    "rp_join: load_acquire(pins_of(slot))":
+        (UNREACHED, "It puts a failed thief's reads of the context before the owner's next write to it."),
+    "find_offer: load_acquire(&deque->slots[i])":
+        (UNREACHED, "It keeps the hints as new as the offer. A stale one would pass over a part once."),
+    "rp_parts_are_surely_offered: load_acquire(&sched->deques[i].claims)":
+        (COVERED, "A look that finds nothing is repeated after a membarrier, or the offer has a fence."),
+    "parts_may_be_helped: load_acquire(&sched->tables->held_back[member_number])":
+        (SPARE, "It is a hint, which rp_stint_help() checks."),
+    "sched_state: load_acquire(&sched->state)":
+        (UNREACHED, "It shows what each flag stands for. Most readers go on to a lock or an exchange."),
+    "member_numbered: load_acquire(&sched->tables->members[number])":
+        (UNREACHED, "It publishes a new member. That is a data race only with others weakened."),
+    "member_has_halted: load_acquire(&member->halted)":
+        (UNREACHED, "It shows a thread that skips the halt all that the halt did."),
+    "is_answered: load_acquire(&request->answered)":
+        (COVERED, "It publishes the result, which is read after the exchange that releases a lock."),
+    "should_quit: load_acquire(&runner->sched->service.quit)":
+        (SPARE, "The thread only leaves, and is joined."),
+    "service_must_rescan: load_acquire(&sched->service.rescan)":
+        (COVERED, "The rescan begins with the read-modify-write in rp_service_take_rescan()."),
+    "set_if_clear: load_acquire(bits)":
+        (UNREACHED, "It keeps the levels in order when another announcer froze between them in a harvest."),
+    "status_end: store_release(&status->sequence)":
+        (SPARE, "A reader that sees the end reads no field, and the next attempt's stores all release."),
+    "status_engaged: load_acquire(&status->engaged)":
+        (UNREACHED, "It shows a pauser what a stint wrote. Other acquires on the way show the same."),
+    "rp_wake_for_job: load_acquire(&member->standing)": STANDING,
+    "rp_root_may_have_job: load_acquire(&root->standing)": STANDING,
+    "rp_wake_pass_on: load_acquire(&member->standing)": STANDING,
+    "wake_is_owed: load_acquire(&member->standing)": STANDING,
+    "has_queued_members: load_acquire(&sched->queued)": LAST_LOOK,
+    "has_started: load_acquire(&worker->init_result)":
+        (UNREACHED, "It shows the pool's creator what a worker's start hook wrote."),
+    "rp_workers_have_gone: load_acquire(&sched->workers.alive)":
+        (UNREACHED, "It shows a shutdown what the workers' last hooks wrote."),
+}

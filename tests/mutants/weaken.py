@@ -16,7 +16,8 @@ from uncaught import UNCAUGHT
 
 FOLDERS = ["src/ring/", "src/sync/", "src/sched/"]
 # These scenarios get so many times the schedules: they are short, or were written for one narrow race.
-EFFORTS = {"ring.": 100, "status.": 100, "split.deque_changes": 25}
+EFFORTS = {"ring.": 100, "status.": 100, "inflight.": 10, "split.deque_changes": 25}
+SECOND_EFFORT = 5  # times the schedules, for orderings that are neither caught at first nor listed
 
 
 class Ordering(NamedTuple):
@@ -89,6 +90,12 @@ def sweep(explorer: Explorer, weakened: list[Ordering], reached: dict[str, set[s
     return undecided
 
 
+def settle(explorer: Explorer, undecided: list[Ordering], reached: dict[str, set[str]],
+           caught: dict[Ordering, str], shared: dict[Ordering, str]) -> None:
+    while undecided:
+        undecided = sweep(explorer, sorted(undecided), reached, caught, shared)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", help="a built ringpool-model")
@@ -103,9 +110,10 @@ def main() -> int:
 
     caught: dict[Ordering, str] = {}
     shared: dict[Ordering, str] = {}
-    undecided = orderings
-    while undecided:
-        undecided = sweep(explorer, sorted(undecided), reached, caught, shared)
+    settle(explorer, orderings, reached, caught, shared)
+    # Any change to the source changes the schedules, so a narrow race may need a longer search.
+    unlisted = [each for each in orderings if each not in caught and each.name not in UNCAUGHT]
+    settle(explorer._replace(random=explorer.random * SECOND_EFFORT), unlisted, reached, caught, shared)
 
     verdicts: Counter[str] = Counter()
     for each in orderings:
