@@ -70,7 +70,7 @@ UNCAUGHT: dict[str, tuple[str, str]] = {
 
     # src/sched
     "is_quiet: load_acquire(&status->excused)":
-        (UNREACHED, "It shows a pauser what a job wrote before it was excused."),
+        (COVERED, "It shows what an excused job wrote, as does the subtraction that ends rp_pause()."),
     "pause_is_over: load_acquire(&member->resumes)": CONTROL,
     "member_is_unpausable: load_acquire(&member->unpausable)": CONTROL,
     "member_is_unpausable: load_acquire(&member->sched->unpausable)": CONTROL,
@@ -111,14 +111,12 @@ UNCAUGHT: dict[str, tuple[str, str]] = {
     "status_end: store_release(&status->sequence)":
         (SPARE, "A reader that sees the end reads no field, and the next attempt's stores all release."),
     "status_engaged: load_acquire(&status->engaged)":
-        (UNREACHED, "It shows a pauser what a stint wrote. Other acquires on the way show the same."),
+        (UNREACHED, "It keeps a status's fields after its member. That fails only with others weakened."),
     "rp_wake_for_job: load_acquire(&member->standing)": STANDING,
     "rp_root_may_have_job: load_acquire(&root->standing)": STANDING,
     "rp_wake_pass_on: load_acquire(&member->standing)": STANDING,
     "wake_is_owed: load_acquire(&member->standing)": STANDING,
     "has_queued_members: load_acquire(&sched->queued)": LAST_LOOK,
     "has_started: load_acquire(&worker->init_result)":
-        (UNREACHED, "It shows the pool's creator what a worker's start hook wrote."),
-    "rp_workers_have_gone: load_acquire(&sched->workers.alive)":
-        (UNREACHED, "It shows a shutdown what the workers' last hooks wrote."),
+        (COVERED, "It shows what worker_init wrote, as does the exchange that then releases a lock."),
 }

@@ -136,3 +136,29 @@ SCENARIO(growth, resizes_pauses_and_stops_race_it, RANDOM_ONLY, ONE_CPU | SPINNI
     }
     finish();
 }
+
+static struct moment hook_ran_at;
+
+static int note_start(void *user, unsigned index, void **local)
+{
+    (void)user, (void)index, (void)local;
+    hook_ran_at = this_moment();
+    return 0;
+}
+
+static void note_exit(void *user, unsigned index, void *local)
+{
+    note_start(user, index, &local);
+}
+
+SCENARIO(growth, create_and_shutdown_see_what_the_hooks_wrote, SMALL, WEAK)
+{
+    hook_ran_at = (struct moment){0};
+    open_pool((rp_config){.workers = 1, .capacity = 1, .worker_init = note_start, .worker_exit = note_exit});
+    CHECK(has_happened(hook_ran_at));
+    hook_ran_at = (struct moment){0};
+    CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
+    CHECK(has_happened(hook_ran_at));
+    destroy_pool();
+    audit();
+}

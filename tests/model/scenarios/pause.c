@@ -150,3 +150,27 @@ SCENARIO(pause, rate_is_set_and_lifted_while_jobs_wait, MEDIUM, ONE_CPU | WEAK)
     join(submitter);
     finish();
 }
+
+static struct moment wrote_at;
+
+static int write_and_maybe_pause(rp_ctx *ctx, void *arg)
+{
+    (void)arg;
+    open_gate();
+    dawdle();
+    wrote_at = this_moment();
+    if (pick(2))
+        rp_pool_pause(rp_ctx_pool(ctx), RP_FOREVER);
+    return 0;
+}
+
+SCENARIO(pause, pauser_sees_what_the_last_job_wrote, MEDIUM, WEAK)
+{
+    wrote_at = (struct moment){0};
+    open_pool((rp_config){.workers = 1, .capacity = 1});
+    CHECK(submit(write_and_maybe_pause) == RP_OK);
+    tally_await(&ledger.gate, 1);
+    CHECK(rp_pool_pause(ledger.pool, RP_FOREVER) == RP_OK && has_happened(wrote_at));
+    destroy_pool();
+    audit();
+}
