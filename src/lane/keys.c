@@ -48,9 +48,12 @@ static void count_behind(struct stripe *stripe, int change)
     store_relaxed(&stripe->behind, load_relaxed(&stripe->behind) + (uint64_t)change);
 }
 
+/* A dead holder is as good as gone, though it stays counted until some thread takes it. */
 static bool is_full(const struct lane *lane, const struct key *key)
 {
-    return lane->shape.key_capacity && key->waiting >= lane->shape.key_capacity;
+    size_t capacity = lane->shape.key_capacity;
+    return capacity && key->waiting >= capacity &&
+           (key->waiting > capacity || !key->offered || record_status(key->offered) == RP_OK);
 }
 
 static void wake_first_blocked(const struct lane *lane, const struct key *key)
@@ -264,6 +267,8 @@ void rp_keys_wait_again(struct lane *lane, struct record *record)
         return;
     struct stripe *stripe = lock_stripe(lane, record->key->hash);
     record->key->waiting++;
+    if (lane->shape.key_limit == 1)
+        record->key->offered = record;
     lock_release(&stripe->lock);
 }
 

@@ -202,3 +202,27 @@ Test(key_limits, a_waiter_for_room_whose_key_has_filled_passes_the_slot_on)
     EXPECT_OK(call_join(first));
     EXPECT_OK(call_join(second));
 }
+
+static int cancel_and_submit_again(rp_ctx *ctx, void *token)
+{
+    (void)ctx;
+    if (tally_count(&probes[0].runs) == 0)
+        EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 0), .key = "k", .token = token));
+    rp_token_cancel(token);
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 1), .key = "k"));
+    return 0;
+}
+
+Test(key_limits, the_only_worker_may_wait_for_the_room_of_a_cancelled_job)
+{
+    for (unsigned in_backoff = 0; in_backoff < 2; in_backoff++) {
+        rp_token *token = new_token(NULL, RP_FOREVER);
+        OPEN_POOL(.workers = 1, .key_capacity = 1, .retry = RETRY(.max_attempts = 2, .delay_ns = FAR_NS));
+        if (in_backoff)
+            EXPECT_OK(SUBMIT(PROBE(probe_fails, 0), .key = "k", .token = token, .idempotent = true));
+        EXPECT_OK(rp_submit(pool, cancel_and_submit_again, token));
+        EXPECT_SUCCEEDED(1);
+        drain();
+        EXPECT_EQ(tally_count(&probes[0].runs), in_backoff);
+    }
+}
