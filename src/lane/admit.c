@@ -63,10 +63,22 @@ static size_t allowance(const struct admission *admission, size_t count)
     return MIN(count, free - MIN(admission->kept, free));
 }
 
-/* With several shards, a slot is kept in their sum and not in each. */
+/* How many free slots of the thread's ring it must leave. With several shards, a blocked submitter's is kept
+ * in their sum and not in each. But overdrafts are set against the lowest shards' free slots, so that
+ * submitters who race for the last room meet in one swap. */
 static unsigned kept_in_ring(const struct admission *admission)
 {
-    return admission->lane->shape.shards == 1 ? admission->kept : 0;
+    const struct lane *lane = admission->lane;
+    if (lane->shape.shards == 1)
+        return admission->kept;
+    if (likely(!load_relaxed(&lane->overdrawn)))
+        return 0;
+    int64_t debt = 0;
+    EACH_SHARD (shard, lane) {
+        int64_t excess = (int64_t)(rp_ring_level(&shard->ring).counted - ring_capacity(&shard->ring));
+        debt += excess > 0 || shard < admission->slot->shard ? excess : 0;
+    }
+    return (unsigned)MAX(debt, 0);
 }
 
 int rp_lane_push(struct admission *admission, rp_job_fn fn, void *const *args, size_t count)
@@ -75,11 +87,11 @@ int rp_lane_push(struct admission *admission, rp_job_fn fn, void *const *args, s
     /* Each repeat tries another shard, or follows the abandoning of this call's ticket. */
     for (unsigned tried = 0; count > 0;) {
         struct ring *ring = usual_ring(admission);
+        unsigned kept = kept_in_ring(admission);
         uint64_t ticket;
-        int claimed =
-            count == 1 && !admission->kept && ring_claim_quickly(ring, &admission->slot->tail, &ticket)
-                ? 1
-                : rp_ring_claim(ring, count, kept_in_ring(admission), &ticket);
+        int claimed = count == 1 && !kept && ring_claim_quickly(ring, &admission->slot->tail, &ticket)
+                          ? 1
+                          : rp_ring_claim(ring, count, kept, &ticket);
         if (claimed < 0) {
             if (after_refusal(admission, claimed, &tried) != RP_OK)
                 return claimed;
@@ -97,11 +109,14 @@ static int take_room(struct admission *admission, struct record *record)
 {
     if (allowance(admission, 1) == 0)
         return RP_EFULL;
-    int result;
-    unsigned tried = 0;
-    while ((result = rp_ring_admit(usual_ring(admission), kept_in_ring(admission))) != RP_OK)
+    for (unsigned tried = 0;;) {
+        struct ring *ring = usual_ring(admission);
+        int result = rp_ring_admit(ring, kept_in_ring(admission));
+        if (result == RP_OK)
+            break;
         if (after_refusal(admission, result, &tried) != RP_OK)
             return result;
+    }
     record->shard = shard_number(admission->lane, admission->slot->shard);
     return RP_OK;
 }

@@ -100,7 +100,8 @@ struct lane {
     struct slots slots;
     struct shard *shards;
     word flags;
-    word overdrawn; /* one of several shards may be above its share, so admitting must check the sum */
+    word overdrawn; /* not 0 if one of several shards may be above its share, so admitting must check the sum
+                     */
     word stripes;   /* of keys; NULL until the first */
     struct listener *listener;
     struct histograms *histograms; /* one for each slot, or NULL */
@@ -113,7 +114,8 @@ struct lane {
     /* Admissions that are over, to compare with the rings' counts. Threads add theirs when they run out of
      * work, so a busy worker writes nothing shared but a head. */
     alignas(CACHE_PAIR) word finished;
-    word holders; /* with counts_running: jobs that have been taken and still have their room */
+    word overdrafts; /* so that `overdrawn` never has the same value twice */
+    word holders;    /* with counts_running: jobs that have been taken and still have their room */
 
     struct {
         alignas(CACHE_PAIR) struct lock lock;
@@ -135,7 +137,6 @@ struct lane {
         word due;                         /* when a waiting job may be dead; or NEVER */
         word scan_at;                     /* when a reaping that has begun goes on; or NEVER */
         word rest_until;
-        word scans; /* how many reapings have ended */
         word trim_at;
         word busy; /* a thread is reaping or trimming */
     } reaper;

@@ -170,7 +170,6 @@ static unsigned finish_reaping(struct lane *lane, struct lane_slot *slot, int64_
     if (end - now > BRIEF_SCAN_NS)
         store_relaxed(&lane->reaper.rest_until, (uint64_t)(end + MIN((end - now) * REST_PER_SCAN, TRIM_NS)));
     lower_time(&lane->reaper.due, deadline);
-    fetch_add(&lane->reaper.scans, 1);
     exchange(&lane->reaper.scan_at, NEVER);
     return news;
 }

@@ -250,7 +250,7 @@ static void readmit(struct taker *taker, struct record *record)
     }
     rp_ring_readmit(ring);
     if (lane->shape.shards > 1 && rp_ring_level(ring).counted > ring_capacity(ring))
-        fetch_add(&lane->overdrawn, 1);
+        exchange(&lane->overdrawn, fetch_add(&lane->overdrafts, 1) + 1);
     taker->unflushed++; /* Only after the new admission, so that the lane never looks idle in between. */
 }
 

@@ -20,8 +20,6 @@ struct blocked {
     bool is_stuck;
     word recheck; /* the answer may have changed since it registered */
     unsigned polls, strikes;
-    int64_t reaping_since; /* when it first found a reaping owed, or 0 */
-    uint64_t scans;        /* the count of those at that time */
 };
 
 /* Whether the calling thread's submits to this family must register. */

@@ -101,6 +101,8 @@ FAULTS = [
           "rp_await_zero(&slot->inside);", ";"),
     Fault("child-leaves-during-a-call", "child.destroy_waits", "sched/family.c",
           "rp_slots_await_empty(&member->lane.slots);\n    lock_acquire(", "lock_acquire("),
+    Fault("overdraft-is-set-against-no-shard", "unordered.last_slot", "lane/admit.c",
+          "return (unsigned)MAX(debt, 0);", "return debt < 0 && debt > 0;"),
     Fault("close-left-half-done", "unordered.close", "lane/admit.c",
           "ring_close(&lane->shards[i].ring);", ";"),
 

@@ -52,6 +52,40 @@ SCENARIO(unordered, exactly_capacity_is_accepted_under_a_race, MEDIUM, ONE_CPU |
     finish();
 }
 
+static int fail_at_the_gate(rp_ctx *ctx, void *arg)
+{
+    wait_at_gate(ctx, arg);
+    return fail_once(ctx, arg);
+}
+
+/* A retry takes one shard above its share, so the other has more free slots than the pool. */
+SCENARIO(unordered, last_slot_goes_to_one_while_a_shard_is_overdrawn, MEDIUM, ONE_CPU | WEAK)
+{
+    open_unordered(2, 4);
+    set_racing(false);
+    ledger.takers++;
+    for (unsigned i = pick(2); i > 0; i--) { /* This changes the shard in which the retry lands. */
+        CHECK(submit(wait_at_gate) == RP_OK);
+        await_rest();
+    }
+    CHECK(submit_job((rp_job){.fn = fail_at_the_gate, .retry = &at_once}, RP_FOREVER) == RP_OK);
+    await_rest();
+    CHECK(rp_pool_pause(ledger.pool, RP_NO_WAIT) == RP_ETIMEDOUT);
+    CHECK(submit_batch(4, RP_NO_WAIT) == RP_OK);
+    open_gate();
+    await_rest();
+    CHECK(rp_pool_discard(ledger.pool, 2) == 2);
+    unsigned before = ledger.accepted;
+    set_racing(true);
+    unsigned other = spawn(try_any_kind);
+    try_one();
+    join(other);
+    set_racing(false);
+    CHECK(ledger.accepted == before + 1);
+    rp_pool_resume(ledger.pool);
+    finish();
+}
+
 SCENARIO(unordered, blocked_submitters_get_room_from_any_shard, LONG, ONE_CPU | SPINNING | WEAK)
 {
     open_unordered(2, 1 + pick(2));
