@@ -5,6 +5,7 @@
 enum {
     LAPS = 3,
     BATCH = 3,
+    KEEP_FOR_NS = 10000000, /* as in sync/room.c */
     /* Without membarrier or a fence, only its owner can give up a ticket. */
     ABANDONING_MACHINES = ANY_MACHINE & ~SANDBOXED
 };
@@ -40,6 +41,7 @@ static void fill_exactly(void)
 static void lap_then_thaw(unsigned victim, unsigned slots)
 {
     run_jobs(LAPS * slots);
+    rp_sys_nap(KEEP_FOR_NS); /* A slot may have been kept for the victim. */
     /* Enough rounds that the ring is full across each of its slots. */
     for (unsigned filled = 0; filled < slots; filled += ledger.capacity + ledger.takers) {
         fill_exactly();

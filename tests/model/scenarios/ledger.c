@@ -17,6 +17,7 @@ struct job {
     int64_t offered_at;
     unsigned runner, runs, endings, dones;
     bool running, in_done;
+    bool overtaken;                        /* by a later job with its key, so it must have been discarded */
     struct moment room_freed, last_active; /* a refusal frees its room too */
     unsigned known_gone;                   /* how many jobs its submitter knew to hold no room, as it began */
 };
@@ -80,12 +81,23 @@ static bool was_accepted_before(const struct job *other, const struct job *job)
     return other < job && other->submitter == job->submitter && other->answer == RP_OK;
 }
 
+static bool may_die_waiting(const struct job *job)
+{
+    return job->runs == 0 && (job->options.token || job->options.group || job->options.expires.ns);
+}
+
 static void check_key(const struct job *job)
 {
+    if (job->overtaken)
+        fail_job(job, "ran after a later job with its key");
     unsigned limit = MAX(job->owner->config.key_limit, 1), holders = 1;
-    for (const struct job *other = jobs; other < jobs + job_count; other++) {
+    for (struct job *other = jobs; other < jobs + job_count; other++) {
         if (other == job || !share_a_key(job, other))
             continue;
+        if (may_die_waiting(other)) { /* The callbacks of such a job do not hold the key. */
+            other->overtaken |= limit == 1 && was_accepted_before(other, job);
+            continue;
+        }
         holders += other->dones == 0 && (other->runs > 0 || was_accepted_before(other, job));
         if (limit == 1 && other->runs > 0 && other->dones > 0 && !has_happened(other->last_active))
             fail_job(job, "is not ordered after the last job with its key");
