@@ -114,11 +114,28 @@ static void submit_until_closed(void)
     }
 }
 
+static bool was_refused;
+
+static void try_a_first_submit(void)
+{
+    was_refused = try_submit(NULL) == RP_ECLOSED;
+}
+
+/* The other way round, as a new thread's first shard may be the first to close or the last. */
+static void move_on_then_follow_a_refusal(void)
+{
+    for (int i = 0; i < 3; i++)
+        try_submit(NULL);
+    join(spawn(try_a_first_submit));
+    if (was_refused)
+        be_refused();
+}
+
 SCENARIO(unordered, close_is_atomic_over_the_shards, MEDIUM, ONE_CPU | WEAK)
 {
     open_unordered(2, 2 + vary(3));
     ledger.takers++;
-    unsigned submitter = spawn(submit_until_closed), how = pick(3);
+    unsigned submitter = spawn(pick(2) ? submit_until_closed : move_on_then_follow_a_refusal), how = pick(3);
     if (how == 0)
         rp_pool_close(ledger.pool);
     else
