@@ -79,8 +79,11 @@ static int run_ranges(rp_ctx *ctx, void *arg)
         int result = rp_ctx_status(ctx);
         if (result != RP_OK)
             return load_relaxed(&loop->next) >= request->count ? RP_OK : result;
-        if (!claim(loop, stride, &begin, &end))
+        if (!claim(loop, stride, &begin, &end)) {
+            /* The last claimer may be preempted before it says so, and thieves would keep coming back. */
+            store_relaxed(&loop->part.exhausted, 1);
             break;
+        }
         if ((result = request->fn(ctx, request->arg, begin, end)) != 0)
             return result;
         if (ctx->message)
