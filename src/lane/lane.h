@@ -292,7 +292,8 @@ unsigned rp_lane_note_voids(struct lane *lane, unsigned freed);
 /* A number that is not the same for long, nor for many threads. */
 static inline uint32_t slot_random(struct lane_slot *slot)
 {
-    slot->random = slot->random * 1664525U + 1013904223U + (uint32_t)((uintptr_t)slot / SLOT_BYTES) * 2;
+    slot->random =
+        slot->random * 1664525U + 1013904223U + (uint32_t)((uintptr_t)slot / SLOT_BYTES) * 0x9E3779BAU;
     return slot->random >> 16;
 }
 
