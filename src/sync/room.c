@@ -16,12 +16,15 @@ enum {
     MARK_SHIFT = 4
 };
 
-/* A waiter's entry holds its ticket above one of these stages. */
+/* A waiter's entry holds its ticket, a count of its sleeps, and a stage. */
 enum {
-    AWAKE = 1,
-    IN_LINE = 2,
-    ASIDE = 3,
-    STAGE = 3
+    SIGNALLED, /* a waker has chosen it, and may not have made the system call */
+    AWAKE,
+    IN_LINE,
+    ASIDE,
+    STAGE = 3,
+    SLEEP_ONE = 4,
+    TICKET_ONE = 4096
 };
 
 enum {
@@ -67,8 +70,13 @@ static word *entry_of(const struct room_waiter *waiter)
 /* Returns whether a thread was in the kernel to be woken. */
 static bool wake_entry(word *entry, uint64_t seen)
 {
-    return (seen & STAGE) > AWAKE && compare_swap(entry, seen, (seen & ~(uint64_t)STAGE) | AWAKE) &&
-           rp_sys_futex_wake(entry, WAKE_ALL) > 0;
+    uint64_t signalled = (seen & ~(uint64_t)STAGE) | SIGNALLED;
+    if (!seen || (seen & STAGE) == AWAKE || (seen != signalled && !compare_swap(entry, seen, signalled)))
+        return false;
+    bool was_asleep = rp_sys_futex_wake(entry, WAKE_ALL) > 0;
+    /* Only now: a waker that froze before its system call would hide the sleeper from all the others. */
+    compare_swap(entry, signalled, signalled | AWAKE);
+    return was_asleep;
 }
 
 void rp_room_wake(void *waiter)
@@ -90,7 +98,7 @@ static word *find_oldest(const struct room *room, uint64_t *seen)
     *seen = UINT64_MAX;
     for (size_t i = 0, used = room_has_waiters(room) ? waitlist_used(&room->list) : 0; i < used; i++) {
         uint64_t value = load_relaxed(&room->list.entries[i]);
-        if ((value & STAGE) == IN_LINE && value < *seen) {
+        if (value && ((value & STAGE) == IN_LINE || (value & STAGE) == SIGNALLED) && value < *seen) {
             oldest = &room->list.entries[i];
             *seen = value;
         }
@@ -104,7 +112,7 @@ bool rp_room_wake_oldest(struct room *room)
     for (;;) {
         uint64_t seen;
         word *oldest = find_oldest(room, &seen);
-        uint64_t deposed = exchange(&room->front, oldest ? seen & ~(uint64_t)STAGE : 0);
+        uint64_t deposed = exchange(&room->front, oldest ? seen - seen % TICKET_ONE : 0);
         if (oldest ? wake_entry(oldest, seen) : !deposed)
             return oldest != NULL;
     }
@@ -208,20 +216,26 @@ static bool linger(const struct room_waiter *waiter)
     return view.free > 0;
 }
 
+static uint64_t entry_value(const struct room_waiter *waiter, uint64_t stage)
+{
+    return waiter->ticket | waiter->sleeps * SLEEP_ONE % TICKET_ONE | stage;
+}
+
 /* Says in the list that the waiter is about to sleep, and returns its entry; or NULL if the list is full. */
 static word *sleep_as(struct room_waiter *waiter, uint64_t stage)
 {
     struct room *room = waiter->room;
     if (!waiter->ticket) {
-        waiter->ticket = fetch_add(&room->tickets, STAGE + 1) + STAGE + 1;
+        waiter->ticket = fetch_add(&room->tickets, TICKET_ONE) + TICKET_ONE;
         waiter->since = rp_sys_now();
         fetch_add(&room->waiters, 1);
     }
     word *entry = entry_of(waiter);
     if (!entry && (entry = rp_waitlist_claim(&room->list, 0, waiter->ticket | AWAKE)))
         store_relaxed(&waiter->entry, (uintptr_t)entry);
+    waiter->sleeps++;
     if (entry)
-        exchange(entry, waiter->ticket | stage);
+        exchange(entry, entry_value(waiter, stage));
     return entry;
 }
 
@@ -278,7 +292,7 @@ void rp_room_wait(struct room_waiter *waiter, int64_t deadline)
     if (!view.over && view.free <= rp_room_kept_from(waiter))
         until = front ? prepare_as_front(waiter, view) : prepare_in_line(waiter, view);
     if (until) {
-        rp_backoff_sleep(waiter->backoff, entry, waiter->ticket | IN_LINE, MIN(until, deadline));
+        rp_backoff_sleep(waiter->backoff, entry, entry_value(waiter, IN_LINE), MIN(until, deadline));
         waiter->napped |= front && has_passed(until);
     }
     exchange(entry, waiter->ticket | AWAKE);
@@ -303,7 +317,7 @@ void rp_room_wait_aside(struct room_waiter *waiter, int64_t deadline)
         return;
     step_down(waiter);
     if (!waiter->look(waiter->arg, false).over)
-        rp_sys_futex_wait(entry, waiter->ticket | ASIDE, deadline);
+        rp_sys_futex_wait(entry, entry_value(waiter, ASIDE), deadline);
     exchange(entry, waiter->ticket | AWAKE);
 }
 

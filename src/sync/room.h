@@ -47,7 +47,7 @@ struct room_waiter {
     word entry; /* its address in the list, once it has one */
     uint64_t ticket;
     int64_t since;
-    unsigned spins;
+    unsigned spins, sleeps;
     bool napped, keeps;
 };
 

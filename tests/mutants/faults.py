@@ -103,6 +103,8 @@ FAULTS = [
           "rp_slots_await_empty(&member->lane.slots);\n    lock_acquire(", "lock_acquire("),
     Fault("overdraft-is-set-against-no-shard", "unordered.last_slot", "lane/admit.c",
           "return (unsigned)MAX(debt, 0);", "return debt < 0 && debt > 0;"),
+    Fault("waiter-counts-as-woken-too-soon", "frozen.blocked_submit", "sync/room.c",
+          "& ~(uint64_t)STAGE) | SIGNALLED;", "& ~(uint64_t)STAGE) | AWAKE;"),
     Fault("close-left-half-done", "unordered.close", "lane/admit.c",
           "ring_close(&lane->shards[i].ring);", ";"),
 
