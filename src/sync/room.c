@@ -275,27 +275,37 @@ static int64_t prepare_in_line(const struct room_waiter *waiter, struct room_vie
     return view.free > 0 ? rp_sys_now() + KEEP_FOR_NS : NEVER;
 }
 
-void rp_room_wait(struct room_waiter *waiter, int64_t deadline)
+/* Sleeps unless there is room; `naps` asks for half the capacity. Returns whether it slept behind a front. */
+static bool sleep_once(struct room_waiter *waiter, int64_t deadline, bool naps)
 {
-    struct room *room = waiter->room;
-    bool may_spin = waiter->ticket ? is_front(waiter) && !waiter->napped : !room_is_kept(room);
-    if (may_spin && waiter->spins++ < MOST_SPINS && (spin(waiter) || linger(waiter))) {
-        waiter->backoff->slept_long = false;
-        return;
-    }
     word *entry = sleep_as(waiter, IN_LINE);
     if (!entry)
-        return;
-    bool front = is_front(waiter) || compare_swap(&room->front, 0, waiter->ticket);
+        return false;
+    bool front = is_front(waiter) || compare_swap(&waiter->room->front, 0, waiter->ticket);
     struct room_view view = waiter->look(waiter->arg, false);
     int64_t until = 0;
-    if (!view.over && view.free <= rp_room_kept_from(waiter))
+    if (!view.over && ((naps && front) || view.free <= rp_room_kept_from(waiter)))
         until = front ? prepare_as_front(waiter, view) : prepare_in_line(waiter, view);
     if (until) {
         rp_backoff_sleep(waiter->backoff, entry, entry_value(waiter, IN_LINE), MIN(until, deadline));
         waiter->napped |= front && has_passed(until);
     }
     exchange(entry, waiter->ticket | AWAKE);
+    return until && !front;
+}
+
+void rp_room_wait(struct room_waiter *waiter, int64_t deadline)
+{
+    bool may_spin = waiter->ticket ? is_front(waiter) && !waiter->napped : !room_is_kept(waiter->room);
+    if (may_spin && waiter->spins++ < MOST_SPINS && (spin(waiter) || linger(waiter))) {
+        waiter->backoff->slept_long = false;
+        return;
+    }
+    /* A new front finds the few slots that came free while it woke. If it took them and woke the next, the
+     * waiters would keep a CPU busy waking each other. */
+    if (sleep_once(waiter, deadline, false) && is_front(waiter) &&
+        !has_passed(waiter->since + KEEP_AFTER_NS - NAP_NS))
+        sleep_once(waiter, deadline, true);
 }
 
 /* Gives up the front, and any kept slot. The waiter's entry must not be in line. */
