@@ -164,7 +164,9 @@ static void remove_blocked(struct sched *sched, struct blocked *blocked)
 int64_t rp_deadlock_register(struct blocked *blocked)
 {
     struct sched *sched = blocked->target->sched;
-    bool must_poll = false, is_deadlocked = false;
+    /* A key gets room in silence when its holder is cancelled, and others' verdicts then count on this one.
+     */
+    bool must_poll = blocked->key != NULL, is_deadlocked = false;
     lock_acquire(&sched->blocked_lock);
     store_relaxed(&blocked->recheck, 0);
     list_append(&sched->blocked, &blocked->link);
@@ -183,9 +185,10 @@ int64_t rp_deadlock_register(struct blocked *blocked)
     if (is_deadlocked)
         return 0;
     if (sched->max_workers && rp_ctx_any(blocked->ctx, is_service_of, sched)) {
-        /* The verdict counts on growth, which is this very thread's to do. */
+        /* The verdict counts on growth, which is this very thread's to do. So are the timers, which may hold
+         * the room; a new worker takes them over. */
         must_poll = true;
-        if (blocked->polls > 0 && rp_share_backlog(sched) > 0)
+        if (blocked->polls > 0 && (rp_share_backlog(sched) > 0 || has_passed(load_time(&sched->next_chore))))
             rp_workers_grow(sched, 1);
     }
     if (load_relaxed(&sched->pausers)) { /* Handshake P, with rp_pause(); only a wake follows. */

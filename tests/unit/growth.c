@@ -260,3 +260,20 @@ Test(growth, adds_one_when_the_last_idle_worker_has_taken_a_part)
     start_holder(pool, 2, NULL);
     release_probes();
 }
+
+Test(growth, comes_for_a_timer_that_holds_the_room_for_which_every_thread_waits)
+{
+    rp_token *token = new_token(NULL, RP_FOREVER);
+    OPEN_POOL(.workers = 1, .max_workers = 2, .capacity = 1);
+    FOLLOW_UP(0, pool);
+    FOLLOW_UP(1, pool);
+    START_SUBMITTER(pool, 0);
+    EXPECT_OK(SUBMIT(.fn = count_job, .arg = &probes[1], .done = probe_done_and_submit, .token = token,
+                     .not_before = FAR));
+    rp_token_cancel(token);
+    EXPECT_DISCARDED(1, RP_ECANCELED);
+    EXPECT_OK(SUBMIT(.fn = count_job, .not_before = BRIEFLY));
+    release_probes();
+    EXPECT_OK(follow_up_result(0));
+    EXPECT_OK(follow_up_result(1));
+}
