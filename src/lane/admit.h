@@ -25,8 +25,8 @@ struct admission {
 /* Whether a submit may go straight to its usual ring. */
 ALWAYS_INLINE bool lane_has_shortcut(const struct lane *lane, const struct lane_slot *slot)
 {
-    return load_relaxed(&slot->counters.submitted) < slot->quick_until &&
-           !(load_relaxed(&lane->room.kept) | load_relaxed(&lane->overdrawn));
+    return likely(load_relaxed(&slot->counters.submitted) < slot->quick_until) &&
+           likely(!(load_relaxed(&lane->room.kept) | load_relaxed(&lane->overdrawn)));
 }
 
 /* The plain path's shortcut: claims a ticket in the ring that it returns, or returns NULL. */

@@ -141,6 +141,7 @@ static inline uint64_t ring_ticket(const struct ring *ring, uint64_t cursor)
     return landmark + (uint64_t)((int64_t)((cursor - landmark) << LACKING) >> LACKING);
 }
 
+/* A cursor will do for the ticket, and is known a few cycles sooner. */
 static inline struct slot *ring_slot(const struct ring *ring, uint64_t ticket)
 {
     return &ring->slots[ticket & ring->mask];
@@ -169,7 +170,7 @@ ALWAYS_INLINE bool ring_claim_quickly(struct ring *ring, struct cursor_cache *ca
     /* The gate need not be acquired: the swap is a fence before the slot is written. */
     if (likely(!(tail & CURSOR_CLOSED) && counts_between(head, tail) < load_relaxed(&ring->capacity) &&
                tickets_between(head, tail) <= ring->mask &&
-               gate_is_clean(load_relaxed(&ring_slot(ring, *ticket)->gate), *ticket) &&
+               gate_is_clean(load_relaxed(&ring_slot(ring, tail)->gate), *ticket) &&
                cached_swap(cache, &ring->tail, tail, cursor_advance(tail, CURSOR_COUNT_ONE + 1))))
         return true;
     cache->trusted = false;
@@ -281,7 +282,7 @@ ALWAYS_INLINE bool ring_take(struct ring *ring, struct cursor_cache *cache, enum
         bool guessed = cache->trusted;
         uint64_t head = cached_load(cache, &ring->head);
         uint64_t ticket = ring_ticket(ring, head);
-        struct slot *slot = ring_slot(ring, ticket);
+        struct slot *slot = ring_slot(ring, head);
         if (unlikely(load_acquire(&slot->sequence) != ticket ||
                      !gate_is_open(load_acquire(&slot->gate), ticket))) { /* R1, R4 */
             if (load_acquire(&ring->head) == head)                        /* R5 */

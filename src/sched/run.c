@@ -47,7 +47,9 @@ static bool find_job(struct runner *runner, uint64_t state, struct ring_item *jo
     /* Only a worker with one lane to watch will wait, and so get past a frozen submitter later. */
     bool thorough = runner->scope || (state & STATE_GOVERNED);
     bool goes_on = runner->in_stint && !runner->one_job && runner->taker.seen == state;
-    if (!runner->in_stint && !thorough && !rp_lane_peek(&runner->sched->root->lane)) {
+    bool expects_none = !runner->in_stint || runner->ran_dry;
+    runner->ran_dry = false;
+    if (expects_none && !thorough && !rp_lane_peek(&runner->sched->root->lane)) {
         /* Trying would take the head's line from every worker that is searching. */
         rp_stint_end(runner);
         rp_runner_visit(runner, runner->sched->root);
@@ -89,35 +91,68 @@ static enum work_kind find_work(struct runner *runner, struct work *work)
     return WORK_NONE;
 }
 
+/* Whether no feature of the lane concerns a plain job. */
+static bool is_bare(const struct lane *lane)
+{
+    return !lane->shape.counts_running && !lane->shape.keeps_time && !tsan_needs_hints();
+}
+
+static bool may_run_ring(const struct runner *runner)
+{
+    return !runner->scope && !runner->one_job && !(runner->taker.seen & STATE_AWAY);
+}
+
+/* Returns false if the job has left news or a successor. */
+ALWAYS_INLINE bool run_job(struct runner *runner, bool bare, const struct ring_item *job)
+{
+    if (!bare || unlikely(!item_is_plain(job) ||
+                          runner->taker.ledger.jobs)) /* The copy lets `job` stay in registers. */
+        rp_attempt_run(runner, &(struct ring_item){.fn = job->fn, .arg = job->arg, .stamp = job->stamp});
+    else if (likely(attempt_run_plain(runner, job->fn, job->arg)))
+        return true;
+    return !runner->taker.successor && !runner->taker.news;
+}
+
 /* What find_work() and rp_attempt_run() come to for a worker whose stint goes on, while its ring has jobs and
  * nothing else needs attention. Promise 12 is about this loop: it has no lock and no system call. */
-static NEVER_INLINE void run_ring(struct runner *runner)
+ALWAYS_INLINE void run_ring(struct runner *runner, bool bare)
 {
     struct taker *taker = &runner->taker;
     struct shard *shard = taker->shard;
     struct cursor_cache head = taker->head;
     struct ring_item job;
     unsigned takes = 0, budget = taker_begin_run(taker);
-    while (takes < budget && lane_take_quickly(taker, shard, &head, true, UINT64_MAX, &job)) {
-        takes++;
-        if (likely(item_is_plain(&job) && !taker->ledger.jobs)) {
-            if (likely(attempt_run_plain(runner, job.fn, job.arg)))
-                continue;
-        } else {
-            rp_attempt_run(runner, &job);
+    while (takes < budget) {
+        if (unlikely(!lane_take_quickly(taker, shard, &head, bare, UINT64_MAX, &job))) {
+            runner->ran_dry = true;
+            break;
         }
-        if (taker->successor || taker->news)
+        takes++;
+        if (unlikely(!run_job(runner, bare, &job)))
             break;
     }
     taker->head = head;
     taker_end_run(taker, takes);
 }
 
-static bool may_run_ring(const struct runner *runner)
+static NEVER_INLINE void run_bare_ring(struct runner *runner)
 {
-    const struct lane_shape *shape = &runner->taker.lane->shape;
-    return !runner->scope && !runner->one_job && !(runner->taker.seen & STATE_AWAY) &&
-           !shape->counts_running && !shape->keeps_time && !tsan_needs_hints();
+    run_ring(runner, true);
+}
+
+static void run_jobs(struct runner *runner, const struct ring_item *first)
+{
+    bool goes_on = may_run_ring(runner), bare = goes_on && is_bare(runner->taker.lane);
+    runner->dead_streak = 0;
+    run_job(runner, bare, first);
+    runner_deliver(runner);
+    /* The stint may have begun after the change of state that should have stopped this runner. */
+    if (!goes_on || runner->until(runner, false))
+        return;
+    if (bare)
+        run_bare_ring(runner);
+    else
+        run_ring(runner, false);
 }
 
 /* Apart from the setjmp, which would keep its variables out of registers. */
@@ -133,18 +168,12 @@ static NEVER_INLINE void run_loop(struct runner *runner)
             continue;
         }
         rp_runner_prepare_to_work(runner);
-        if (kind == WORK_PART) {
+        if (kind == WORK_PART)
             rp_parts_help(runner, &work.part);
-        } else if (kind == WORK_DEAD) {
+        else if (kind == WORK_DEAD)
             rp_attempt_drop(runner, &work.job);
-        } else {
-            runner->dead_streak = 0;
-            rp_attempt_run(runner, &work.job);
-            runner_deliver(runner);
-            /* The stint may have begun after the change of state that should have stopped this runner. */
-            if (may_run_ring(runner) && !runner->until(runner, false))
-                run_ring(runner);
-        }
+        else
+            run_jobs(runner, &work.job);
         if (runner->taker.unflushed >= MOST_UNFLUSHED)
             rp_taker_flush(&runner->taker);
         runner_deliver(runner);

@@ -32,6 +32,7 @@ struct runner {
     bool is_counted; /* in member.running */
     bool one_job;    /* the stint ends after a job, as the member is rationed or has rivals */
     bool has_token;  /* of the member's rate, and no attempt has used it yet */
+    bool ran_dry;    /* its last take found no job */
     int64_t stint_start;
 
     struct sched *sched;
