@@ -11,7 +11,7 @@
 ALWAYS_INLINE bool wake_is_owed(const struct member *member)
 {
     const struct sched *sched = member->sched;
-    return load_acquire(&member->standing) | idle_state(&sched->idle) | idle_state(&sched->helpers);
+    return (load_acquire(&member->standing) | idle_state(&sched->helpers)) || idle_needs_waking(&sched->idle);
 }
 
 /* A job of this member has become runnable, or been allowed to start. */
