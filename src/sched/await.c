@@ -92,7 +92,7 @@ void rp_await_work(struct runner *runner)
 
     runner->owes_wake = true;
     /* A job that it sees and has failed to take is behind a void ticket. */
-    if (!(sched_state(sched) & STATE_GOVERNED) && rp_lane_peek(lane)) {
+    if (!runner->has_caught_up && !(sched_state(sched) & STATE_GOVERNED) && rp_lane_peek(lane)) {
         unblock(runner);
         return;
     }

@@ -10,6 +10,10 @@
 
 #include <string.h>
 
+enum {
+    SMALL_CAPACITY = 64 /* jobs; a submitter fills this many in a microsecond */
+};
+
 enum work_kind {
     WORK_NONE,
     WORK_DEAD, /* a job to end without running it */
@@ -47,9 +51,9 @@ static bool find_job(struct runner *runner, uint64_t state, struct ring_item *jo
     /* Only a worker with one lane to watch will wait, and so get past a frozen submitter later. */
     bool thorough = runner->scope || (state & STATE_GOVERNED);
     bool goes_on = runner->in_stint && !runner->one_job && runner->taker.seen == state;
-    bool expects_none = !runner->in_stint || runner->ran_dry;
-    runner->ran_dry = false;
-    if (expects_none && !thorough && !rp_lane_peek(&runner->sched->root->lane)) {
+    runner->has_caught_up &= goes_on && !thorough;
+    if (runner->has_caught_up ||
+        (!runner->in_stint && !thorough && !rp_lane_peek(&runner->sched->root->lane))) {
         /* Trying would take the head's line from every worker that is searching. */
         rp_stint_end(runner);
         rp_runner_visit(runner, runner->sched->root);
@@ -124,7 +128,10 @@ ALWAYS_INLINE void run_ring(struct runner *runner, bool bare)
     unsigned takes = 0, budget = taker_begin_run(taker);
     while (takes < budget) {
         if (unlikely(!lane_take_quickly(taker, shard, &head, bare, UINT64_MAX, &job))) {
-            runner->ran_dry = true;
+            /* A small ring would fill during a pause, and other shards may have jobs. */
+            runner->has_caught_up = taker->lane->shape.shards == 1 &&
+                                    ring_capacity(&shard->ring) > SMALL_CAPACITY &&
+                                    !load_relaxed(&shard->attention);
             break;
         }
         takes++;
@@ -167,6 +174,7 @@ static NEVER_INLINE void run_loop(struct runner *runner)
             rp_await_work(runner);
             continue;
         }
+        runner->has_caught_up = false;
         rp_runner_prepare_to_work(runner);
         if (kind == WORK_PART)
             rp_parts_help(runner, &work.part);

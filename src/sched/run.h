@@ -32,8 +32,11 @@ struct runner {
     bool is_counted; /* in member.running */
     bool one_job;    /* the stint ends after a job, as the member is rationed or has rivals */
     bool has_token;  /* of the member's rate, and no attempt has used it yet */
-    bool ran_dry;    /* its last take found no job */
     int64_t stint_start;
+
+    /* It has emptied the ring. If it looked again at once, it would follow the submitter through each line.
+     */
+    bool has_caught_up;
 
     struct sched *sched;
     struct member *scope; /* the one member that it serves, or NULL for the family */
