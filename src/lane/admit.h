@@ -47,7 +47,10 @@ ALWAYS_INLINE bool lane_push_quickly(struct lane *lane, struct lane_slot *slot, 
     if (unlikely(!ring))
         return false;
     *news |= NEWS_RUNNABLE; /* The claim was the read-modify-write. */
-    return likely(ring_publish_quickly(ring, ticket, fn, arg)) || rp_ring_resolve_doubt(ring, ticket);
+    if (unlikely(!ring_publish_quickly(ring, ticket, fn, arg)))
+        return rp_ring_resolve_doubt(ring, ticket);
+    ring_look_ahead(ring, &slot->tail, ticket);
+    return true;
 }
 
 /* What rp_lane_admit() comes to for a live job that goes straight into the ring, as the item `fn` and `arg`.

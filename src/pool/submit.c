@@ -63,6 +63,7 @@ ALWAYS_INLINE int submit_one(rp_pool *pool, rp_job_fn fn, void *arg, int64_t dea
         return submit_entered(pool, fn, arg, deadline, slot);
     if (unlikely(!ring_publish_quickly(ring, ticket, fn, arg)))
         return resolve_doubt(pool, fn, arg, deadline, slot, ticket);
+    ring_look_ahead(ring, &slot->tail, ticket);
     if (unlikely(wake_is_owed(&pool->member))) /* The claim was the read-modify-write. */
         return wake_and_leave(pool, slot);
     counter_add(&slot->counters.submitted, 1);

@@ -61,6 +61,7 @@ enum {
 enum {
     RING_CROWDED_TICKETS = 4, /* two lost races this close mean that jobs are shorter than a cache miss */
     RING_MOST_CLAIMED = 32,   /* tickets in one claim; a frozen batch keeps them all out of use */
+    RING_STRETCH_SLOTS = 32,  /* about as many lines as a core can ask for at once */
     RING_PREFETCH_SLOTS = 8   /* far enough ahead to hide a miss to another core */
 };
 
@@ -199,6 +200,17 @@ ALWAYS_INLINE bool ring_publish_quickly(struct ring *ring, uint64_t ticket, rp_j
     compiler_barrier();                     /* R3 */
     /* This need not acquire: an open gate ends the submit, and any other is read again. */
     return likely(gate_is_open(load_relaxed(&slot->gate), ticket));
+}
+
+/* Call after publishing. Takers leave a submitter shared copies of the slots, and its next claim would wait
+ * while it gained each line in turn. So one that has the tail to itself gains a stretch of lines at once. */
+ALWAYS_INLINE void ring_look_ahead(struct ring *ring, const struct cursor_cache *cache, uint64_t ticket)
+{
+    /* A sequence has a top byte of 0 for the first decades. */
+    if (likely(ticket & (RING_STRETCH_SLOTS - 1 + (UINT64_MAX << 55))) || !cache->trusted)
+        return;
+    for (unsigned i = 0; i < RING_STRETCH_SLOTS; i += CACHE_LINE / sizeof(struct slot))
+        own_line_of(&ring_slot(ring, ticket + RING_PREFETCH_SLOTS + i)->sequence);
 }
 
 /* These return false if the ticket was abandoned: the job is then still the caller's. */
