@@ -8,8 +8,7 @@ enum {
     ROUNDS = 200,
 };
 
-/* It is never inlined, so that the serial run times the same code. */
-__attribute__((noinline)) static int add_up(rp_ctx *ctx, void *sum, size_t begin, size_t end)
+static int add_up(rp_ctx *ctx, void *sum, size_t begin, size_t end)
 {
     (void)ctx;
     uint64_t total = 0;
@@ -18,6 +17,9 @@ __attribute__((noinline)) static int add_up(rp_ctx *ctx, void *sum, size_t begin
     *(uint64_t *)sum += total; /* No other thread can take part. */
     return 0;
 }
+
+/* Hidden from the compiler, so that the serial run times the same code and not a specialised copy. */
+static const volatile rp_range_fn add_up_serially = add_up;
 
 static int compare(rp_ctx *ctx, void *unused)
 {
@@ -28,7 +30,7 @@ static int compare(rp_ctx *ctx, void *unused)
     for (int round = 0; round < ROUNDS; round++) {
         uint64_t serial_sum = 0, split_sum = 0;
         int64_t begin = now_ns();
-        add_up(ctx, &serial_sum, 0, INDEXES);
+        add_up_serially(ctx, &serial_sum, 0, INDEXES);
         int64_t middle = now_ns();
         check(rp_parallel_for(pool, INDEXES, 0, add_up, &split_sum));
         split_ns += now_ns() - middle;
