@@ -203,20 +203,28 @@ static bool take_oldest(struct taker *taker, struct shard *shard, struct ring_it
     }
 }
 
-bool rp_lane_take_any(struct taker *taker, struct ring_item *item)
+static bool take_runnable(struct taker *taker, struct ring_item *item)
 {
     struct lane *lane = taker->lane;
-    queue_successor(taker);
     for (unsigned i = 0, first = shard_number(lane, taker->shard); i < lane->shape.shards; i++) {
         turn_to(taker, &lane->shards[(first + i) % lane->shape.shards]);
         if (take_oldest(taker, taker->shard, item))
             return true;
     }
+    return false;
+}
+
+bool rp_lane_take_any(struct taker *taker, struct ring_item *item)
+{
+    struct lane *lane = taker->lane;
+    queue_successor(taker);
     /* In a sweep timers go first, or each search behind the keys would pass the same delayed jobs. */
     bool sweeps = lane_flags(lane) & LANE_DISCARDING;
-    return (!sweeps && hand_over(taker, rp_keys_pull(lane), item)) ||
-           hand_over(taker, rp_delays_pull(lane, &taker->news), item) ||
-           (sweeps && hand_over(taker, rp_keys_pull(lane), item));
+    if (take_runnable(taker, item) || (!sweeps && hand_over(taker, rp_keys_pull(lane), item)))
+        return true;
+    /* This is the order in which a job moves, so one whose timer fires meanwhile is not missed. */
+    return hand_over(taker, rp_delays_pull(lane, &taker->news), item) ||
+           hand_over(taker, rp_keys_pull(lane), item) || take_runnable(taker, item);
 }
 
 bool rp_lane_take_dead(struct taker *taker, struct ring_item *item)

@@ -109,6 +109,8 @@ FAULTS = [
           "ring_close(&lane->shards[i].ring);", ";"),
 
     # Held jobs
+    Fault("discard-misses-a-firing-timer", "held.discard_finds", "lane/take.c",
+          " || take_runnable(taker, item);", ";"),
     Fault("key-does-not-exclude", "room.key_with_a_limit", "lane/keys.c",
           "key->holders < lane->shape.key_limit", "key->holders <= lane->shape.key_limit"),
     Fault("cancel-before-the-timer-is-missed", "held.cancel_or_stop", "lane/delays.c",

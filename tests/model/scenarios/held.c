@@ -69,6 +69,21 @@ SCENARIO(held, new_timer_wakes_the_service_thread, SMALL, ONE_CPU | WEAK)
     finish();
 }
 
+SCENARIO(held, discard_finds_a_job_whose_timer_is_firing, MEDIUM, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.workers = 1, .capacity = 1});
+    set_racing(false);
+    occupy_workers(1);
+    ledger.takers++;
+    set_racing(true);
+    CHECK(submit_job((rp_job){.not_before = rp_in_ms(1), .key = pick(2) ? "key" : NULL}, RP_FOREVER) ==
+          RP_OK);
+    rp_sys_nap(1000000);
+    CHECK(rp_pool_discard(ledger.pool, 1) == 1);
+    open_gate();
+    finish();
+}
+
 SCENARIO(held, retry_keeps_its_key_and_is_drained, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1 + vary(2), .capacity = 2});
