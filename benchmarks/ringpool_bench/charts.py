@@ -3,6 +3,7 @@ from __future__ import annotations
 
 import math
 import sys
+import textwrap
 from html import escape
 from typing import Callable, NamedTuple
 
@@ -15,6 +16,7 @@ from .text import METRIC_NAMES, amount, printable, times
 PANEL_WIDTH, MARGIN, HEADER, FOOTER = 300, 20, 66, 30
 PANELS_PER_ROW = 3
 PANEL_HEADING, PANEL_GAP = 24, 14
+HEADING_PITCH, HEADING_CHARACTERS = 16, 36
 BAR_PITCH, BAR_HEIGHT = 19, 13
 CHARACTER_WIDTH = 7.2  # generous for 12-pixel text
 VALUE_WIDTH = 58
@@ -44,7 +46,9 @@ def dot(x: float, y: float, fill: str) -> str:
 
 def page(title: str, subtitle: str, footnote: str, panels: list[tuple[str, list[str]]], body: float) -> str:
     """Lays out (heading, shapes) panels, each `body` high, in a grid."""
-    pitch = PANEL_HEADING + body + PANEL_GAP
+    headings = [textwrap.wrap(heading, HEADING_CHARACTERS) for heading, _ in panels]
+    above = PANEL_HEADING + HEADING_PITCH * (max([1, *map(len, headings)]) - 1)
+    pitch = above + body + PANEL_GAP
     width = 2 * MARGIN + PANELS_PER_ROW * PANEL_WIDTH
     height = HEADER + math.ceil(len(panels) / PANELS_PER_ROW) * pitch + FOOTER
     parts = [f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height:.0f}"'
@@ -52,10 +56,12 @@ def page(title: str, subtitle: str, footnote: str, panels: list[tuple[str, list[
              f"<title>{escape(printable(title))}</title>", '<rect width="100%" height="100%" fill="#fff"/>',
              text(MARGIN, 30, title, size=17, bold=True), text(MARGIN, 50, subtitle, fill=FAINT),
              text(MARGIN, height - 14, footnote, fill=FAINT, size=11)]
-    for index, (heading, shapes) in enumerate(panels):
+    for index, (_, shapes) in enumerate(panels):
         row, column = divmod(index, PANELS_PER_ROW)
-        x, y = MARGIN + column * PANEL_WIDTH, HEADER + row * pitch + PANEL_HEADING
-        parts += [f'<g transform="translate({x} {y:.0f})">', text(0, -9, heading, size=13, bold=True),
+        x, y = MARGIN + column * PANEL_WIDTH, HEADER + row * pitch + above
+        parts += [f'<g transform="translate({x} {y:.0f})">',
+                  *(text(0, -9 - HEADING_PITCH * rise, words, size=13, bold=True)
+                    for rise, words in enumerate(reversed(headings[index]))),
                   *shapes, "</g>"]
     return "\n".join([*parts, "</svg>\n"])
 
