@@ -151,7 +151,8 @@ static void run_jobs(struct runner *runner, const struct ring_item *first)
 {
     bool goes_on = may_run_ring(runner), bare = goes_on && is_bare(runner->taker.lane);
     runner->dead_streak = 0;
-    run_job(runner, bare, first);
+    /* Unlike the ring loop, find_work() also takes jobs that are to be discarded. */
+    run_job(runner, bare && !(lane_flags(runner->taker.lane) & LANE_DISCARDING), first);
     runner_deliver(runner);
     /* The stint may have begun after the change of state that should have stopped this runner. */
     if (!goes_on || runner->until(runner, false))

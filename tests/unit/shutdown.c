@@ -214,6 +214,23 @@ Test(shutdown, cancel_cuts_short_a_shutdown_in_progress)
     expect_waiting_jobs_discarded();
 }
 
+Test(shutdown, a_worker_that_overtakes_a_stop_runs_no_plain_job)
+{
+    OPEN_POOL(.workers = 1);
+    EXPECT_OK(SUBMIT(PROBE(probe_holds, 0)));
+    AWAIT_START(0);
+    EXPECT_OK(SUBMIT(.fn = count_job, .arg = &probes[1], .done = probe_done_and_hold));
+    for (unsigned i = 0; i < 3; i++)
+        EXPECT_OK(rp_submit(pool, count_job, NULL));
+    struct call *stopper = call_start(stop_pool, NULL);
+    EXPECT_DISCARDED(1, RP_ECANCELED);
+    gate_open(&probes[0].go);
+    AWAIT(stats().queued == 0);
+    gate_open(&probes[1].go);
+    EXPECT_OK(call_join(stopper));
+    EXPECT_EQ(tally_count(&ran), 1);
+}
+
 static int cancel_own_pool(rp_ctx *ctx, void *probe)
 {
     probe_holds(ctx, probe);
