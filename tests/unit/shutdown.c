@@ -225,7 +225,7 @@ Test(shutdown, a_worker_that_overtakes_a_stop_runs_no_plain_job)
     struct call *stopper = call_start(stop_pool, NULL);
     EXPECT_DISCARDED(1, RP_ECANCELED);
     gate_open(&probes[0].go);
-    AWAIT(stats().queued == 0);
+    AWAIT(stats().completed == 4);
     gate_open(&probes[1].go);
     EXPECT_OK(call_join(stopper));
     EXPECT_EQ(tally_count(&ran), 1);
