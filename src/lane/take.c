@@ -239,8 +239,11 @@ bool rp_lane_take_dead(struct taker *taker, struct ring_item *item)
         return true;
     /* A job that comes after this sets the flag again, in rp_reaper_note_waiting(). */
     clear_bits(&lane->flags, LANE_UNSWEPT);
-    if (!rp_lane_take_any(taker, item))
-        return false;
+    if (!rp_lane_take_any(taker, item)) {
+        /* Another thread may have moved a job from under that search to the dead queue. */
+        rp_await_zero(&lane->reaper.busy);
+        return hand_over(taker, rp_dead_pop(lane), item);
+    }
     taker->news |= rp_reaper_note_waiting(lane, NEVER);
     return true;
 }

@@ -42,11 +42,17 @@ static bool wait_ended(struct member *member, int64_t deadline)
     return rp_eventcount_await(member_watchers(member), rp_family_has_ended, member, deadline);
 }
 
+/* A caller-driven pool has no other thread to end the jobs that are left. */
+static bool see_ended(struct member *member, int64_t deadline)
+{
+    return member->config.caller_driven ? rp_caller_drain(member, deadline) : wait_ended(member, deadline);
+}
+
 static bool shut_down(struct member *member, int64_t deadline)
 {
     rp_family_close(member);
     rp_resume(member, true);
-    if (member->config.caller_driven ? rp_caller_drain(member, deadline) : wait_ended(member, deadline))
+    if (see_ended(member, deadline))
         return true;
     rp_family_abandon(member, true);
     rp_caller_sweep(member, deadline);
@@ -57,7 +63,7 @@ static bool stop(struct member *member, int64_t deadline)
 {
     rp_family_abandon(member, false);
     rp_caller_sweep(member, deadline);
-    return wait_ended(member, deadline);
+    return see_ended(member, deadline);
 }
 
 int rp_pool_wait(rp_pool *pool, rp_deadline deadline)

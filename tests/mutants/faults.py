@@ -111,6 +111,8 @@ FAULTS = [
     # Held jobs
     Fault("discard-misses-a-firing-timer", "held.discard_finds", "lane/take.c",
           " || take_runnable(taker, item);", ";"),
+    Fault("sweep-misses-a-job-being-doomed", "held.callers_sweep", "lane/take.c",
+          "return hand_over(taker, rp_dead_pop(lane), item);", "return false;"),
     Fault("key-does-not-exclude", "room.key_with_a_limit", "lane/keys.c",
           "key->holders < lane->shape.key_limit", "key->holders <= lane->shape.key_limit"),
     Fault("cancel-before-the-timer-is-missed", "held.cancel_or_stop", "lane/delays.c",

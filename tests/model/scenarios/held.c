@@ -84,6 +84,20 @@ SCENARIO(held, discard_finds_a_job_whose_timer_is_firing, MEDIUM, ONE_CPU | WEAK
     finish();
 }
 
+SCENARIO(held, callers_sweep_finds_a_job_that_expires_on_its_timer, MEDIUM, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.caller_driven = true, .capacity = 1});
+    ledger.takers++;
+    CHECK(submit_job((rp_job){.not_before = rp_in_ms(1000), .expires = rp_in_ms(1)}, RP_FOREVER) == RP_OK);
+    rp_sys_nap(1000000);
+    if (pick(2))
+        rp_pool_cancel(ledger.pool);
+    else
+        CHECK(rp_pool_stop(ledger.pool, RP_FOREVER) == RP_OK);
+    check_all_ended();
+    finish();
+}
+
 SCENARIO(held, retry_keeps_its_key_and_is_drained, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1 + vary(2), .capacity = 2});
