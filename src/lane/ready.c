@@ -66,7 +66,8 @@ unsigned rp_dead_push(struct lane *lane, struct record *record)
 {
     lock_acquire(&lane->dead.lock);
     fetch_add(&lane->dead.count, 1); /* first, so that the job is always seen in the bound or here */
-    record->roomless = lane->dead.roomless < lane_capacity(lane);
+    /* An ordered job may have to wait for its turn, and keeps its room meanwhile. */
+    record->roomless = lane->dead.roomless < lane_capacity(lane) && !(record->options & JOB_ORDERED);
     if (record->roomless) {
         lane->dead.roomless++;
         lane_give_back(lane, record->shard);

@@ -322,3 +322,16 @@ Test(ordered, the_order_survives_delays_retries_expiry_discards_and_stopping)
         }
     }
 }
+
+Test(ordered, a_cancelled_job_keeps_its_room_until_its_turn)
+{
+    OPEN_POOL(.caller_driven = true, .capacity = 2);
+    group = new_group(NULL, RP_ORDERED);
+    rp_token *token = new_token(NULL, RP_FOREVER);
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 0), .group = group));
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 1), .group = group, .token = token, .not_before = FAR));
+    rp_token_cancel(token);
+    EXPECT_EQ(rp_try_submit(pool, count_job, NULL), RP_EFULL);
+    EXPECT_EQ(rp_pool_run(pool, 1, RP_NO_WAIT), 1);
+    EXPECT_DISCARDED(1, RP_ECANCELED);
+}
