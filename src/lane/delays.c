@@ -100,9 +100,12 @@ unsigned rp_delays_end_beats(struct lane *lane)
 {
     unsigned news = 0;
     delays_lock(lane);
+    set_bits(&lane->flags, LANE_ENDING_BEATS); /* A caller's run must wait for this, and not go past. */
+    clear_bits(&lane->flags, LANE_BEATS_OVER);
     LIST_EACH (link, &lane->delays.periodic)
         if (lane_job_status(lane, record_linked_by(link)) != RP_OK)
             news |= doom(lane, record_linked_by(link));
+    clear_bits(&lane->flags, LANE_ENDING_BEATS);
     return news | rp_delays_unlock(lane);
 }
 
