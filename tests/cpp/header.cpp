@@ -186,9 +186,9 @@ Test(cpp, callables_of_every_shape_arrive_whole)
 
 Test(cpp, a_small_trivially_copyable_callable_is_not_allocated)
 {
+    int sum = 0; // It must outlive the pool, whose destructor runs the last job.
     rp::pool pool = driven(0, nullptr);
     rp::group group;
-    int sum = 0;
     auto wide = [&sum, values = std::array<int, 14>{1, 2}] { sum += values[1]; };
     allocations = 0;
     pool.post([&sum] { sum++; });
