@@ -27,9 +27,10 @@ enum {
     RP_CANCEL_ON_FAILURE = 1, /* the first failure cancels the group */
     /* Jobs run in parallel and end one at a time, in the order accepted, so `done` can write output in order
      * without a lock. A job that waits for its turn to end occupies no worker, keeps its outcome, and counts
-     * as queued and against the bound. A discarded job ends in its turn too, however late that is. A failure
-     * counts when its turn comes, so the group's result is that of a serial loop. Submitting a job with a key
-     * or a period, or to a second pool while jobs are unfinished, is RP_EINVAL. */
+     * as queued and against the bound, which it re-enters as a retry does. A discarded job ends in its turn
+     * too, however late that is. A failure counts when its turn comes, so the group's result is that of a
+     * serial loop. Submitting a job with a key or a period, or to a second pool while jobs are unfinished, is
+     * RP_EINVAL. */
     RP_ORDERED = 2
 };
 

@@ -71,13 +71,25 @@ unsigned count_tasks(const struct member *member, unsigned state)
     return count;
 }
 
-bool has_room(const struct member *member)
+static bool has_room_beside(const struct member *member, size_t finished)
 {
     const rp_config *config = &member->config;
-    size_t counted = count_tasks(member, QUEUED) + count_tasks(member, FINISHED);
+    size_t counted = count_tasks(member, QUEUED) + finished;
     if (config->handoff || config->capacity_counts_running)
         counted += count_tasks(member, AT_GATE);
     return counted < (config->handoff ? config->workers : config->capacity);
+}
+
+bool has_room(const struct member *member)
+{
+    return has_room_beside(member, count_tasks(member, FINISHED));
+}
+
+bool may_have_room(const struct member *member)
+{
+    return has_room_beside(member, member->config.handoff || member->config.capacity_counts_running
+                                       ? count_tasks(member, FINISHED)
+                                       : 0);
 }
 
 bool key_has_room(const struct member *member, char key)
@@ -176,8 +188,18 @@ static void note_start(struct task *task)
     task->member->config.burst -= task->member->config.rate > 0;
 }
 
+/* A key's jobs are taken in order. So when workers choose together, the next may not start yet for one of
+ * them. */
+static bool was_behind_any(const struct task *task, struct task *const *starters, unsigned count)
+{
+    while (count > 0)
+        if (share_a_key(task, starters[--count]))
+            return true;
+    return false;
+}
+
 /* Several workers can start in any order, so this waits until all have. */
-static void check_choice(const struct task *chosen)
+static void check_choice(const struct task *chosen, struct task *const *starters, unsigned count)
 {
     const struct member *member = chosen->member;
     EACH_TASK (left) {
@@ -185,7 +207,8 @@ static void check_choice(const struct task *chosen)
             continue;
         bool in_order = left->member == member && left->plain && chosen->plain && !member->config.unordered;
         REQUIRE(left > chosen || !(in_order || share_a_key(left, chosen)));
-        REQUIRE(left->member->config.priority <= member->config.priority || !is_runnable(left));
+        REQUIRE(left->member->config.priority <= member->config.priority || !is_runnable(left) ||
+                was_behind_any(left, starters, count));
     }
 }
 
@@ -257,8 +280,8 @@ void come_to_rest(void)
     unsigned count = 0;
     while (has_free_worker() && first_runnable())
         note_start(chosen[count++] = await_start());
-    while (count > 0)
-        check_choice(chosen[--count]);
+    for (unsigned i = 0; i < count; i++)
+        check_choice(chosen[i], chosen, count);
     EACH_MEMBER (member)
         check_member(member);
     if (!PARENT->closed)

@@ -79,6 +79,11 @@ unsigned count_tasks(const struct member *member, unsigned state);
 bool has_room(const struct member *member);
 bool key_has_room(const struct member *member, char key);
 
+/* A job that was taken is counted again when it begins to wait for its turn, and nothing shows that moment.
+ * One that is never counted again is caught all the same: above the capacity, `queued` shows only counted
+ * jobs. */
+bool may_have_room(const struct member *member);
+
 /* Notes that the job has returned or was discarded, and waits for the endings that this allows. */
 void finish_task(struct task *task, int result);
 

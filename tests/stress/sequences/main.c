@@ -7,7 +7,7 @@
 enum {
     JOB_OPERATIONS = 300,
     QUEUE_OPERATIONS = 100,
-    WORKER_OPERATIONS = 60,
+
     SEEDS_PER_WORKER_SEQUENCE = 5 /* those wait for other threads, and take far longer */
 };
 
@@ -24,6 +24,7 @@ int main(int argc, char **argv)
         seed_random(seed);
         play_queue(QUEUE_OPERATIONS);
         bool with_workers = seed % SEEDS_PER_WORKER_SEQUENCE == 0;
+        seed_random(seed);
         if (with_workers)
             play_workers(WORKER_OPERATIONS);
         sequences += 2 + with_workers;

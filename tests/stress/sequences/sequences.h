@@ -5,6 +5,10 @@
 #include "conditions.h"
 #include "harness.h"
 
+enum {
+    WORKER_OPERATIONS = 60
+};
+
 /* Every kind of job, token, group and name, on a caller-driven pool. */
 void play_jobs(unsigned operations);
 

@@ -84,10 +84,11 @@ static void submit(void)
     struct task *task = &family.tasks[family.task_count];
     *task = (struct task){.member = member, .split_seed = one_in(4) ? below(UINT_MAX) : 0};
     int result = offer(task);
-    int if_open = has_room(member) && key_has_room(member, task->key) ? RP_OK : RP_EFULL;
+    bool fits = has_room(member) || (result == RP_OK && may_have_room(member));
+    int if_open = fits && key_has_room(member, task->key) ? RP_OK : RP_EFULL;
     EXPECT(result, member->closed ? RP_ECLOSED : if_open);
     member->totals.rejected += result == RP_EFULL;
-    if (result == RP_EFULL && !has_room(member) && key_has_room(member, task->key) && one_in(4)) {
+    if (result == RP_EFULL && !may_have_room(member) && key_has_room(member, task->key) && one_in(4)) {
         int fd = rp_pool_room_fd(member->pool);
         EXPECT(rp_try_submit(member->pool, run_task, task), RP_EFULL);
         member->totals.rejected++;
