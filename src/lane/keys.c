@@ -114,6 +114,14 @@ static struct record *offer_next(const struct lane *lane, struct stripe *stripe,
     return next->on_timer ? NULL : next;
 }
 
+static void *live_offer(struct key *key, void *arg)
+{
+    (void)arg;
+    /* Pairs with the exchange in rp_keys_start(): a job seen untaken will see all that a merger has done. */
+    bool waits = key->offered && !load_acquire(&key->offered->taken) && record_status(key->offered) == RP_OK;
+    return waits ? key->offered : NULL;
+}
+
 /* The newest job of the key that will still run from its start, or NULL. If `news` is given, it dooms the
  * dead ones that it passes, so that no merge has to pass them again. */
 static struct record *find_live_waiter(struct lane *lane, struct stripe *stripe, struct key *key,
@@ -129,10 +137,7 @@ static struct record *find_live_waiter(struct lane *lane, struct stripe *stripe,
             *news |= rp_dead_push(lane, record);
         }
     }
-    /* Pairs with the exchange in rp_keys_start(): a job seen untaken will see all that the merger has done.
-     */
-    bool waits = key->offered && !load_acquire(&key->offered->taken) && record_status(key->offered) == RP_OK;
-    return waits ? key->offered : NULL;
+    return live_offer(key, NULL);
 }
 
 static int join(struct admission *admission, struct stripe *stripe, struct key *key, struct record *record)
@@ -310,6 +315,18 @@ struct record *rp_keys_pull(struct lane *lane)
             store_relaxed(&table->cursor, (uint64_t)(stripe - table->stripes));
     }
     return record;
+}
+
+bool rp_keys_have_offer(struct lane *lane)
+{
+    struct keytable *table = table_of(lane);
+    bool found = false;
+    for (uint32_t i = 0; table && !found && i <= table->mask; i++) {
+        lock_acquire(&table->stripes[i].lock);
+        found = rp_stripe_visit(&table->stripes[i], live_offer, NULL);
+        lock_release(&table->stripes[i].lock);
+    }
+    return found;
 }
 
 struct reaping {

@@ -58,6 +58,9 @@ bool rp_keys_leave_timer(struct lane *lane, struct record *record, bool is_dead)
 /* Removes some job that waits only for its key, or returns NULL. */
 struct record *rp_keys_pull(struct lane *lane);
 
+/* Whether a live job has been offered its key and not yet taken. It locks every stripe. */
+bool rp_keys_have_offer(struct lane *lane);
+
 /* Dooms the dead jobs that wait only for their keys. Lowers `*deadline` to the others', and returns news. */
 unsigned rp_keys_reap(struct lane *lane, int64_t *deadline);
 

@@ -1,11 +1,13 @@
 #include "sched/caller.h"
 
+#include "lane/keys.h"
 #include "sched/chores.h"
 #include "sched/deadlock.h"
 #include "sched/family.h"
 #include "sched/wake.h"
 
 enum {
+    HAND_OVER_NAP_NS = 50000, /* about as short as a sleep can be */
     SWEEP_GRACE_NS =
         10000000 /* a sweep always gets this long, which is half of what a deadline may be overrun */
 };
@@ -118,12 +120,18 @@ static bool has_dropped_enough(struct runner *runner, bool out_of_work)
 
 size_t rp_caller_discard(struct member *member, size_t max)
 {
-    struct call call;
     /* No more than wait now, or submitters could keep this call going for ever. */
-    uint64_t waiting = rp_lane_level(&member->lane).counted;
-    call.max = MIN(max, waiting);
-    run(&call, member, DUTY_DISCARD, has_dropped_enough, NEVER, false);
-    return call.runner.drops;
+    uint64_t waiting = rp_lane_level(&member->lane).counted, most = MIN(max, waiting), dropped = 0;
+    /* Each repeat follows another thread's passing a key on. Until that has queued the next job, or taken it,
+     * no search can find the job. */
+    for (;; rp_sys_nap(HAND_OVER_NAP_NS)) {
+        struct call call;
+        call.max = most - dropped;
+        run(&call, member, DUTY_DISCARD, has_dropped_enough, NEVER, false);
+        dropped += call.runner.drops;
+        if (dropped >= most || !rp_keys_have_offer(&member->lane))
+            return dropped;
+    }
 }
 
 static bool is_sweeping(rp_ctx *ctx, void *sched)

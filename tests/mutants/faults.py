@@ -113,6 +113,8 @@ FAULTS = [
           " || take_runnable(taker, item);", ";"),
     Fault("sweep-misses-a-job-being-doomed", "held.callers_sweep", "lane/take.c",
           "return hand_over(taker, rp_dead_pop(lane), item);", "return false;"),
+    Fault("discard-misses-a-keys-next-job", "held.discard_finds_a_job_that_is", "sched/caller.c",
+          "!rp_keys_have_offer(&member->lane)", "true"),
     Fault("key-does-not-exclude", "room.key_with_a_limit", "lane/keys.c",
           "key->holders < lane->shape.key_limit", "key->holders <= lane->shape.key_limit"),
     Fault("cancel-before-the-timer-is-missed", "held.cancel_or_stop", "lane/delays.c",

@@ -84,6 +84,24 @@ SCENARIO(held, discard_finds_a_job_whose_timer_is_firing, MEDIUM, ONE_CPU | WEAK
     finish();
 }
 
+static void run_one_job(void)
+{
+    CHECK(rp_pool_run(ledger.pool, 1, RP_NO_WAIT) == 1);
+}
+
+SCENARIO(held, discard_finds_a_job_that_is_being_given_its_key, MEDIUM, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.caller_driven = true, .capacity = 2});
+    ledger.takers += 2;
+    CHECK(submit_job((rp_job){.fn = take_a_step, .key = "key"}, RP_FOREVER) == RP_OK);
+    CHECK(submit_job((rp_job){.fn = take_a_step, .key = "key"}, RP_FOREVER) == RP_OK);
+    unsigned caller = spawn(run_one_job);
+    tally_await(&ledger.started, 1);
+    CHECK(rp_pool_discard(ledger.pool, 1) == 1);
+    join(caller);
+    finish();
+}
+
 SCENARIO(held, callers_sweep_finds_a_job_that_expires_on_its_timer, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.caller_driven = true, .capacity = 1});
