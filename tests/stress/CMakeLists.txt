@@ -23,6 +23,18 @@ foreach(program sequences faults soak)
 endforeach()
 target_compile_definitions(stress-soak PRIVATE EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING_EMULATOR}>)
 
+# The rest of the library takes the archive's place too, with stalls. Only scripts/verify builds this.
+file(GLOB_RECURSE library CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.c)
+list(REMOVE_ITEM library ${ring})
+add_library(stalling_library OBJECT EXCLUDE_FROM_ALL ${library})
+set_target_properties(stalling_library PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_include_directories(stalling_library PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(stalling_library PRIVATE $<TARGET_PROPERTY:ringpool,COMPILE_DEFINITIONS> RP_ASSERTIONS)
+target_compile_options(stalling_library PRIVATE -include ${CMAKE_CURRENT_SOURCE_DIR}/stalls/stall.h)
+target_link_libraries(stalling_library PUBLIC ringpool ringpool::dependencies)
+add_executable(stress-stalls EXCLUDE_FROM_ALL stalls/main.c stalls/stall.c sequences/family.c sequences/workers.c)
+target_link_libraries(stress-stalls PRIVATE stalling_library stress_harness)
+
 function(add_stress_test name program)
   add_test(NAME stress.${name} COMMAND stress-${program} ${ARGN})
   set_tests_properties(stress.${name} PROPERTIES TIMEOUT 300)
