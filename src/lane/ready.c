@@ -45,13 +45,14 @@ static struct link *oldest_queue(struct shard *shard)
     return (int32_t)(next - record_linked_by(shard->late.next)->ticket) >= 0 ? &shard->late : &shard->moved;
 }
 
-struct record *rp_ready_pop(struct shard *shard, enum ready_choice choice)
+struct record *rp_ready_pop(struct shard *shard, enum ready_choice choice, const struct veto *veto)
 {
     lock_acquire(&shard->lock);
     struct link *queue = choice == POP_LATE    ? &shard->late
                          : choice == POP_MOVED ? &shard->moved
                                                : oldest_queue(shard);
-    struct record *record = record_linked_by(list_pop(queue));
+    /* Under the lock, so that a veto raised before the job was queued is seen. */
+    struct record *record = is_vetoed(veto) ? NULL : record_linked_by(list_pop(queue));
     if (record) {
         rp_ready_publish(shard, -1);
         /* Popping the next will write the one after it, which in a long queue has left the cache. */

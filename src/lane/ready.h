@@ -13,8 +13,8 @@ enum ready_choice {
     POP_OLDEST /* whichever became runnable first; nothing if that is the job at the ring's head */
 };
 
-/* Returns NULL if there is no such job. */
-struct record *rp_ready_pop(struct shard *shard, enum ready_choice choice);
+/* Returns NULL if there is no such job, or if `veto`, which may be NULL, forbids it. */
+struct record *rp_ready_pop(struct shard *shard, enum ready_choice choice, const struct veto *veto);
 
 /* Call with the shard locked, after changing its queues by `change` jobs. */
 void rp_ready_publish(struct shard *shard, int64_t change);

@@ -87,6 +87,13 @@ static bool take_from_ring(struct taker *taker, struct shard *shard, struct ring
                              SHARD_MOVED, item);
 }
 
+static bool take_queued(struct taker *taker, struct shard *shard, enum ready_choice choice,
+                        struct ring_item *item)
+{
+    struct veto veto = {&shard->attention, 0, taker->version, taker->seen};
+    return hand_over(taker, rp_ready_pop(shard, choice, &veto), item);
+}
+
 static bool unblock(struct taker *taker, struct shard *shard)
 {
     if (ring_is_empty(&shard->ring))
@@ -112,18 +119,18 @@ static bool take_from(struct taker *taker, struct shard *shard, bool thorough, s
     uint8_t *streak = &taker->slot->late_streak;
     uint64_t attention = load_acquire(&shard->attention); /* Handshake P, with rp_ready_publish(). */
     bool has_late = attention & SHARD_LATE;
-    if (has_late && *streak < MOST_LATE_STREAK && hand_over(taker, rp_ready_pop(shard, POP_LATE), item)) {
+    if (has_late && *streak < MOST_LATE_STREAK && take_queued(taker, shard, POP_LATE, item)) {
         ++*streak;
         return true;
     }
     /* While late jobs keep coming this thread never idles, so it must look past a frozen submitter now. */
-    if (((attention & SHARD_MOVED) && hand_over(taker, rp_ready_pop(shard, POP_MOVED), item)) ||
+    if (((attention & SHARD_MOVED) && take_queued(taker, shard, POP_MOVED, item)) ||
         take_from_ring(taker, shard, item) ||
         ((thorough || has_late) && unblock(taker, shard) && take_from_ring(taker, shard, item))) {
         *streak = (uint8_t)(*streak - (*streak > 0));
         return true;
     }
-    return has_late && hand_over(taker, rp_ready_pop(shard, POP_LATE), item);
+    return has_late && take_queued(taker, shard, POP_LATE, item);
 }
 
 /* Takes the successor if a ready queue would have given it this turn, and otherwise queues it. */
@@ -195,11 +202,11 @@ static bool take_oldest(struct taker *taker, struct shard *shard, struct ring_it
         taker->seen = load_relaxed(taker->version);
         bool has_queued =
             load_acquire(&shard->attention) & (SHARD_LATE | SHARD_MOVED); /* As in take_from(). */
-        if ((has_queued && hand_over(taker, rp_ready_pop(shard, POP_OLDEST), item)) ||
+        if ((has_queued && hand_over(taker, rp_ready_pop(shard, POP_OLDEST, NULL), item)) ||
             take_from_ring(taker, shard, item))
             return true;
         if (!unblock(taker, shard) && !(load_acquire(&shard->attention) & SHARD_MOVED))
-            return has_queued && hand_over(taker, rp_ready_pop(shard, POP_LATE), item);
+            return has_queued && hand_over(taker, rp_ready_pop(shard, POP_LATE, NULL), item);
     }
 }
 

@@ -115,6 +115,8 @@ FAULTS = [
           "return hand_over(taker, rp_dead_pop(lane), item);", "return false;"),
     Fault("discard-misses-a-keys-next-job", "held.discard_finds_a_job_that_is", "sched/caller.c",
           "!rp_keys_have_offer(&member->lane)", "true"),
+    Fault("late-job-taken-after-a-pause", "pause.job_that_becomes_runnable", "lane/ready.c",
+          "is_vetoed(veto) ?", "((void)veto, false) ?"),
     Fault("key-does-not-exclude", "room.key_with_a_limit", "lane/keys.c",
           "key->holders < lane->shape.key_limit", "key->holders <= lane->shape.key_limit"),
     Fault("cancel-before-the-timer-is-missed", "held.cancel_or_stop", "lane/delays.c",

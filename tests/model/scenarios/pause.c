@@ -32,6 +32,24 @@ SCENARIO(pause, no_job_runs_once_it_returns, MEDIUM, ANY_MACHINE)
     finish();
 }
 
+SCENARIO(pause, job_that_becomes_runnable_after_it_timed_out_is_not_taken, MEDIUM, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.workers = 2, .capacity = 2});
+    set_racing(false);
+    CHECK(submit_job((rp_job){.fn = wait_at_gate, .key = "key"}, RP_FOREVER) == RP_OK);
+    CHECK(submit_job((rp_job){.fn = take_a_step, .key = "key"}, RP_FOREVER) == RP_OK);
+    await_rest();
+    set_racing(true);
+    CHECK(submit(take_a_step) == RP_OK);
+    tally_await(&ledger.ended, 1);
+    CHECK(rp_pool_pause(ledger.pool, RP_NO_WAIT) == RP_ETIMEDOUT);
+    ledger.paused = true;
+    open_gate();
+    await_rest();
+    resume_books(&ledger);
+    finish();
+}
+
 SCENARIO(pause, resume_races_a_submit_and_reaches_every_worker, MEDIUM, ONE_CPU | SPINNING | WEAK)
 {
     open_pool((rp_config){.workers = 2, .capacity = 2, .unordered = vary(2)});
