@@ -29,12 +29,13 @@ enum news {
 
 /* Bits of lane.flags. They are set by read-modify-writes. */
 enum {
-    LANE_CLOSED = 1,       /* set for good, after the rings have closed */
-    LANE_DISCARDING = 2,   /* waiting jobs are discarded, not run; set for good */
-    LANE_UNSWEPT = 4,      /* it is discarding, and a job may still wait */
-    LANE_HAS_BEATS = 8,    /* it has been given a periodic job; set for good */
-    LANE_BEATS_OVER = 16,  /* periodic jobs on timers may have lost their name or their pool */
-    LANE_ENDING_BEATS = 32 /* a thread has the timers' lock, and is dooming those */
+    LANE_CLOSED = 1,        /* set for good, after the rings have closed */
+    LANE_DISCARDING = 2,    /* waiting jobs are discarded, not run; set for good */
+    LANE_UNSWEPT = 4,       /* it is discarding, and a job may still wait */
+    LANE_HAS_BEATS = 8,     /* it has been given a periodic job; set for good */
+    LANE_BEATS_OVER = 16,   /* periodic jobs on timers may have lost their name or their pool */
+    LANE_ENDING_BEATS = 32, /* a thread has the timers' lock, and is dooming those */
+    LANE_BEATS_TO_END = LANE_BEATS_OVER | LANE_ENDING_BEATS
 };
 
 /* Bits of shard.attention. While it is 0, a worker needs only the ring. */

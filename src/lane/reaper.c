@@ -189,7 +189,7 @@ static void trim(struct lane *lane)
 unsigned rp_lane_tend(struct lane *lane, struct lane_slot *slot, bool at_once)
 {
     unsigned news = 0;
-    if (lane_flags(lane) & (LANE_BEATS_OVER | LANE_ENDING_BEATS))
+    if (lane_flags(lane) & LANE_BEATS_TO_END)
         news |= rp_delays_end_beats(lane);
     int64_t now = rp_sys_now();
     if (load_time(&lane->delays.next_due) <= now)

@@ -17,7 +17,7 @@ struct taker {
     struct lane *lane; /* NULL between visits */
     struct lane_slot *slot;
     struct shard *home, *shard; /* where it prefers to take, and where it last did */
-    const word *version;        /* it takes no job to run once this differs from `seen` */
+    const word *version;        /* it takes no job from a ring or a queue once this differs from `seen` */
     uint64_t seen;
     struct cursor_cache head;
     struct record *successor; /* the next job of a key that it has released, which nobody else can see yet */

@@ -108,7 +108,7 @@ static bool find_in_scope(struct runner *runner, struct ring_item *job)
     rp_runner_visit(runner, member);
     if (runner->duties & DUTY_JOBS) {
         int64_t timer = lane_next_timer(lane), now = timer == NEVER ? 0 : rp_sys_now();
-        bool is_due = timer <= now || (lane_flags(lane) & (LANE_BEATS_OVER | LANE_ENDING_BEATS)) ||
+        bool is_due = timer <= now || (lane_flags(lane) & LANE_BEATS_TO_END) ||
                       has_passed(load_time(&member->resume_at));
         for (is_due |= at_once && rp_lane_suspects_dead(lane); is_due; is_due = lane_next_timer(lane) <= now)
             tend(runner, at_once && rp_lane_suspects_dead(lane));

@@ -188,7 +188,8 @@ int64_t rp_deadlock_register(struct blocked *blocked)
         /* The verdict counts on growth, which is this very thread's to do. So are the timers, which may hold
          * the room; a new worker takes them over. */
         must_poll = true;
-        if (blocked->polls > 0 && (rp_share_backlog(sched) > 0 || has_passed(load_time(&sched->next_chore))))
+        if (blocked->polls > 0 && workers_seeking(sched) == 0 &&
+            (rp_share_backlog(sched) > 0 || has_passed(load_time(&sched->next_chore))))
             rp_workers_grow(sched, 1);
     }
     if (load_relaxed(&sched->pausers)) { /* Handshake P, with rp_pause(); only a wake follows. */

@@ -50,16 +50,21 @@ void rp_monitor_watch(struct member *member)
     }
 }
 
-/* Adds a worker for each job that was runnable at the last poll and has not started since. */
-static void poll_growth(struct sched *sched)
+/* Adds a worker for each job that was runnable at the last poll and has not started since, less those that
+ * are on their way. */
+static void poll_growth(struct runner *runner)
 {
+    struct sched *sched = runner->sched;
     struct monitor *monitor = &sched->monitor;
     exchange(&monitor->grow_at, NEVER);
+    rp_stint_end(runner); /* Joining waits for users' destructors, so it must hide no job meanwhile. */
     if (!rp_workers_join(sched, false))
         rp_monitor_note_leaver(sched);
+    uint64_t seeking = workers_seeking(sched);
     uint64_t backlog = may_need_to_grow(sched) ? rp_share_backlog(sched) : 0;
     uint64_t progress = rp_statuses_progress(&sched->statuses);
     uint64_t overdue = MIN(backlog, monitor->backlog - MIN(progress - monitor->progress, monitor->backlog));
+    overdue -= MIN(seeking, overdue);
     if (overdue > 0)
         rp_workers_grow(sched, overdue);
     monitor->backlog = overdue > 0 ? 0 : backlog;
@@ -105,7 +110,7 @@ static void poll_stuck(struct runner *runner)
 void rp_monitor_poll(struct runner *runner)
 {
     if (has_passed(load_time(&runner->sched->monitor.grow_at)))
-        poll_growth(runner->sched);
+        poll_growth(runner);
     if (has_passed(load_time(&runner->sched->monitor.look_at)))
         poll_stuck(runner);
 }

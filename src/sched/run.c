@@ -172,10 +172,12 @@ static NEVER_INLINE void run_loop(struct runner *runner)
         if (kind == WORK_NONE) {
             if (runner->until(runner, true))
                 return;
+            runner_note_seeking(runner, true);
             rp_await_work(runner);
             continue;
         }
         runner->has_caught_up = false;
+        runner_note_seeking(runner, false);
         rp_runner_prepare_to_work(runner);
         if (kind == WORK_PART)
             rp_parts_help(runner, &work.part);

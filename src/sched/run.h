@@ -25,7 +25,8 @@ typedef bool (*until_fn)(struct runner *runner, bool out_of_work);
 struct runner {
     struct taker taker; /* in ctx.member's lane, which that keeps alive */
     struct status *status;
-    bool owes_wake; /* see sync/idle.h */
+    bool owes_wake;                /* see sync/idle.h */
+    bool tells_growth, is_seeking; /* whether it is ever counted in workers.seeking, and whether it is now */
 
     /* A stint is its time in one member, from being let in until it chooses again. */
     bool in_stint;
@@ -64,6 +65,14 @@ struct runner {
 
 void rp_runner_open(struct runner *runner, struct sched *sched, struct member *scope, unsigned duties);
 void rp_runner_close(struct runner *runner);
+
+static inline void runner_note_seeking(struct runner *runner, bool is_seeking)
+{
+    if (likely(!runner->tells_growth) || runner->is_seeking == is_seeking)
+        return;
+    runner->is_seeking = is_seeking;
+    fetch_add(&runner->sched->workers.seeking, is_seeking ? 1 : UINT64_MAX);
+}
 
 /* Does the runner's duties until `until` holds. Afterwards nobody waits for anything that the runner has. */
 void rp_run_until(struct runner *runner, until_fn until);

@@ -83,6 +83,7 @@ struct workers {
     word alive;       /* those that have not yet returned from worker_exit */
     word starting;    /* those that have not yet returned from worker_init */
     word serving;     /* those that have not begun to leave */
+    word seeking;     /* with max_workers: those that have found no work since they began or ran out of it */
     word rest_until;  /* growth has failed, and waits until then */
     word have_left;   /* some thread is waiting to be joined */
     struct lock lock; /* guards the rest, and each worker's stage */

@@ -79,6 +79,7 @@ static bool begin_leaving(struct worker_runner *own, bool regardless)
     if (!leaves)
         return false;
     own->runner.counted_in = NULL;
+    runner_note_seeking(&own->runner, false);
     stop_serving(sched);
     if (sched->max_workers)
         rp_monitor_arm_growth(sched);
@@ -105,6 +106,7 @@ static void *worker_main(void *arg)
 
     rp_runner_open(&own.runner, sched, NULL, DUTY_JOBS | DUTY_PARTS);
     own.runner.counted_in = &sched->workers.serving;
+    own.runner.tells_growth = own.runner.is_seeking = sched->max_workers != 0;
     ctx->worker = (int)worker->index;
     int result = config->worker_init ? config->worker_init(config->user, worker->index, &ctx->local) : 0;
     if (result != 0) {
@@ -198,6 +200,7 @@ static int start_thread(struct sched *sched, struct worker *worker, bool is_extr
         fetch_add(&workers->alive, 1);
         fetch_add(&workers->starting, 1);
         fetch_add(&workers->serving, 1);
+        fetch_add(&workers->seeking, sched->max_workers != 0);
     }
     lock_release(&workers->lock);
     int result =
@@ -205,6 +208,7 @@ static int start_thread(struct sched *sched, struct worker *worker, bool is_extr
     if (is_wanted && result != RP_OK) {
         worker->stage = STAGE_NONE;
         stop_serving(sched);
+        fetch_sub(&workers->seeking, sched->max_workers != 0);
         count_down(sched, &workers->starting);
         count_down(sched, &workers->alive);
     }
@@ -271,7 +275,7 @@ void rp_workers_grow(struct sched *sched, uint64_t wanted)
     struct workers *workers = &sched->workers;
     if (!has_passed((int64_t)load_relaxed(&workers->rest_until)) || !lock_try(&workers->resizing))
         return;
-    wanted -= MIN(load_relaxed(&workers->starting), wanted);
+
     int result = RP_OK;
     for (unsigned i = (unsigned)load_relaxed(&workers->configured);
          i < sched->max_workers && wanted > 0 && result == RP_OK && idle_sleepers(&sched->idle) == 0; i++) {

@@ -10,13 +10,20 @@
 /* rp_pool_resize() for a root, without its checks. It also starts the first workers. */
 int rp_workers_resize(struct sched *sched, unsigned count);
 
-/* Adds up to this many, less those that are still starting. It waits for nothing, and may add none. */
+/* Adds up to this many. It waits for nothing, and may add none. */
 void rp_workers_grow(struct sched *sched, uint64_t wanted);
 
 /* The acquire is handshake P, with a worker that begins to leave. */
 static inline uint64_t workers_serving(const struct sched *sched)
 {
     return load_acquire(&sched->workers.serving);
+}
+
+/* Each of these will take a job as soon as it gets a CPU, so growth leaves one for it. The acquire pairs with
+ * runner_note_seeking(): a job that a worker took before it stopped seeking is seen to be gone. */
+static inline uint64_t workers_seeking(const struct sched *sched)
+{
+    return load_acquire(&sched->workers.seeking);
 }
 
 static inline unsigned workers_configured(const struct sched *sched)

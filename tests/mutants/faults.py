@@ -151,6 +151,8 @@ FAULTS = [
           "exchange(&runner->status->engaged", "store_release(&runner->status->engaged"),
     Fault("resume-wakes-nobody", "pause.resume", "sched/controls.c",
           "rp_family_visit(member, wake_one, NULL);\n    rp_wake_after_review(sched);", "(void)wake_one;"),
+    Fault("growth-overlooks-a-worker-on-its-way", "growth.adds_no_worker", "sched/monitor.c",
+          "MIN(seeking, overdue)", "MIN(seeking, 0)"),
     Fault("stint-does-not-arm-growth", "growth.", "sched/stint.c",
           "monitor_note_stint(sched, runner->ctx.member);", ""),
 

@@ -162,3 +162,15 @@ SCENARIO(growth, create_and_shutdown_see_what_the_hooks_wrote, SMALL, WEAK)
     destroy_pool();
     audit();
 }
+
+SCENARIO(growth, adds_no_worker_for_a_job_that_one_is_on_its_way_to, MEDIUM, ONE_CPU | WEAK)
+{
+    open_growing(3);
+    CHECK(submit_batch_of(wait_at_gate, 2, RP_FOREVER) == RP_OK);
+    tally_await(&ledger.started, 2);
+    rp_stats stats;
+    rp_pool_stats(ledger.pool, &stats);
+    CHECK(stats.threads == 2);
+    open_gate();
+    finish();
+}
