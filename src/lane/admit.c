@@ -99,6 +99,8 @@ int rp_lane_push(struct admission *admission, rp_job_fn fn, void *const *args, s
         }
         admission->news |= NEWS_RUNNABLE; /* The claim was the read-modify-write. */
         int pushed = ring_publish_all(ring, ticket, claimed, fn, args);
+        if (count == 1)
+            ring_look_ahead(ring, &admission->slot->tail, ticket);
         if (pushed > 0)
             return pushed;
     }

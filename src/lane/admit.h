@@ -22,11 +22,16 @@ struct admission {
     struct record *merged_into; /* after RP_KEY_MERGE_SOONEST has met a job on a timer */
 };
 
+/* Whether any room in a ring is anybody's to take. */
+ALWAYS_INLINE bool lane_room_is_open(const struct lane *lane)
+{
+    return likely(!(load_relaxed(&lane->room.kept) | load_relaxed(&lane->overdrawn)));
+}
+
 /* Whether a submit may go straight to its usual ring. */
 ALWAYS_INLINE bool lane_has_shortcut(const struct lane *lane, const struct lane_slot *slot)
 {
-    return likely(load_relaxed(&slot->counters.submitted) < slot->quick_until) &&
-           likely(!(load_relaxed(&lane->room.kept) | load_relaxed(&lane->overdrawn)));
+    return likely(load_relaxed(&slot->counters.submitted) < slot->quick_until) && lane_room_is_open(lane);
 }
 
 /* The plain path's shortcut: claims a ticket in the ring that it returns, or returns NULL. */
@@ -51,6 +56,20 @@ ALWAYS_INLINE bool lane_push_quickly(struct lane *lane, struct lane_slot *slot, 
         return rp_ring_resolve_doubt(ring, ticket);
     ring_look_ahead(ring, &slot->tail, ticket);
     return true;
+}
+
+/* The same for a plain job and a ring that is `unusual`. */
+ALWAYS_INLINE bool lane_push_unusually(struct lane *lane, struct lane_slot *slot, rp_job_fn fn, void *arg,
+                                       unsigned *news)
+{
+    uint64_t ticket;
+    if (slot->quick_until || load_relaxed(&slot->counters.submitted) >= slot->run_until ||
+        !lane_room_is_open(lane) || !ring_claim_quickly(&slot->shard->ring, &slot->tail, &ticket))
+        return false;
+    *news |= NEWS_RUNNABLE; /* The claim was the read-modify-write. */
+    bool stands = rp_ring_publish_unusually(&slot->shard->ring, ticket, fn, arg);
+    ring_look_ahead(&slot->shard->ring, &slot->tail, ticket);
+    return stands;
 }
 
 /* What rp_lane_admit() comes to for a live job that goes straight into the ring, as the item `fn` and `arg`.

@@ -22,7 +22,14 @@ static int submit_all(rp_pool *pool, struct lane_slot *slot, rp_job_fn fn, void 
 static NEVER_INLINE int submit_entered(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline,
                                        struct lane_slot *slot)
 {
-    return submit_all(pool, slot, fn, &arg, 1, deadline, NULL);
+    unsigned news = 0;
+    bool is_in = lane_push_unusually(&pool->member.lane, slot, fn, arg, &news);
+    tell_of_submit(&pool->member, news);
+    if (!is_in)
+        return submit_all(pool, slot, fn, &arg, 1, deadline, NULL);
+    counter_add(&slot->counters.submitted, 1);
+    lane_leave(slot);
+    return RP_OK;
 }
 
 static NEVER_INLINE int submit_in_full(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline)

@@ -62,14 +62,14 @@ static bool unblock(struct runner *runner)
     return true;
 }
 
-void rp_await_work(struct runner *runner)
+bool rp_await_work(struct runner *runner)
 {
     struct sched *sched = runner->sched;
     rp_stint_end(runner);
     if (runner->duties & DUTY_SERVICE) {
         rp_runner_visit(runner, NULL);
         rp_service_wait(runner);
-        return;
+        return false;
     }
     const struct lane *lane = &sched->root->lane;
     struct idle_set *idle = runner->scope && !sched->caller_driven ? &sched->helpers : &sched->idle;
@@ -87,19 +87,21 @@ void rp_await_work(struct runner *runner)
         .first_entry = runner->first_entry,
     };
     if (runner->owes_wake && idle == &sched->helpers) /* It may have harvested jobs that are not for it. */
-        rp_wake_pass_on(runner);
+        wake_pass_on(runner);
     runner->attempts_at_wait = runner->attempts;
 
     runner->owes_wake = true;
     /* A job that it sees and has failed to take is behind a void ticket. */
     if (!runner->has_caught_up && !(sched_state(sched) & STATE_GOVERNED) && rp_lane_peek(lane)) {
         unblock(runner);
-        return;
+        return false;
     }
     struct backoff *backoff =
         runner->scope && runner->ctx.member ? &runner->taker.slot->idle_backoff : &runner->backoff;
-    if (rp_idle_search(idle, backoff, &condition) || unblock(runner))
-        return;
+    if (rp_idle_search(idle, backoff, &condition))
+        return true;
+    if (unblock(runner))
+        return false;
 
     int64_t deadline = MIN(runner->deadline, wait.chores_at);
     if (runner->ctx.member && rp_lane_wake_submitter(runner->taker.lane))
@@ -109,4 +111,5 @@ void rp_await_work(struct runner *runner)
     runner->has_helped = false;
     rp_wake_note_sleeping(runner);
     rp_wake_note_slept(runner, rp_idle_sleep(idle, backoff, &condition, deadline));
+    return false;
 }

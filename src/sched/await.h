@@ -4,7 +4,8 @@
 
 #include "sched/run.h"
 
-/* Returns when there may be work, when the runner's `until` may hold, or at its deadline. */
-void rp_await_work(struct runner *runner);
+/* Returns when there may be work, when the runner's `until` may hold, or at its deadline. True means that
+ * its search saw something. */
+bool rp_await_work(struct runner *runner);
 
 #endif

@@ -11,7 +11,7 @@
 #include <string.h>
 
 enum {
-    SMALL_CAPACITY = 64 /* jobs; a submitter fills this many in a microsecond */
+    FILLS_IN_A_PAUSE = 64 /* jobs; a submitter adds this many in a microsecond */
 };
 
 enum work_kind {
@@ -130,7 +130,7 @@ ALWAYS_INLINE void run_ring(struct runner *runner, bool bare)
         if (unlikely(!lane_take_quickly(taker, shard, &head, bare, UINT64_MAX, &job))) {
             /* A small ring would fill during a pause, and other shards may have jobs. */
             runner->has_caught_up = taker->lane->shape.shards == 1 &&
-                                    ring_capacity(&shard->ring) > SMALL_CAPACITY &&
+                                    ring_capacity(&shard->ring) > FILLS_IN_A_PAUSE &&
                                     !load_relaxed(&shard->attention);
             break;
         }
@@ -163,6 +163,20 @@ static void run_jobs(struct runner *runner, const struct ring_item *first)
         run_ring(runner, false);
 }
 
+/* What the next turn of run_loop() comes to when a worker's search has seen a job, and that is a plain one in
+ * the ring that it last took from. The general way would make a lone job's wait a third longer. */
+static void resume_ring(struct runner *runner)
+{
+    struct taker *taker = &runner->taker;
+    struct ring_item job;
+    if (!is_bare(&runner->sched->root->lane) || !stint_resume(runner) || runner->until(runner, false) ||
+        !lane_take_quickly(taker, taker->shard, &taker->head, true, UINT64_MAX, &job))
+        return;
+    runner_prepare_to_work(runner);
+    if (run_job(runner, true, &job))
+        run_bare_ring(runner);
+}
+
 /* Apart from the setjmp, which would keep its variables out of registers. */
 static NEVER_INLINE void run_loop(struct runner *runner)
 {
@@ -173,18 +187,20 @@ static NEVER_INLINE void run_loop(struct runner *runner)
             if (runner->until(runner, true))
                 return;
             runner_note_seeking(runner, true);
-            rp_await_work(runner);
-            continue;
+            bool has_seen_work = rp_await_work(runner);
+            runner->has_caught_up = false;
+            if (has_seen_work)
+                resume_ring(runner);
+        } else {
+            runner->has_caught_up = false;
+            runner_prepare_to_work(runner);
+            if (kind == WORK_PART)
+                rp_parts_help(runner, &work.part);
+            else if (kind == WORK_DEAD)
+                rp_attempt_drop(runner, &work.job);
+            else
+                run_jobs(runner, &work.job);
         }
-        runner->has_caught_up = false;
-        runner_note_seeking(runner, false);
-        rp_runner_prepare_to_work(runner);
-        if (kind == WORK_PART)
-            rp_parts_help(runner, &work.part);
-        else if (kind == WORK_DEAD)
-            rp_attempt_drop(runner, &work.job);
-        else
-            run_jobs(runner, &work.job);
         if (runner->taker.unflushed >= MOST_UNFLUSHED)
             rp_taker_flush(&runner->taker);
         runner_deliver(runner);
@@ -198,7 +214,7 @@ void rp_run_until(struct runner *runner, until_fn until)
         rp_attempt_returned(runner, RP_EPANIC);
     run_loop(runner);
     rp_stint_end(runner);
-    rp_wake_pass_on(runner);
+    wake_pass_on(runner);
     rp_runner_visit(runner, NULL);
 }
 

@@ -26,7 +26,8 @@ enum {
     STATE_AWAY = 4,     /* the service thread is in a callback or could not start, so workers do the chores */
     STATE_SPAWN = 8,    /* someone wants a thread of the pool to start another */
     STATE_DRAINED = 16, /* every member is closed, and every job has ended; set for good */
-    STATE_VERSION = 32  /* added to make every worker choose again */
+    STATE_VERSION = 32, /* added to make every worker choose again */
+    STATE_FLAGS = STATE_VERSION - 1
 };
 
 /* What a member's submitters owe the scheduler. */

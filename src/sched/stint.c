@@ -29,15 +29,6 @@ void rp_runner_deliver_news(struct runner *runner)
     rp_sched_tell(runner->ctx.member, news);
 }
 
-void rp_runner_prepare_to_work(struct runner *runner)
-{
-    if (runner->scope && (lane_flags(runner->taker.lane) & LANE_CLOSED))
-        runner->taker.news |= NEWS_FINISHED; /* Other callers may be waiting for the last job to be taken. */
-    runner_deliver(runner);
-    if (runner->owes_wake)
-        rp_wake_pass_on(runner);
-}
-
 static void flush(struct runner *runner)
 {
     if (!runner->ctx.member)

@@ -6,7 +6,8 @@
 #ifndef RP_SCHED_STINT_H
 #define RP_SCHED_STINT_H
 
-#include "sched/run.h"
+#include "sched/monitor.h"
+#include "sched/wake.h"
 
 /* Visits a member, or none, in place of the last. The caller keeps it alive meanwhile. A flush must have come
  * since the runner last did anything, and it must not be in a stint elsewhere. It takes no lock. */
@@ -22,10 +23,32 @@ static inline void runner_deliver(struct runner *runner)
 }
 
 /* Call after taking something and before running it: delivers news, and passes on any wake that it owes. */
-void rp_runner_prepare_to_work(struct runner *runner);
+static inline void runner_prepare_to_work(struct runner *runner)
+{
+    runner_note_seeking(runner, false);
+    if (runner->scope && (lane_flags(runner->taker.lane) & LANE_CLOSED))
+        runner->taker.news |= NEWS_FINISHED; /* Other callers may be waiting for the last job to be taken. */
+    runner_deliver(runner);
+    wake_pass_on(runner);
+}
 
 /* Ends any stint, and begins one in the member that should be served next. Returns false if there is none. */
 bool rp_stint_choose(struct runner *runner);
+
+/* What rp_stint_choose() comes to for a worker that is in no stint and last served the root, while nothing
+ * but jobs can need it. After false it may be in a stint all the same. */
+ALWAYS_INLINE bool stint_resume(struct runner *runner)
+{
+    struct sched *sched = runner->sched;
+    if (runner->scope || !runner->status || runner->ctx.member != sched->root ||
+        (sched_state(sched) & STATE_FLAGS))
+        return false;
+    exchange(&runner->status->engaged, (uintptr_t)sched->root); /* Handshake P, as in engage(). */
+    runner->in_stint = true;
+    runner->taker.seen = sched_state(sched);
+    monitor_note_stint(sched, sched->root);
+    return !(runner->taker.seen & STATE_FLAGS);
+}
 
 /* Gives the stint's token back to the rate, for a job that will not start. Call it before that job's
  * callbacks: a token that came back late would add to the burst. */

@@ -108,13 +108,9 @@ bool rp_sched_may_have_job(const struct runner *runner)
     return has_queued_members(sched, state, 0);
 }
 
-void rp_wake_pass_on(struct runner *runner)
+void rp_wake_for_the_rest(struct runner *runner)
 {
     struct sched *sched = runner->sched;
-    bool owes = runner->owes_wake;
-    runner->owes_wake = false;
-    if (!owes || !(idle_state(&sched->idle) | idle_state(&sched->helpers)))
-        return;
     uint64_t state = sched_state(sched);
     struct member *member = runner->ctx.member ? runner->ctx.member : sched->root;
     bool is_queued = load_acquire(&member->standing) == STANDING_QUEUED; /* As in rp_wake_for_job(). */

@@ -33,8 +33,16 @@ void rp_wake_for_closing(struct sched *sched, const struct member *root);
 /* Async-signal-safe. */
 void rp_wake_everyone(struct sched *sched);
 
+void rp_wake_for_the_rest(struct runner *runner);
+
 /* Pays the wake that a runner owes after any wait, if more work remains. */
-void rp_wake_pass_on(struct runner *runner);
+static inline void wake_pass_on(struct runner *runner)
+{
+    bool owes = runner->owes_wake;
+    runner->owes_wake = false;
+    if (owes && (idle_state(&runner->sched->idle) | idle_state(&runner->sched->helpers)))
+        rp_wake_for_the_rest(runner);
+}
 
 /* Call when a runner is about to sleep, and when it has slept. */
 void rp_wake_note_sleeping(struct runner *runner);

@@ -53,7 +53,7 @@ FAULTS = [
     Fault("wake-not-passed-on", "wake.", "sched/await.c",
           "runner->owes_wake = true;", ""),
     Fault("leaving-runner-keeps-its-wake", "stop.leaving_worker", "sched/run.c",
-          "rp_wake_pass_on(runner);", ""),
+          "wake_pass_on(runner);", ""),
     Fault("late-job-wakes-nobody", "wake.timers_due", "lane/ready.c",
           "NEWS_RUNNABLE | ", ""),
     Fault("ledger-unpaid-before-another-job", "wake.wait_for_a_group", "sched/attempt.c",

@@ -114,7 +114,7 @@ UNCAUGHT: dict[str, tuple[str, str]] = {
         (UNREACHED, "It keeps a status's fields after its member. That fails only with others weakened."),
     "rp_wake_for_job: load_acquire(&member->standing)": STANDING,
     "rp_root_may_have_job: load_acquire(&root->standing)": STANDING,
-    "rp_wake_pass_on: load_acquire(&member->standing)": STANDING,
+    "rp_wake_for_the_rest: load_acquire(&member->standing)": STANDING,
     "wake_is_owed: load_acquire(&member->standing)": STANDING,
     "has_queued_members: load_acquire(&sched->queued)": LAST_LOOK,
     "has_started: load_acquire(&worker->init_result)":
