@@ -88,19 +88,19 @@ int rp_lane_push(struct admission *admission, rp_job_fn fn, void *const *args, s
     for (unsigned tried = 0; count > 0;) {
         struct ring *ring = usual_ring(admission);
         unsigned kept = kept_in_ring(admission);
-        uint64_t ticket;
-        int claimed = count == 1 && !kept && ring_claim_quickly(ring, &admission->slot->tail, &ticket)
+        struct claim first;
+        int claimed = count == 1 && !kept && ring_claim_quickly(ring, &admission->slot->tail, &first)
                           ? 1
-                          : rp_ring_claim(ring, count, kept, &ticket);
+                          : rp_ring_claim(ring, count, kept, &first.ticket);
         if (claimed < 0) {
             if (after_refusal(admission, claimed, &tried) != RP_OK)
                 return claimed;
             continue;
         }
         admission->news |= NEWS_RUNNABLE; /* The claim was the read-modify-write. */
-        int pushed = ring_publish_all(ring, ticket, claimed, fn, args);
+        int pushed = ring_publish_all(ring, first.ticket, claimed, fn, args);
         if (count == 1)
-            ring_look_ahead(ring, &admission->slot->tail, ticket);
+            ring_look_ahead(ring, &admission->slot->tail, first.ticket);
         if (pushed > 0)
             return pushed;
     }

@@ -35,26 +35,26 @@ ALWAYS_INLINE bool lane_has_shortcut(const struct lane *lane, const struct lane_
 }
 
 /* The plain path's shortcut: claims a ticket in the ring that it returns, or returns NULL. */
-ALWAYS_INLINE struct ring *lane_claim_quickly(struct lane *lane, struct lane_slot *slot, uint64_t *ticket)
+ALWAYS_INLINE struct ring *lane_claim_quickly(struct lane *lane, struct lane_slot *slot, struct claim *claim)
 {
     if (unlikely(!lane_has_shortcut(lane, slot)))
         return NULL;
     struct ring *ring = &slot->shard->ring;
-    return ring_claim_quickly(ring, &slot->tail, ticket) ? ring : NULL;
+    return ring_claim_quickly(ring, &slot->tail, claim) ? ring : NULL;
 }
 
 /* Puts an item in the ring if nothing is in its way. Either way it adds to `news`. */
 ALWAYS_INLINE bool lane_push_quickly(struct lane *lane, struct lane_slot *slot, rp_job_fn fn, void *arg,
                                      unsigned *news)
 {
-    uint64_t ticket;
-    struct ring *ring = lane_claim_quickly(lane, slot, &ticket);
+    struct claim claim;
+    struct ring *ring = lane_claim_quickly(lane, slot, &claim);
     if (unlikely(!ring))
         return false;
     *news |= NEWS_RUNNABLE; /* The claim was the read-modify-write. */
-    if (unlikely(!ring_publish_quickly(ring, ticket, fn, arg)))
-        return rp_ring_resolve_doubt(ring, ticket);
-    ring_look_ahead(ring, &slot->tail, ticket);
+    if (unlikely(!ring_publish_quickly(claim, fn, arg)))
+        return rp_ring_resolve_doubt(ring, claim.ticket);
+    ring_look_ahead(ring, &slot->tail, claim.ticket);
     return true;
 }
 
@@ -62,13 +62,13 @@ ALWAYS_INLINE bool lane_push_quickly(struct lane *lane, struct lane_slot *slot, 
 ALWAYS_INLINE bool lane_push_unusually(struct lane *lane, struct lane_slot *slot, rp_job_fn fn, void *arg,
                                        unsigned *news)
 {
-    uint64_t ticket;
+    struct claim claim;
     if (slot->quick_until || load_relaxed(&slot->counters.submitted) >= slot->run_until ||
-        !lane_room_is_open(lane) || !ring_claim_quickly(&slot->shard->ring, &slot->tail, &ticket))
+        !lane_room_is_open(lane) || !ring_claim_quickly(&slot->shard->ring, &slot->tail, &claim))
         return false;
     *news |= NEWS_RUNNABLE; /* The claim was the read-modify-write. */
-    bool stands = rp_ring_publish_unusually(&slot->shard->ring, ticket, fn, arg);
-    ring_look_ahead(&slot->shard->ring, &slot->tail, ticket);
+    bool stands = rp_ring_publish_unusually(&slot->shard->ring, claim.ticket, fn, arg);
+    ring_look_ahead(&slot->shard->ring, &slot->tail, claim.ticket);
     return stands;
 }
 

@@ -64,13 +64,13 @@ ALWAYS_INLINE int submit_one(rp_pool *pool, rp_job_fn fn, void *arg, int64_t dea
         return submit_in_full(pool, fn, arg, deadline);
     struct lane_slot *slot = slot_numbered(&lane->slots, index);
     slot_enter(&slot->header);
-    uint64_t ticket;
-    struct ring *ring = lane_claim_quickly(lane, slot, &ticket);
+    struct claim claim;
+    struct ring *ring = lane_claim_quickly(lane, slot, &claim);
     if (unlikely(!ring))
         return submit_entered(pool, fn, arg, deadline, slot);
-    if (unlikely(!ring_publish_quickly(ring, ticket, fn, arg)))
-        return resolve_doubt(pool, fn, arg, deadline, slot, ticket);
-    ring_look_ahead(ring, &slot->tail, ticket);
+    if (unlikely(!ring_publish_quickly(claim, fn, arg)))
+        return resolve_doubt(pool, fn, arg, deadline, slot, claim.ticket);
+    ring_look_ahead(ring, &slot->tail, claim.ticket);
     if (unlikely(wake_is_owed(&pool->member))) /* The claim was the read-modify-write. */
         return wake_and_leave(pool, slot);
     counter_add(&slot->counters.submitted, 1);

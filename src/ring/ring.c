@@ -150,10 +150,11 @@ bool rp_ring_publish_unusually(struct ring *ring, uint64_t ticket, rp_job_fn fn,
 {
     if (ring->stamps)
         store_relaxed(&ring->stamps[ticket & ring->mask], (uint64_t)rp_sys_now());
-    tsan_release(ring_slot(ring, ticket));
+    struct slot *slot = ring_slot(ring, ticket);
+    tsan_release(slot);
     if (ring->fenced)
-        exchange(&ring_fill(ring, ticket, fn, arg)->sequence, ticket); /* R1, R3 */
-    else if (ring_publish_quickly(ring, ticket, fn, arg))
+        exchange(&slot_fill(slot, fn, arg)->sequence, ticket); /* R1, R3 */
+    else if (ring_publish_quickly((struct claim){ticket, slot}, fn, arg))
         return true;
     return rp_ring_resolve_doubt(ring, ticket);
 }

@@ -162,16 +162,22 @@ static inline bool gate_is_open(uint64_t gate, uint64_t ticket)
 
 /* Submitting. `kept` is how much of the room the caller must leave for a blocked submitter. */
 
+/* The slot is found before the swap, so that the stores can follow that at once. */
+struct claim {
+    uint64_t ticket;
+    struct slot *slot;
+};
+
 /* Claims one ticket if nothing at all is in the way; otherwise use rp_ring_claim(). */
-ALWAYS_INLINE bool ring_claim_quickly(struct ring *ring, struct cursor_cache *cache, uint64_t *ticket)
+ALWAYS_INLINE bool ring_claim_quickly(struct ring *ring, struct cursor_cache *cache, struct claim *claim)
 {
     uint64_t tail = cached_load(cache, &ring->tail);
     uint64_t head = load_acquire(&ring->head_seen); /* R2 */
-    *ticket = ring_ticket(ring, tail);
+    *claim = (struct claim){ring_ticket(ring, tail), ring_slot(ring, tail)};
     /* The gate need not be acquired: the swap is a fence before the slot is written. */
     if (likely(!(tail & CURSOR_CLOSED) && counts_between(head, tail) < load_relaxed(&ring->capacity) &&
                tickets_between(head, tail) <= ring->mask &&
-               gate_is_clean(load_relaxed(&ring_slot(ring, tail)->gate), *ticket) &&
+               gate_is_clean(load_relaxed(&claim->slot->gate), claim->ticket) &&
                cached_swap(cache, &ring->tail, tail, cursor_advance(tail, CURSOR_COUNT_ONE + 1))))
         return true;
     cache->trusted = false;
@@ -182,9 +188,8 @@ ALWAYS_INLINE bool ring_claim_quickly(struct ring *ring, struct cursor_cache *ca
  * be published or renounced, in order. */
 int rp_ring_claim(struct ring *ring, size_t most, unsigned kept, uint64_t *first);
 
-ALWAYS_INLINE struct slot *ring_fill(struct ring *ring, uint64_t ticket, rp_job_fn fn, void *arg)
+ALWAYS_INLINE struct slot *slot_fill(struct slot *slot, rp_job_fn fn, void *arg)
 {
-    struct slot *slot = ring_slot(ring, ticket);
     /* Near the end this asks for a line that is not a slot, which is harmless. */
     prefetch_for_write((uintptr_t)slot + RING_PREFETCH_SLOTS * sizeof *slot);
     store_relaxed(&slot->fn, (uintptr_t)fn);
@@ -193,13 +198,13 @@ ALWAYS_INLINE struct slot *ring_fill(struct ring *ring, uint64_t ticket, rp_job_
 }
 
 /* For a ring that is not `unusual`. Returns false if the ticket needs rp_ring_resolve_doubt(). */
-ALWAYS_INLINE bool ring_publish_quickly(struct ring *ring, uint64_t ticket, rp_job_fn fn, void *arg)
+ALWAYS_INLINE bool ring_publish_quickly(struct claim claim, rp_job_fn fn, void *arg)
 {
-    struct slot *slot = ring_fill(ring, ticket, fn, arg);
-    store_release(&slot->sequence, ticket); /* R1 */
-    compiler_barrier();                     /* R3 */
+    struct slot *slot = slot_fill(claim.slot, fn, arg);
+    store_release(&slot->sequence, claim.ticket); /* R1 */
+    compiler_barrier();                           /* R3 */
     /* This need not acquire: an open gate ends the submit, and any other is read again. */
-    return likely(gate_is_open(load_relaxed(&slot->gate), ticket));
+    return likely(gate_is_open(load_relaxed(&slot->gate), claim.ticket));
 }
 
 /* Call after publishing. Takers leave a submitter shared copies of the slots, and its next claim would wait
@@ -221,7 +226,8 @@ ALWAYS_INLINE bool ring_publish(struct ring *ring, uint64_t ticket, rp_job_fn fn
 {
     if (unlikely(ring->unusual))
         return rp_ring_publish_unusually(ring, ticket, fn, arg);
-    return ring_publish_quickly(ring, ticket, fn, arg) || rp_ring_resolve_doubt(ring, ticket);
+    return ring_publish_quickly((struct claim){ticket, ring_slot(ring, ticket)}, fn, arg) ||
+           rp_ring_resolve_doubt(ring, ticket);
 }
 
 /* Gives up a claimed ticket, to keep a batch in order after an earlier one was abandoned. */

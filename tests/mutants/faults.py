@@ -17,7 +17,7 @@ FAULTS = [
     Fault("refused-membarrier-ignored", "submit.worker_going_to_sleep", "ring/ring.c",
           "!rp_sys_membarrier()", "(rp_sys_membarrier(), false)"),
     Fault("no-fence-in-place-of-membarrier", "submit.worker_going_to_sleep", "ring/ring.c",
-          "exchange(&ring_fill(", "store_release(&ring_fill("),
+          "exchange(&slot_fill(", "store_release(&slot_fill("),
     Fault("no-lap-parity", "frozen.two_submitters", "ring/ring.c",
           "ticket & (ring->mask + 1) ? GATE_ODD_LAP : 0", "0"),
     Fault("later-laps-death-taken-for-own", "frozen.two_submitters", "ring/ring.c",

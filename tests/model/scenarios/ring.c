@@ -44,13 +44,13 @@ static int put(rp_job_fn fn, bool tries_quickly)
     CHECK(bench.item_count < MOST_ITEMS);
     struct item *item = &bench.items[bench.item_count++];
     item->offered = this_moment();
-    uint64_t ticket;
-    if (!tries_quickly || !ring_claim_quickly(ring, &(struct cursor_cache){0}, &ticket)) {
-        int claimed = rp_ring_claim(ring, 1, 0, &ticket);
+    struct claim claim;
+    if (!tries_quickly || !ring_claim_quickly(ring, &(struct cursor_cache){0}, &claim)) {
+        int claimed = rp_ring_claim(ring, 1, 0, &claim.ticket);
         if (claimed < 0)
             return claimed;
     }
-    item->accepted = ring_publish(ring, ticket, fn, item);
+    item->accepted = ring_publish(ring, claim.ticket, fn, item);
     return item->accepted ? RP_OK : RP_ECANCELED;
 }
 
