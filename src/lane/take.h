@@ -26,6 +26,7 @@ struct taker {
     unsigned news;      /* the caller clears this as it delivers it, which must be before any user code */
     bool holds_room;    /* the job that it took last still counts against the bound */
     uint8_t outer_home; /* the slot's, before this visit */
+    uint8_t lone_runs;  /* see ring_note_run() */
 };
 
 /* A visit is a call in flight. Takers with different numbers prefer different shards. */
@@ -77,7 +78,8 @@ ALWAYS_INLINE bool lane_take_quickly(struct taker *taker, struct shard *shard, s
     return true;
 }
 
-/* Brackets a run of lane_take_quickly(), and returns how many takes it may have. */
+/* Brackets a run of lane_take_quickly() that follows some other take, and returns how many takes it may have.
+ */
 static inline unsigned taker_begin_run(struct taker *taker)
 {
     if (taker->successor || load_relaxed(&taker->shard->attention))
@@ -88,6 +90,7 @@ static inline unsigned taker_begin_run(struct taker *taker)
 
 static inline void taker_end_run(struct taker *taker, unsigned takes)
 {
+    ring_note_run(&taker->shard->ring, &taker->lone_runs, takes == 0);
     taker->slot->run_left = (uint8_t)(taker->slot->run_left - MIN(takes, taker->slot->run_left));
 }
 

@@ -87,6 +87,8 @@ struct ring {
     word head_seen; /* an earlier head, so that submitters rarely read the takers' line */
 
     alignas(CACHE_PAIR) word head;
+
+    alignas(CACHE_PAIR) word trickles; /* jobs come one at a time to a taker that waits; only a hint */
 };
 
 struct ring_shape {
@@ -208,11 +210,14 @@ ALWAYS_INLINE bool ring_publish_quickly(struct claim claim, rp_job_fn fn, void *
 }
 
 /* Call after publishing. Takers leave a submitter shared copies of the slots, and its next claim would wait
- * while it gained each line in turn. So one that has the tail to itself gains a stretch of lines at once. */
+ * while it gained each line in turn. So one that has the tail to itself gains a stretch of lines at once. Not
+ * in a trickle: the taker would have each line back before its job came, and the claim would then miss too.
+ */
 ALWAYS_INLINE void ring_look_ahead(struct ring *ring, const struct cursor_cache *cache, uint64_t ticket)
 {
     /* A sequence has a top byte of 0 for the first decades. */
-    if (likely(ticket & (RING_STRETCH_SLOTS - 1 + (UINT64_MAX << 55))) || !cache->trusted)
+    if (likely(ticket & (RING_STRETCH_SLOTS - 1 + (UINT64_MAX << 55))) || !cache->trusted ||
+        load_relaxed(&ring->trickles))
         return;
     for (unsigned i = 0; i < RING_STRETCH_SLOTS; i += CACHE_LINE / sizeof(struct slot))
         own_line_of(&ring_slot(ring, ticket + RING_PREFETCH_SLOTS + i)->sequence);
@@ -335,6 +340,15 @@ ALWAYS_INLINE bool ring_take(struct ring *ring, struct cursor_cache *cache, enum
         losses++;
         cache->lost_at = (uint32_t)ticket;
     }
+}
+
+/* Call when a run of takes ends, with whether it had only one job. `streak` is the taker's own. */
+static inline void ring_note_run(struct ring *ring, uint8_t *streak, bool was_lone)
+{
+    *streak = was_lone ? (uint8_t)MIN(*streak + 1, RING_STRETCH_SLOTS) : 0;
+    bool trickles = *streak == RING_STRETCH_SLOTS;
+    if (trickles == was_lone && load_relaxed(&ring->trickles) != trickles)
+        store_relaxed(&ring->trickles, trickles);
 }
 
 /* The argument of a job a few tickets on, if it has no function, as a hint of what to prefetch. It may be
