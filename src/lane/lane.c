@@ -116,24 +116,11 @@ unsigned rp_lane_abandon(struct lane *lane)
     return rp_lane_close(lane) & ~(unsigned)NEWS_CHORE;
 }
 
-static bool has_queued(const struct shard *shard)
-{
-    return load_acquire(&shard->attention) & (SHARD_LATE | SHARD_MOVED); /* Handshake P, with lane/ready.c. */
-}
-
-bool rp_lane_peek(const struct lane *lane)
-{
-    EACH_SHARD (shard, lane)
-        if (ring_peek(&shard->ring) || has_queued(shard))
-            return true;
-    return false;
-}
-
 bool rp_lane_has_work(const struct lane *lane)
 {
     /* The ring comes first, because a job that is being moved is flagged before it leaves the ring. */
     EACH_SHARD (shard, lane)
-        if (!ring_is_empty(&shard->ring) || has_queued(shard))
+        if (!ring_is_empty(&shard->ring) || shard_has_queued(shard))
             return true;
     return false;
 }
@@ -204,7 +191,7 @@ static bool has_room_for_waiters(const struct lane *lane)
 
 void rp_lane_note_leaving(struct lane *lane, bool for_long)
 {
-    if (!room_is_wanted(&lane->room) || rp_lane_peek(lane) || !has_room_for_waiters(lane))
+    if (!room_is_wanted(&lane->room) || lane_peek(lane) || !has_room_for_waiters(lane))
         return;
     if (for_long)
         rp_room_wake_oldest(&lane->room);

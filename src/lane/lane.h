@@ -146,6 +146,10 @@ struct lane {
     struct record_cache cache;
 };
 
+#define EACH_SHARD(shard_, lane)                                                                     \
+    for (struct shard * (shard_) = (lane)->shards; (shard_) < (lane)->shards + (lane)->shape.shards; \
+         (shard_)++)
+
 /* Returns RP_OK or RP_ENOMEM. The lane must be zeroed, and must be destroyed either way. */
 int rp_lane_init(struct lane *lane, const struct lane_shape *shape);
 
@@ -205,8 +209,19 @@ static inline int lane_job_status(const struct lane *lane, const struct record *
     return is_over ? RP_ECANCELED : RP_OK;
 }
 
+static inline bool shard_has_queued(const struct shard *shard)
+{
+    return load_acquire(&shard->attention) & (SHARD_LATE | SHARD_MOVED); /* Handshake P, with lane/ready.c. */
+}
+
 /* Whether a job is plainly there to take. It reads no line that submitters write for every job. */
-bool rp_lane_peek(const struct lane *lane);
+static inline bool lane_peek(const struct lane *lane)
+{
+    EACH_SHARD (shard, lane)
+        if (ring_peek(&shard->ring) || shard_has_queued(shard))
+            return true;
+    return false;
+}
 
 /* Whether there is a job to take, or a claimed ticket to look into. It never misses one. */
 bool rp_lane_has_work(const struct lane *lane);
@@ -266,10 +281,6 @@ static inline void lane_prefetch_tail(const struct lane *lane)
 }
 
 /* For the files of this folder */
-
-#define EACH_SHARD(shard_, lane)                                                                     \
-    for (struct shard * (shard_) = (lane)->shards; (shard_) < (lane)->shards + (lane)->shape.shards; \
-         (shard_)++)
 
 static inline uint8_t shard_number(const struct lane *lane, const struct shard *shard)
 {

@@ -31,7 +31,7 @@ static bool peek(void *arg)
     const struct runner *runner = ((const struct wait *)arg)->runner;
     struct sched *sched = runner->sched;
     uint64_t state = sched_state(sched);
-    if (state & STATE_GOVERNED ? rp_sched_may_have_job(runner) : rp_lane_peek(&sched->root->lane)) {
+    if (state & STATE_GOVERNED ? rp_sched_may_have_job(runner) : lane_peek(&sched->root->lane)) {
         /* Passing the wake on will need the tail. Asking now overlaps that miss with ending the search. */
         if (idle_state(&sched->idle))
             lane_prefetch_tail(&sched->root->lane);
@@ -78,7 +78,7 @@ bool rp_await_work(struct runner *runner)
         .peek = peek,
         .ready = should_wake,
         .arg = &wait,
-        .capacity = lane_capacity(lane) / lane->shape.shards,
+        .capacity = ring_capacity(&lane->shards[0].ring),
         .burst = runner->attempts - runner->attempts_at_wait,
         /* Where work comes in many places at once, one searcher would be too slow to notice it all. */
         .most_searchers = runner->has_helped && workers_serving(sched) <= sched->spin_rate.cpus
@@ -92,7 +92,7 @@ bool rp_await_work(struct runner *runner)
 
     runner->owes_wake = true;
     /* A job that it sees and has failed to take is behind a void ticket. */
-    if (!runner->has_caught_up && !(sched_state(sched) & STATE_GOVERNED) && rp_lane_peek(lane)) {
+    if (!runner->has_caught_up && !(sched_state(sched) & STATE_GOVERNED) && lane_peek(lane)) {
         unblock(runner);
         return false;
     }

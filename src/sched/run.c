@@ -52,11 +52,12 @@ static bool find_job(struct runner *runner, uint64_t state, struct ring_item *jo
     bool thorough = runner->scope || (state & STATE_GOVERNED);
     bool goes_on = runner->in_stint && !runner->one_job && runner->taker.seen == state;
     runner->has_caught_up &= goes_on && !thorough;
-    if (runner->has_caught_up ||
-        (!runner->in_stint && !thorough && !rp_lane_peek(&runner->sched->root->lane))) {
+    if (runner->has_caught_up || (!runner->in_stint && !thorough && !lane_peek(&runner->sched->root->lane))) {
         /* Trying would take the head's line from every worker that is searching. */
-        rp_stint_end(runner);
-        rp_runner_visit(runner, runner->sched->root);
+        if (runner->ctx.member != runner->sched->root) {
+            rp_stint_end(runner);
+            rp_runner_visit(runner, runner->sched->root);
+        }
         return false;
     }
     /* Each repeat follows a change of state, another thread's take, or a lane's being found empty. */
@@ -164,12 +165,13 @@ static void run_jobs(struct runner *runner, const struct ring_item *first)
 }
 
 /* What the next turn of run_loop() comes to when a worker's search has seen a job, and that is a plain one in
- * the ring that it last took from. The general way would make a lone job's wait a third longer. */
+ * the ring that it last took from. The general way would make a lone job's wait a third longer. `until` was
+ * false just before the search, and only a change of state makes a worker's true. */
 static void resume_ring(struct runner *runner)
 {
     struct taker *taker = &runner->taker;
     struct ring_item job;
-    if (!is_bare(&runner->sched->root->lane) || !stint_resume(runner) || runner->until(runner, false) ||
+    if (!is_bare(&runner->sched->root->lane) || !stint_resume(runner) ||
         !lane_take_quickly(taker, taker->shard, &taker->head, true, UINT64_MAX, &job))
         return;
     runner_prepare_to_work(runner);

@@ -106,7 +106,7 @@ static int64_t requeue(struct member *member)
         set_queued(member, false);
         return resume_at ? resume_at : NEVER;
     }
-    bool has_work = rp_lane_peek(&member->lane);
+    bool has_work = lane_peek(&member->lane);
     if (!has_work) {
         set_standing(member, STANDING_DORMANT);
         has_work = rp_lane_has_work(&member->lane);

@@ -35,19 +35,20 @@ static inline void runner_prepare_to_work(struct runner *runner)
 /* Ends any stint, and begins one in the member that should be served next. Returns false if there is none. */
 bool rp_stint_choose(struct runner *runner);
 
-/* What rp_stint_choose() comes to for a worker that is in no stint and last served the root, while nothing
- * but jobs can need it. After false it may be in a stint all the same. */
+/* What rp_stint_choose() comes to for a worker whose last stint was in the root, if the scheduler's state has
+ * no flag and has not changed since. The runner must be in no stint. */
 ALWAYS_INLINE bool stint_resume(struct runner *runner)
 {
     struct sched *sched = runner->sched;
-    if (runner->scope || !runner->status || runner->ctx.member != sched->root ||
-        (sched_state(sched) & STATE_FLAGS))
+    uint64_t seen = runner->taker.seen;
+    if (runner->scope || !runner->status || runner->ctx.member != sched->root || (seen & STATE_FLAGS) ||
+        sched_state(sched) != seen)
         return false;
-    exchange(&runner->status->engaged, (uintptr_t)sched->root); /* Handshake P, as in engage(). */
+    /* Handshake P, as in engage(). A take's veto is the look that follows. */
+    exchange(&runner->status->engaged, (uintptr_t)sched->root);
     runner->in_stint = true;
-    runner->taker.seen = sched_state(sched);
     monitor_note_stint(sched, sched->root);
-    return !(runner->taker.seen & STATE_FLAGS);
+    return true;
 }
 
 /* Gives the stint's token back to the rate, for a job that will not start. Call it before that job's
