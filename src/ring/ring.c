@@ -46,6 +46,7 @@ int rp_ring_init(struct ring *ring, const struct ring_shape *shape)
     ring->slots = (void *)pages;
     ring->stamps = shape->stamped ? (void *)(pages + slot_bytes) : NULL;
     ring->mask = slots - 1;
+    ring->longest_run = shape->counts_running ? 1 : RING_LONGEST_RUN;
     ring->take_step = shape->counts_running ? 1 : CURSOR_COUNT_ONE + 1;
     ring->fenced = !rp_sys_membarrier_enable();
     ring->unusual = ring->fenced || shape->stamped || tsan_needs_hints();
@@ -64,14 +65,6 @@ int rp_ring_init(struct ring *ring, const struct ring_shape *shape)
 void rp_ring_destroy(struct ring *ring)
 {
     rp_sys_unmap(ring->slots, ring->mapped_bytes);
-}
-
-static uint64_t room_between(const struct ring *ring, uint64_t head, uint64_t tail)
-{
-    uint64_t capacity = load_acquire(&ring->capacity); /* P, with a resize of a hand-off pool */
-    uint64_t counted = counts_between(head, tail);
-    uint64_t used = tickets_between(head, tail);
-    return counted >= capacity || used > ring->mask ? 0 : MIN(capacity - counted, ring->mask + 1 - used);
 }
 
 /* Returns the head. Swaps, not stores, keep a thread that thaws here from setting either word far back.

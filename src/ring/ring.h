@@ -61,6 +61,7 @@ enum {
 enum {
     RING_CROWDED_TICKETS = 4, /* two lost races this close mean that jobs are shorter than a cache miss */
     RING_MOST_CLAIMED = 32,   /* tickets in one claim; a frozen batch keeps them all out of use */
+    RING_LONGEST_RUN = 64,    /* within the spare slots, in case a cached tail ever comes round again */
     RING_STRETCH_SLOTS = 32,  /* about as many lines as a core can ask for at once */
     RING_PREFETCH_SLOTS = 8   /* far enough ahead to hide a miss to another core */
 };
@@ -77,9 +78,10 @@ struct ring {
     uint64_t mask;      /* slots - 1 */
     uint64_t take_step; /* what taking a job adds to the head */
     word capacity;
-    word landmark; /* a whole ticket near both cursors, which supplies the bits that they lack */
-    bool fenced;   /* there is no membarrier */
-    bool unusual;  /* fenced, stamped or watched by a sanitizer */
+    word landmark;       /* a whole ticket near both cursors, which supplies the bits that they lack */
+    uint8_t longest_run; /* of claims on one count of the room; 1 if the capacity may fall */
+    bool fenced;         /* there is no membarrier */
+    bool unusual;        /* fenced, stamped or watched by a sanitizer */
     struct spin_rate spin_rate;
     size_t mapped_bytes;
 
@@ -164,25 +166,43 @@ static inline bool gate_is_open(uint64_t gate, uint64_t ticket)
 
 /* Submitting. `kept` is how much of the room the caller must leave for a blocked submitter. */
 
+static inline uint64_t room_between(const struct ring *ring, uint64_t head, uint64_t tail)
+{
+    uint64_t capacity = load_acquire(&ring->capacity); /* P, with a resize of a hand-off pool */
+    uint64_t counted = counts_between(head, tail);
+    uint64_t used = tickets_between(head, tail);
+    return counted >= capacity || used > ring->mask ? 0 : MIN(capacity - counted, ring->mask + 1 - used);
+}
+
 /* The slot is found before the swap, so that the stores can follow that at once. */
 struct claim {
     uint64_t ticket;
     struct slot *slot;
 };
 
-/* Claims one ticket if nothing at all is in the way; otherwise use rp_ring_claim(). */
+/* Claims one ticket if nothing at all is in the way; otherwise use rp_ring_claim(). Only a move of the tail
+ * can take room away, so a submitter that has the tail to itself counts the room once for a run of claims. */
 ALWAYS_INLINE bool ring_claim_quickly(struct ring *ring, struct cursor_cache *cache, struct claim *claim)
 {
-    uint64_t tail = cached_load(cache, &ring->tail);
-    uint64_t head = load_acquire(&ring->head_seen); /* R2 */
+    uint64_t tail = cache->cursor;
+    if (unlikely(cache->room == 0)) {
+        tail = cached_load(cache, &ring->tail);
+        uint64_t room = room_between(ring, load_acquire(&ring->head_seen), tail); /* R2 */
+        cache->trusted = cache->cursor == tail && room > 0;
+        if (unlikely((tail & CURSOR_CLOSED) || room == 0))
+            return false;
+        cache->room = (uint8_t)MIN(room, cache->trusted ? ring->longest_run : 1);
+    }
+    uint64_t next = cursor_advance(tail, CURSOR_COUNT_ONE + 1);
     *claim = (struct claim){ring_ticket(ring, tail), ring_slot(ring, tail)};
     /* The gate need not be acquired: the swap is a fence before the slot is written. */
-    if (likely(!(tail & CURSOR_CLOSED) && counts_between(head, tail) < load_relaxed(&ring->capacity) &&
-               tickets_between(head, tail) <= ring->mask &&
-               gate_is_clean(load_relaxed(&claim->slot->gate), claim->ticket) &&
-               cached_swap(cache, &ring->tail, tail, cursor_advance(tail, CURSOR_COUNT_ONE + 1))))
+    bool is_clean = gate_is_clean(load_relaxed(&claim->slot->gate), claim->ticket);
+    cache->cursor = next;
+    cache->room--;
+    if (likely(is_clean && compare_swap(&ring->tail, tail, next)))
         return true;
     cache->trusted = false;
+    cache->room = 0;
     return false;
 }
 
@@ -216,8 +236,8 @@ ALWAYS_INLINE bool ring_publish_quickly(struct claim claim, rp_job_fn fn, void *
 ALWAYS_INLINE void ring_look_ahead(struct ring *ring, const struct cursor_cache *cache, uint64_t ticket)
 {
     /* A sequence has a top byte of 0 for the first decades. */
-    if (likely(ticket & (RING_STRETCH_SLOTS - 1 + (UINT64_MAX << 55))) || !cache->trusted ||
-        load_relaxed(&ring->trickles))
+    if (likely(ticket % RING_STRETCH_SLOTS) || !spinning_helps(ring->spin_rate) || !cache->trusted ||
+        ticket >> 55 || load_relaxed(&ring->trickles))
         return;
     for (unsigned i = 0; i < RING_STRETCH_SLOTS; i += CACHE_LINE / sizeof(struct slot))
         own_line_of(&ring_slot(ring, ticket + RING_PREFETCH_SLOTS + i)->sequence);
