@@ -191,7 +191,8 @@ static bool has_room_for_waiters(const struct lane *lane)
 
 void rp_lane_note_leaving(struct lane *lane, bool for_long)
 {
-    if (!room_is_wanted(&lane->room) || lane_peek(lane) || !has_room_for_waiters(lane))
+    bool matters = for_long ? room_is_wanted(&lane->room) : room_front_naps(&lane->room);
+    if (!matters || lane_peek(lane) || !has_room_for_waiters(lane))
         return;
     if (for_long)
         rp_room_wake_oldest(&lane->room);

@@ -7,15 +7,6 @@
 
 #include <ringpool/result.h>
 
-/* The fields of room.wanted. */
-enum {
-    WANTS_NEXT = 1,    /* a wake at the next freed slot */
-    WANTS_MARK = 2,    /* a wake at the position in the high bits */
-    WANTS_FD = 4,      /* the descriptor raised at the next freed slot */
-    FRONT_NAPPING = 8, /* the mark is the front's */
-    MARK_SHIFT = 4
-};
-
 /* A waiter's entry holds its ticket, a count of its sleeps, and a stage. */
 enum {
     SIGNALLED, /* a waker has chosen it, and may not have made the system call */

@@ -20,16 +20,26 @@
 /* A position counts, in this many bits, the slots ever freed in one ring. Bits above them number the ring. */
 #define POSITION_BITS 26
 
+/* The fields of room.wanted. */
+enum {
+    WANTS_NEXT = 1,    /* a wake at the next freed slot */
+    WANTS_MARK = 2,    /* a wake at the position in the high bits */
+    WANTS_FD = 4,      /* the descriptor raised at the next freed slot */
+    FRONT_NAPPING = 8, /* the mark is the front's */
+    MARK_SHIFT = 4
+};
+
 struct room {
-    alignas(CACHE_PAIR) word wanted; /* what waiters ask of consumers; see room.c */
+    alignas(CACHE_PAIR) word wanted; /* what waiters ask of consumers*/
     word kept; /* 0; 1 if the next free slot is the front's; or the time that this ends */
     word fd;
     uint64_t lap; /* in positions */
     unsigned most_spinners;
     struct spin_rate spin_rate;
     alignas(CACHE_LINE) word front; /* a ticket, or 0 */
-    word tickets, waiters, spinners;
+    word tickets, waiters;
     struct waitlist list;
+    alignas(CACHE_PAIR) word spinners; /* changed for every spin, and read by no consumer */
 };
 
 struct room_view {
@@ -106,6 +116,12 @@ ALWAYS_INLINE void room_note_freed(struct room *room, uint64_t position)
 static inline bool room_has_waiters(const struct room *room)
 {
     return load_acquire(&room->waiters) != 0; /* Handshake P, with a waiter's arrival. */
+}
+
+/* Only a hint: a front that is missed wakes after its nap. */
+static inline bool room_front_naps(const struct room *room)
+{
+    return load_relaxed(&room->wanted) & FRONT_NAPPING;
 }
 
 /* Call when out of items while there is room, so as not to idle through the front's nap. */
