@@ -155,6 +155,14 @@ static bool is_service_of(rp_ctx *ctx, void *sched)
     return ctx->sched == sched && ctx->runner && (ctx->runner->duties & DUTY_SERVICE);
 }
 
+/* A worker that blocks in worker_init is no longer on its way to a job. */
+static bool stop_seeking(rp_ctx *ctx, void *sched)
+{
+    if (ctx->runner && ctx->sched == sched)
+        runner_note_seeking(ctx->runner, false);
+    return false;
+}
+
 static void remove_blocked(struct sched *sched, struct blocked *blocked)
 {
     list_remove(&blocked->link);
@@ -167,6 +175,7 @@ int64_t rp_deadlock_register(struct blocked *blocked)
     /* A key gets room in silence when its holder is cancelled, and others' verdicts then count on this one.
      */
     bool must_poll = blocked->key != NULL, is_deadlocked = false;
+    rp_ctx_any(blocked->ctx, stop_seeking, sched);
     lock_acquire(&sched->blocked_lock);
     store_relaxed(&blocked->recheck, 0);
     list_append(&sched->blocked, &blocked->link);

@@ -277,3 +277,18 @@ Test(growth, comes_for_a_timer_that_holds_the_room_for_which_every_thread_waits)
     EXPECT_OK(follow_up_result(0));
     EXPECT_OK(follow_up_result(1));
 }
+
+static int submit_as_the_second(void *user, unsigned index, void **local)
+{
+    (void)user, (void)local;
+    return index == 1 ? rp_submit(pool, count_job, NULL) : 0;
+}
+
+Test(growth, goes_on_past_a_worker_whose_init_waits_for_room)
+{
+    OPEN_POOL(.workers = 1, .max_workers = 3, .capacity = 1, .worker_init = submit_as_the_second);
+    start_holder(pool, 0, NULL);
+    EXPECT_OK(rp_submit(pool, count_job, NULL));
+    tally_await(&ran, 3);
+    release_probes();
+}
