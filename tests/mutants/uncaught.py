@@ -78,6 +78,8 @@ UNCAUGHT: dict[str, tuple[str, str]] = {
     "member_is_paused: load_acquire(&member->sched->paused)": CONTROL,
     "has_free_taker: load_acquire(&sched->callers)": VERDICT,
     "workers_serving: load_acquire(&sched->workers.serving)": VERDICT,
+    "workers_seeking: load_acquire(&sched->workers.seeking)":
+        (UNREACHED, "It keeps growth from counting a job just taken, which would add a spare worker."),
     "blocked_must_recheck: load_acquire(&blocked->recheck)":
         (COVERED, "The new verdict is reached under the lock that the asker held."),
     "members_used: load_acquire(&sched->members_used)": MARK,
