@@ -140,15 +140,24 @@ static int destroy(void *victim)
     return (int)tally_count(&ran);
 }
 
+/* A destroy waits for a call in short naps, so it is waiting once it has left the CPU often enough. */
+static struct call *start_waiting_destroy(void)
+{
+    struct call *destroyer = call_start(destroy, pool);
+    gate_wait(&destroyer->began);
+    AWAIT(gate_is_open(&destroyer->returned) || thread_switches(destroyer->id) >= 20 ||
+          thread_stays_asleep(destroyer->id));
+    EXPECT(!gate_is_open(&destroyer->returned));
+    return destroyer;
+}
+
 Test(call, destroy_waits_for_it_and_a_pool_wait_does_not)
 {
     for (EACH_KIND) {
         struct call *caller = call_start(call_and_hold, &probes[0]);
         AWAIT_START(0);
         EXPECT_OK(rp_pool_wait(pool, RP_NO_WAIT));
-        struct call *destroyer = call_start(destroy, pool);
-        gate_wait(&destroyer->began);
-        sleep_until_ns(BRIEFLY.ns); /* A destroy that did not wait would most likely return now. */
+        struct call *destroyer = start_waiting_destroy();
         gate_open(&probes[0].go);
         EXPECT_EQ(call_join(destroyer), 3);
         EXPECT_OK(call_join(caller));
@@ -175,9 +184,7 @@ Test(call, destroying_a_child_waits_for_the_workers_that_help_it)
         OPEN_CHILD_OF(2, .workers = 1);
         struct call *caller = call_start(call_and_split_apart, &probes[0]);
         AWAIT_START(0);
-        struct call *destroyer = call_start(destroy, pool);
-        gate_wait(&destroyer->began);
-        sleep_until_ns(BRIEFLY.ns); /* By now the destroy has most likely found every worker outside. */
+        struct call *destroyer = start_waiting_destroy();
         gate_open(&probes[0].go);
         EXPECT_EQ(call_join(destroyer), 7);
         EXPECT_OK(call_join(caller));
