@@ -47,6 +47,11 @@ void fault_end(void)
     EXPECT(count_descriptors(), descriptors_before);
 }
 
+bool has_other_threads(void)
+{
+    return threads > 0;
+}
+
 uint64_t requests_for(enum resource resource)
 {
     return requests[resource];

@@ -26,6 +26,9 @@ void fault_end(void);
 void refuse_at_random(unsigned odds);
 uint64_t refusals_at_random(void);
 
+/* Whether some thread has been started and not joined. */
+bool has_other_threads(void);
+
 /* Since fault_begin(). */
 uint64_t requests_for(enum resource resource);
 bool fault_has_struck(void);

@@ -1,6 +1,7 @@
 /* Random operations on a caller-driven pool, some of them from inside its jobs. The model judges them. */
 #include "model.h"
 
+#include "inject.h"
 #include "splits.h"
 
 #include <inttypes.h>
@@ -184,29 +185,40 @@ static bool is_ready(bool surely)
     return ready;
 }
 
+/* The service thread raises a descriptor too, when an hour has come or it has freed a dead job's room. It may
+ * be held up on the way: then this thread's calls leave the raise to it, and it comes late. */
+static void expect_raised(int fd)
+{
+    REQUIRE(has_other_threads() ? becomes_readable(fd) : is_readable(fd));
+}
+
+static void expect_cleared_by(int fd, void (*clear)(void))
+{
+    clear();
+    for (unsigned late_raises = 0; is_readable(fd); late_raises++) {
+        REQUIRE(has_other_threads() && late_raises <= model.config.capacity);
+        clear();
+    }
+}
+
 static void poll_the_pool(void)
 {
     int fd = rp_pool_fd(model.pool);
-    if (is_ready(true)) {
-        /* With timers, the service thread must first notice the hour. */
-        REQUIRE(model.used_timers ? becomes_readable(fd) : is_readable(fd));
-    } else if (!is_ready(false) && !model.used_timers) {
-        run_some(); /* It may be readable for nothing, which this clears. */
-        REQUIRE(!is_readable(fd));
-    }
+    if (is_ready(true))
+        expect_raised(fd);
+    else if (!is_ready(false) && !model.used_timers)
+        expect_cleared_by(fd, run_some); /* It may be readable for nothing. */
 }
 
 static void poll_for_room(void)
 {
     int fd = rp_pool_room_fd(model.pool);
-    if (model.closed || (!is_closed() && room_in_pool() == SURELY_ROOM)) {
+    if (model.closed)
         REQUIRE(is_readable(fd));
-    } else if (is_closed()) {
-        REQUIRE(becomes_readable(fd));
-    } else if (room_in_pool() == NO_ROOM) {
-        submit_plain();
-        REQUIRE(!is_readable(fd));
-    }
+    else if (is_closed() || room_in_pool() == SURELY_ROOM)
+        expect_raised(fd);
+    else if (room_in_pool() == NO_ROOM)
+        expect_cleared_by(fd, submit_plain);
 }
 
 static int split_in_a_call(rp_ctx *ctx, void *panics)

@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 enum {
-    JOB_OPERATIONS = 300,
     QUEUE_OPERATIONS = 100,
 
     SEEDS_PER_WORKER_SEQUENCE = 5 /* those wait for other threads, and take far longer */

@@ -87,7 +87,7 @@ extern struct model {
     bool closed, stopped, paused, shut_down;
     bool discarding;  /* rp_pool_discard is running */
     bool may_call;    /* a call that may run jobs and callbacks is running */
-    bool used_timers; /* so the service thread exists */
+    bool used_timers; /* a delay, a period, a backoff or a rate */
     struct bucket bucket;
     unsigned step;
     int streak; /* turns in a row while both sides waited: positive for late jobs, negative for new ones */

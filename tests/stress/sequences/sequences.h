@@ -6,6 +6,7 @@
 #include "harness.h"
 
 enum {
+    JOB_OPERATIONS = 300,
     WORKER_OPERATIONS = 60
 };
 
