@@ -59,7 +59,7 @@ typedef enum {
 /*
  * A job with options. Its token, group or expiry also ends its wait for admission. A job that is cancelled
  * or expires while it waits never starts. It ends, and frees its room, within about 50 ms even if every
- * worker is stuck; on a caller-driven pool, in the next rp_pool_run. While over 4,096 jobs wait, a
+ * worker is stuck; on a caller-driven pool, in the next rp_pool_run. While over 65,536 jobs wait, a
  * run that follows another within milliseconds may leave it to a later one.
  */
 typedef struct rp_job {

@@ -110,8 +110,11 @@ static bool find_in_scope(struct runner *runner, struct ring_item *job)
         int64_t timer = lane_next_timer(lane), now = timer == NEVER ? 0 : rp_sys_now();
         bool is_due = timer <= now || (lane_flags(lane) & LANE_BEATS_TO_END) ||
                       has_passed(load_time(&member->resume_at));
-        for (is_due |= at_once && rp_lane_suspects_dead(lane); is_due; is_due = lane_next_timer(lane) <= now)
-            tend(runner, at_once && rp_lane_suspects_dead(lane));
+        for (; is_due; is_due = lane_next_timer(lane) <= now)
+            tend(runner, false);
+        /* After the timers: a job that the service thread was taking off one may have expired meanwhile. */
+        if (at_once && rp_lane_suspects_dead(lane))
+            tend(runner, true);
         runner_deliver(runner);
     }
     return (lane_has_dead(lane) || (lane_flags(lane) & LANE_DISCARDING)) && take_dead(runner, job);

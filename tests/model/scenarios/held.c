@@ -116,6 +116,21 @@ SCENARIO(held, callers_sweep_finds_a_job_that_expires_on_its_timer, MEDIUM, ONE_
     finish();
 }
 
+SCENARIO(held, run_ends_a_job_that_expires_as_it_leaves_its_timer, SMALL, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.caller_driven = true, .capacity = 1});
+    set_racing(false);
+    ledger.takers++;
+    CHECK(rp_pool_pause(ledger.pool, RP_FOREVER) == RP_OK); /* So that only a scan can find the job. */
+    CHECK(submit_job((rp_job){.not_before = rp_in_ms(1), .expires = rp_in_ms(2)}, RP_FOREVER) == RP_OK);
+    set_racing(true);
+    rp_sys_nap(2 * NS_PER_MS);
+    CHECK(rp_pool_run(ledger.pool, 1, RP_NO_WAIT) == 0);
+    check_all_ended();
+    set_racing(false);
+    finish();
+}
+
 SCENARIO(held, retry_keeps_its_key_and_is_drained, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1 + vary(2), .capacity = 2});
