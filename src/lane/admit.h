@@ -52,7 +52,7 @@ ALWAYS_INLINE bool lane_push_quickly(struct lane *lane, struct lane_slot *slot, 
     if (unlikely(!ring))
         return false;
     *news |= NEWS_RUNNABLE; /* The claim was the read-modify-write. */
-    if (unlikely(!ring_publish_quickly(claim, fn, arg)))
+    if (unlikely(!ring_publish_quickly(ring, claim, fn, arg)))
         return rp_ring_resolve_doubt(ring, claim.ticket);
     ring_look_ahead(ring, &slot->tail, claim.ticket);
     return true;

@@ -68,7 +68,7 @@ ALWAYS_INLINE int submit_one(rp_pool *pool, rp_job_fn fn, void *arg, int64_t dea
     struct ring *ring = lane_claim_quickly(lane, slot, &claim);
     if (unlikely(!ring))
         return submit_entered(pool, fn, arg, deadline, slot);
-    if (unlikely(!ring_publish_quickly(claim, fn, arg)))
+    if (unlikely(!ring_publish_quickly(ring, claim, fn, arg)))
         return resolve_doubt(pool, fn, arg, deadline, slot, claim.ticket);
     ring_look_ahead(ring, &slot->tail, claim.ticket);
     if (unlikely(wake_is_owed(&pool->member))) /* The claim was the read-modify-write. */

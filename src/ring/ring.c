@@ -24,6 +24,7 @@
 
 enum {
     FEWEST_SPARE_SLOTS = 64, /* for one of many shards; two frozen batches fit */
+    ROOMY_CAPACITY = 512,    /* below this, a taker is so close behind that looking ahead is slower */
     PATIENCE_NS = 2000,      /* a submitter that is running publishes well within this */
     UNFENCED_NAP_NS = 100000 /* between looks at a ticket that cannot be abandoned */
 };
@@ -50,6 +51,9 @@ int rp_ring_init(struct ring *ring, const struct ring_shape *shape)
     ring->take_step = shape->counts_running ? 1 : CURSOR_COUNT_ONE + 1;
     ring->fenced = !rp_sys_membarrier_enable();
     ring->unusual = ring->fenced || shape->stamped || tsan_needs_hints();
+    ring->looks_ahead = spinning_helps(shape->spin_rate) && shape->capacity >= ROOMY_CAPACITY;
+    unsigned beyond_stretch = ring->looks_ahead ? RING_STRETCH_SLOTS + RING_PREFETCH_SLOTS : 0;
+    ring->prefetch_bytes = (uint16_t)((beyond_stretch + RING_PREFETCH_SLOTS) * sizeof(struct slot));
     ring->spin_rate = shape->spin_rate;
 
     uint64_t ticket = RP_RING_FIRST_TICKET(slots);
@@ -146,8 +150,8 @@ bool rp_ring_publish_unusually(struct ring *ring, uint64_t ticket, rp_job_fn fn,
     struct slot *slot = ring_slot(ring, ticket);
     tsan_release(slot);
     if (ring->fenced)
-        exchange(&slot_fill(slot, fn, arg)->sequence, ticket); /* R1, R3 */
-    else if (ring_publish_quickly((struct claim){ticket, slot}, fn, arg))
+        exchange(&slot_fill(ring, slot, fn, arg)->sequence, ticket); /* R1, R3 */
+    else if (ring_publish_quickly(ring, (struct claim){ticket, slot}, fn, arg))
         return true;
     return rp_ring_resolve_doubt(ring, ticket);
 }

@@ -78,10 +78,12 @@ struct ring {
     uint64_t mask;      /* slots - 1 */
     uint64_t take_step; /* what taking a job adds to the head */
     word capacity;
-    word landmark;       /* a whole ticket near both cursors, which supplies the bits that they lack */
-    uint8_t longest_run; /* of claims on one count of the room; 1 if the capacity may fall */
-    bool fenced;         /* there is no membarrier */
-    bool unusual;        /* fenced, stamped or watched by a sanitizer */
+    word landmark;           /* a whole ticket near both cursors, which supplies the bits that they lack */
+    uint8_t longest_run;     /* of claims on one count of the room; 1 if the capacity may fall */
+    bool fenced;             /* there is no membarrier */
+    bool unusual;            /* fenced, stamped or watched by a sanitizer */
+    bool looks_ahead;        /* see ring_look_ahead() */
+    uint16_t prefetch_bytes; /* how far ahead of its slot a submitter asks for a line */
     struct spin_rate spin_rate;
     size_t mapped_bytes;
 
@@ -210,19 +212,19 @@ ALWAYS_INLINE bool ring_claim_quickly(struct ring *ring, struct cursor_cache *ca
  * be published or renounced, in order. */
 int rp_ring_claim(struct ring *ring, size_t most, unsigned kept, uint64_t *first);
 
-ALWAYS_INLINE struct slot *slot_fill(struct slot *slot, rp_job_fn fn, void *arg)
+ALWAYS_INLINE struct slot *slot_fill(const struct ring *ring, struct slot *slot, rp_job_fn fn, void *arg)
 {
     /* Near the end this asks for a line that is not a slot, which is harmless. */
-    prefetch_for_write((uintptr_t)slot + RING_PREFETCH_SLOTS * sizeof *slot);
+    prefetch_for_write((uintptr_t)slot + ring->prefetch_bytes);
     store_relaxed(&slot->fn, (uintptr_t)fn);
     store_relaxed(&slot->arg, (uintptr_t)arg);
     return slot;
 }
 
 /* For a ring that is not `unusual`. Returns false if the ticket needs rp_ring_resolve_doubt(). */
-ALWAYS_INLINE bool ring_publish_quickly(struct claim claim, rp_job_fn fn, void *arg)
+ALWAYS_INLINE bool ring_publish_quickly(const struct ring *ring, struct claim claim, rp_job_fn fn, void *arg)
 {
-    struct slot *slot = slot_fill(claim.slot, fn, arg);
+    struct slot *slot = slot_fill(ring, claim.slot, fn, arg);
     store_release(&slot->sequence, claim.ticket); /* R1 */
     compiler_barrier();                           /* R3 */
     /* This need not acquire: an open gate ends the submit, and any other is read again. */
@@ -232,12 +234,13 @@ ALWAYS_INLINE bool ring_publish_quickly(struct claim claim, rp_job_fn fn, void *
 /* Call after publishing. Takers leave a submitter shared copies of the slots, and its next claim would wait
  * while it gained each line in turn. So one that has the tail to itself gains a stretch of lines at once. Not
  * in a trickle: the taker would have each line back before its job came, and the claim would then miss too.
- */
+ * Some processors ignore a prefetch of a shared line, hence the stores. Others heed it but make the stores
+ * one at a time, so slot_fill() has also prefetched these lines. */
 ALWAYS_INLINE void ring_look_ahead(struct ring *ring, const struct cursor_cache *cache, uint64_t ticket)
 {
     /* A sequence has a top byte of 0 for the first decades. */
-    if (likely(ticket % RING_STRETCH_SLOTS) || !spinning_helps(ring->spin_rate) || !cache->trusted ||
-        ticket >> 55 || load_relaxed(&ring->trickles))
+    if (likely(ticket % RING_STRETCH_SLOTS) || !ring->looks_ahead || !cache->trusted || ticket >> 55 ||
+        load_relaxed(&ring->trickles))
         return;
     for (unsigned i = 0; i < RING_STRETCH_SLOTS; i += CACHE_LINE / sizeof(struct slot))
         own_line_of(&ring_slot(ring, ticket + RING_PREFETCH_SLOTS + i)->sequence);
@@ -251,7 +254,7 @@ ALWAYS_INLINE bool ring_publish(struct ring *ring, uint64_t ticket, rp_job_fn fn
 {
     if (unlikely(ring->unusual))
         return rp_ring_publish_unusually(ring, ticket, fn, arg);
-    return ring_publish_quickly((struct claim){ticket, ring_slot(ring, ticket)}, fn, arg) ||
+    return ring_publish_quickly(ring, (struct claim){ticket, ring_slot(ring, ticket)}, fn, arg) ||
            rp_ring_resolve_doubt(ring, ticket);
 }
 
