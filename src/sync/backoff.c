@@ -9,7 +9,7 @@ enum {
     BACK_OFF_NS = 1000,      /* about a hundred uncontended operations */
     MOST_BACK_OFFS = 128,    /* of those at once; it bounds how long a thread ignores waiting work */
     LONG_SLEEP_NS = 200000,  /* a spin would have been a small part of such a wait, and wasted */
-    LONE_YIELD_NS = 1000,    /* a yield that switches to nobody is quicker than this */
+    LONE_YIELD_NS = 1000,    /* a yield that switches to nobody is usually quicker than this */
     SLOW_YIELD_NS = 1000000, /* longer than this, and a thread that hogs the CPU got it */
     MOST_BAN_SHIFT = 7       /* bans run from 1 to 128 times SLOW_YIELD_NS */
 };
@@ -57,7 +57,9 @@ bool rp_backoff_yield(struct backoff *backoff)
         return false;
     rp_sys_yield();
     int64_t end = rp_sys_now();
-    backoff->shares_cpu = end - start > LONE_YIELD_NS;
+    /* On some machines a lone yield is slow too. A waiter that then yielded first each time would never learn
+     * that a spin pays, so every 256th slow yield is disbelieved. */
+    backoff->shares_cpu = end - start > LONE_YIELD_NS && ++backoff->slow_yields != 0;
     if (end - start > SLOW_YIELD_NS) {
         backoff->yield_from = end + ((int64_t)SLOW_YIELD_NS << backoff->ban_shift);
         backoff->ban_shift = (uint8_t)MIN(backoff->ban_shift + 1, MOST_BAN_SHIFT);

@@ -13,11 +13,12 @@ struct spin_rate {
 /* One thread's back-off state. Zero is a fresh start. */
 struct backoff {
     uint8_t spins_to_skip;
-    uint8_t penalty;    /* what the next failed spin adds to spins_to_skip */
-    uint8_t ban_shift;  /* doubles the next ban on yielding */
-    bool shares_cpu;    /* another thread ran during the last yield */
-    bool slept_long;    /* the last wait was long, so the next probably is too */
-    int64_t yield_from; /* yielding is banned until this time */
+    uint8_t penalty;     /* what the next failed spin adds to spins_to_skip */
+    uint8_t ban_shift;   /* doubles the next ban on yielding */
+    uint8_t slow_yields; /* modulo 256 */
+    bool shares_cpu;     /* another thread seems to have run during the last yield */
+    bool slept_long;     /* the last wait was long, so the next probably is too */
+    int64_t yield_from;  /* yielding is banned until this time */
 };
 
 struct spin_rate rp_spin_rate_measure(unsigned cpus);
