@@ -17,7 +17,8 @@
 #include "job/cache.h"
 #include "lane/counters.h"
 #include "lane/timers.h"
-#include "ring/ring.h"
+#include "ring/put.h"
+#include "ring/take.h"
 #include "sync/room.h"
 #include "sync/words.h"
 

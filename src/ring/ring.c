@@ -1,5 +1,7 @@
 #include "ring/ring.h"
 
+#include "ring/put.h"
+#include "ring/take.h"
 #include "sys/clock.h"
 #include "sys/futex.h"
 #include "sys/thread.h"

@@ -2,6 +2,8 @@
 #include "ring/ring.h"
 
 #include "explorer/model.h"
+#include "ring/put.h"
+#include "ring/take.h"
 
 #include <ringpool/result.h>
 
