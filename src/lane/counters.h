@@ -27,7 +27,7 @@ struct histograms {
 /* The release pairs with the acquire of whoever sums: what was counted has happened. */
 ALWAYS_INLINE void counter_add(word *counter, uint64_t amount)
 {
-    store_release(counter, load_relaxed(counter) + amount);
+    own_add_release(counter, amount);
 }
 
 /* A bucket's upper bound: 1 us, 5 us, 10 us, ... 50 s. The last bucket has none. */

@@ -54,7 +54,7 @@ ALWAYS_INLINE struct record *adopt(struct runner *runner, const struct ring_item
 /* The runner has no current job any more. */
 ALWAYS_INLINE void let_go(struct runner *runner)
 {
-    if (runner->status)
+    if (runner->status && status_has_begun(runner->status))
         status_end(runner->status);
     runner->ctx.record = &rp_no_record;
     runner->ctx.in_callback = false;

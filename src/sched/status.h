@@ -45,7 +45,7 @@ ALWAYS_INLINE void status_begin(struct status *status, rp_job_fn fn, void *arg)
 {
     store_release(&status->fn, (uintptr_t)fn);
     store_release(&status->arg, (uintptr_t)arg);
-    store_release(&status->sequence, load_relaxed(&status->sequence) + 1);
+    own_add_release(&status->sequence, 1);
 }
 
 ALWAYS_INLINE void status_detail(struct status *status, const struct record *record, int64_t started_at)
@@ -56,10 +56,15 @@ ALWAYS_INLINE void status_detail(struct status *status, const struct record *rec
     store_release(&status->detailed, load_relaxed(&status->sequence) + 1);
 }
 
-/* It may be repeated. */
+/* For the status's own thread. */
+ALWAYS_INLINE bool status_has_begun(const struct status *status)
+{
+    return load_relaxed(&status->sequence) % 2;
+}
+
 ALWAYS_INLINE void status_end(struct status *status)
 {
-    store_release(&status->sequence, (load_relaxed(&status->sequence) + 1) & ~UINT64_C(1));
+    own_add_release(&status->sequence, 1);
 }
 
 /* Any thread that runs the attempt, or a part of it, may call this. */

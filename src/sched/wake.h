@@ -11,7 +11,8 @@
 ALWAYS_INLINE bool wake_is_owed(const struct member *member)
 {
     const struct sched *sched = member->sched;
-    return (load_acquire(&member->standing) | idle_state(&sched->helpers)) || idle_needs_waking(&sched->idle);
+    return unlikely(load_acquire(&member->standing) | idle_state(&sched->helpers)) ||
+           unlikely(idle_needs_waking(&sched->idle));
 }
 
 /* A job of this member has become runnable, or been allowed to start. */

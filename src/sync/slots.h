@@ -51,7 +51,7 @@ static inline unsigned slot_number(const struct slots *slots, const void *slot)
  * read-modify-write. */
 ALWAYS_INLINE void slot_enter(struct slot_header *slot)
 {
-    store_relaxed(&slot->inside, load_relaxed(&slot->inside) + 1);
+    own_add_relaxed(&slot->inside, 1);
 }
 
 void *rp_slots_enter_slowly(struct slots *slots);
@@ -70,7 +70,7 @@ ALWAYS_INLINE void *slots_enter(struct slots *slots)
 /* slot_leave(), where no sanitizer needs a hint. The release pairs with the acquire in rp_await_zero(). */
 ALWAYS_INLINE void slot_leave_unwatched(struct slot_header *slot)
 {
-    store_release(&slot->inside, load_relaxed(&slot->inside) - 1);
+    own_add_release(&slot->inside, UINT64_MAX);
 }
 
 /* The call's last touch of the object. */

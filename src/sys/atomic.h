@@ -40,6 +40,12 @@ typedef struct {
 #define load_pointer_acquire(from) ((void *)(uintptr_t)load_acquire(from))
 #define store_pointer_release(to, pointer) store_release(to, (uintptr_t)(pointer))
 
+/* For a word that only the calling thread writes. Each is a load and then a store, and is no fence. */
+#ifndef own_add_release
+#define own_add_relaxed(to, amount) store_relaxed(to, load_relaxed(to) + (amount))
+#define own_add_release(to, amount) store_release(to, load_relaxed(to) + (amount))
+#endif
+
 static inline uint64_t fetch_sub(word *target, uint64_t amount)
 {
     return fetch_add(target, 0 - amount);

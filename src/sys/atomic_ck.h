@@ -31,6 +31,16 @@ ALWAYS_INLINE void store_release(word *to, uint64_t value)
     ck_pr_store_64(&to->bits, value);
 }
 
+/* ConcurrencyKit's additions all lock. This is one instruction where a load and a store make three, and a
+ * plain job has seven of them. */
+ALWAYS_INLINE void add_unlocked(word *to, uint64_t amount)
+{
+    __asm__ volatile("addq %1, %0" : "+m"(to->bits) : "er"(amount) : "memory", "cc");
+}
+
+#define own_add_relaxed add_unlocked
+#define own_add_release add_unlocked
+
 ALWAYS_INLINE bool compare_swap(word *target, uint64_t expected, uint64_t desired)
 {
     return ck_pr_cas_64(&target->bits, expected, desired);
