@@ -10,7 +10,7 @@ enum {
 static void turn_to(const struct lane *lane, struct lane_slot *slot, struct shard *shard)
 {
     if (shard != slot->shard)
-        slot->tail = (struct cursor_cache){0};
+        slot->claims = (struct claim_run){0};
     slot->shard = shard;
     slot->run_until =
         lane->shape.shards == 1 ? UINT64_MAX : load_relaxed(&slot->counters.submitted) + SHARD_RUN;
@@ -89,7 +89,7 @@ int rp_lane_push(struct admission *admission, rp_job_fn fn, void *const *args, s
         struct ring *ring = usual_ring(admission);
         unsigned kept = kept_in_ring(admission);
         struct claim first;
-        int claimed = count == 1 && !kept && ring_claim_quickly(ring, &admission->slot->tail, &first)
+        int claimed = count == 1 && !kept && ring_claim_quickly(ring, &admission->slot->claims, &first)
                           ? 1
                           : rp_ring_claim(ring, count, kept, &first.ticket);
         if (claimed < 0) {
@@ -100,7 +100,7 @@ int rp_lane_push(struct admission *admission, rp_job_fn fn, void *const *args, s
         admission->news |= NEWS_RUNNABLE; /* The claim was the read-modify-write. */
         int pushed = ring_publish_all(ring, first.ticket, claimed, fn, args);
         if (count == 1)
-            ring_look_ahead(ring, &admission->slot->tail, first.ticket);
+            ring_look_ahead(ring, &admission->slot->claims, first.ticket);
         if (pushed > 0)
             return pushed;
     }

@@ -28,19 +28,16 @@ ALWAYS_INLINE bool lane_room_is_open(const struct lane *lane)
     return likely(!(load_relaxed(&lane->room.kept) | load_relaxed(&lane->overdrawn)));
 }
 
+/* Whether the thread's ring is not `unusual`, and it is not yet time to turn to another shard. */
+ALWAYS_INLINE bool slot_is_quick(const struct lane_slot *slot)
+{
+    return likely(load_relaxed(&slot->counters.submitted) < slot->quick_until);
+}
+
 /* Whether a submit may go straight to its usual ring. */
 ALWAYS_INLINE bool lane_has_shortcut(const struct lane *lane, const struct lane_slot *slot)
 {
-    return likely(load_relaxed(&slot->counters.submitted) < slot->quick_until) && lane_room_is_open(lane);
-}
-
-/* The plain path's shortcut: claims a ticket in the ring that it returns, or returns NULL. */
-ALWAYS_INLINE struct ring *lane_claim_quickly(struct lane *lane, struct lane_slot *slot, struct claim *claim)
-{
-    if (unlikely(!lane_has_shortcut(lane, slot)))
-        return NULL;
-    struct ring *ring = &slot->shard->ring;
-    return ring_claim_quickly(ring, &slot->tail, claim) ? ring : NULL;
+    return slot_is_quick(slot) && lane_room_is_open(lane);
 }
 
 /* Puts an item in the ring if nothing is in its way. Either way it adds to `news`. */
@@ -48,13 +45,15 @@ ALWAYS_INLINE bool lane_push_quickly(struct lane *lane, struct lane_slot *slot, 
                                      unsigned *news)
 {
     struct claim claim;
-    struct ring *ring = lane_claim_quickly(lane, slot, &claim);
-    if (unlikely(!ring))
+    if (unlikely(!lane_has_shortcut(lane, slot)))
+        return false;
+    struct ring *ring = &slot->shard->ring;
+    if (unlikely(!ring_claim_quickly(ring, &slot->claims, &claim)))
         return false;
     *news |= NEWS_RUNNABLE; /* The claim was the read-modify-write. */
     if (unlikely(!ring_publish_quickly(ring, claim, fn, arg)))
         return rp_ring_resolve_doubt(ring, claim.ticket);
-    ring_look_ahead(ring, &slot->tail, claim.ticket);
+    ring_look_ahead(ring, &slot->claims, claim.ticket);
     return true;
 }
 
@@ -64,11 +63,11 @@ ALWAYS_INLINE bool lane_push_unusually(struct lane *lane, struct lane_slot *slot
 {
     struct claim claim;
     if (slot->quick_until || load_relaxed(&slot->counters.submitted) >= slot->run_until ||
-        !lane_room_is_open(lane) || !ring_claim_quickly(&slot->shard->ring, &slot->tail, &claim))
+        !lane_room_is_open(lane) || !ring_claim_quickly(&slot->shard->ring, &slot->claims, &claim))
         return false;
     *news |= NEWS_RUNNABLE; /* The claim was the read-modify-write. */
     bool stands = rp_ring_publish_unusually(&slot->shard->ring, claim.ticket, fn, arg);
-    ring_look_ahead(&slot->shard->ring, &slot->tail, claim.ticket);
+    ring_look_ahead(&slot->shard->ring, &slot->claims, claim.ticket);
     return stands;
 }
 

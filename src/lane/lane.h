@@ -67,7 +67,7 @@ struct lane_slot {
     struct counters counters;
     uint64_t quick_until; /* plain submits may take the shortcut while `submitted` is below this */
     struct shard *shard;  /* where it submits */
-    struct cursor_cache tail;
+    struct claim_run claims;
     uint64_t run_until; /* when `submitted` reaches this, it picks a shard again */
     uint32_t random;
     uint8_t home; /* while it takes jobs: one more than the number of its shard, where it submits too */

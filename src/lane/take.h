@@ -78,6 +78,18 @@ ALWAYS_INLINE bool lane_take_quickly(struct taker *taker, struct shard *shard, s
     return true;
 }
 
+/* The same for a bare lane, a taker that has the head of its shard to itself, and a plain job. */
+ALWAYS_INLINE bool lane_take_plain(struct taker *taker, struct shard *shard, struct head_place *place,
+                                   struct ring_item *item)
+{
+    struct veto veto = {&shard->attention, UINT64_MAX, taker->version, taker->seen};
+    if (!ring_take_plain(&shard->ring, &taker->head, place, &veto, item))
+        return false;
+    if (unlikely(room_is_wanted(&taker->lane->room)))
+        rp_room_answer(&taker->lane->room, shard_position(taker->lane, shard, cursor_count(place->cursor)));
+    return true;
+}
+
 /* Brackets a run of lane_take_quickly() that follows some other take, and returns how many takes it may have.
  */
 static inline unsigned taker_begin_run(struct taker *taker)

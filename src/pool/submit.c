@@ -53,6 +53,33 @@ static NEVER_INLINE int resolve_doubt(rp_pool *pool, rp_job_fn fn, void *arg, in
                                                              : submit_entered(pool, fn, arg, deadline, slot);
 }
 
+/* Only the first claim of a run can be the first of a stretch. */
+ALWAYS_INLINE int submit_in_run(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline,
+                                struct lane_slot *slot, bool is_first)
+{
+    struct ring *ring = &slot->shard->ring;
+    struct claim claim;
+    if (unlikely(!ring_claim_in_run(ring, &slot->claims, &claim)))
+        return submit_entered(pool, fn, arg, deadline, slot);
+    if (unlikely(!ring_publish_quickly(ring, claim, fn, arg)))
+        return resolve_doubt(pool, fn, arg, deadline, slot, claim.ticket);
+    if (is_first)
+        ring_look_ahead(ring, &slot->claims, claim.ticket);
+    if (unlikely(wake_is_owed(&pool->member))) /* The claim was the read-modify-write. */
+        return wake_and_leave(pool, slot);
+    counter_add(&slot->counters.submitted, 1);
+    slot_leave_unwatched(&slot->header);
+    return RP_OK;
+}
+
+static NEVER_INLINE int submit_in_new_run(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline,
+                                          struct lane_slot *slot)
+{
+    if (unlikely(!slot_is_quick(slot) || !ring_ready_run(&slot->shard->ring, &slot->claims)))
+        return submit_entered(pool, fn, arg, deadline, slot);
+    return submit_in_run(pool, fn, arg, deadline, slot, true);
+}
+
 /* submit_in_full(), unrolled for the usual case. Every way out is a tail call. */
 ALWAYS_INLINE int submit_one(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline)
 {
@@ -64,18 +91,11 @@ ALWAYS_INLINE int submit_one(rp_pool *pool, rp_job_fn fn, void *arg, int64_t dea
         return submit_in_full(pool, fn, arg, deadline);
     struct lane_slot *slot = slot_numbered(&lane->slots, index);
     slot_enter(&slot->header);
-    struct claim claim;
-    struct ring *ring = lane_claim_quickly(lane, slot, &claim);
-    if (unlikely(!ring))
+    if (unlikely(!lane_room_is_open(lane)))
         return submit_entered(pool, fn, arg, deadline, slot);
-    if (unlikely(!ring_publish_quickly(ring, claim, fn, arg)))
-        return resolve_doubt(pool, fn, arg, deadline, slot, claim.ticket);
-    ring_look_ahead(ring, &slot->tail, claim.ticket);
-    if (unlikely(wake_is_owed(&pool->member))) /* The claim was the read-modify-write. */
-        return wake_and_leave(pool, slot);
-    counter_add(&slot->counters.submitted, 1);
-    slot_leave_unwatched(&slot->header);
-    return RP_OK;
+    if (unlikely(!claim_run_is_ready(&slot->claims)))
+        return submit_in_new_run(pool, fn, arg, deadline, slot);
+    return submit_in_run(pool, fn, arg, deadline, slot, false);
 }
 
 int rp_submit(rp_pool *pool, rp_job_fn fn, void *arg)

@@ -14,7 +14,6 @@ struct cursor_cache {
     uint64_t cursor;
     uint32_t lost_at; /* the low bits of the ticket at which a swap last lost a race */
     bool trusted;     /* nobody else moved the cursor between this thread's last two swaps */
-    uint8_t room;     /* claims that may follow while the tail is still `cursor` */
 };
 
 ALWAYS_INLINE uint64_t cached_load(const struct cursor_cache *cache, const word *cursor)

@@ -16,36 +16,69 @@ static inline uint64_t room_between(const struct ring *ring, uint64_t head, uint
     return counted >= capacity || used > ring->mask ? 0 : MIN(capacity - counted, ring->mask + 1 - used);
 }
 
-/* The slot is found before the swap, so that the stores can follow that at once. */
+/* Only a move of the tail can take room away, so a submitter that has the tail to itself counts the room once
+ * for a run of claims. A run also knows its slots: loads that depend on one another after a swap are most of
+ * what a submit costs. Zero is a run that is over. */
+struct claim_run {
+    struct cursor_cache tail;
+    struct slot *next, *end; /* that it may claim while the tail is still where it left it */
+};
+
 struct claim {
     uint64_t ticket;
     struct slot *slot;
 };
 
-/* Claims one ticket if nothing at all is in the way; otherwise use rp_ring_claim(). Only a move of the tail
- * can take room away, so a submitter that has the tail to itself counts the room once for a run of claims. */
-ALWAYS_INLINE bool ring_claim_quickly(struct ring *ring, struct cursor_cache *cache, struct claim *claim)
+/* Whether the run has a slot left, and no ticket there has ever been doubted. No gate need be acquired before
+ * a claim: the swap is a fence before the slot is written. */
+ALWAYS_INLINE bool claim_run_is_ready(const struct claim_run *run)
 {
-    uint64_t tail = cache->cursor;
-    if (unlikely(cache->room == 0)) {
-        tail = cached_load(cache, &ring->tail);
-        uint64_t room = room_between(ring, load_acquire(&ring->head_seen), tail); /* R2 */
-        cache->trusted = cache->cursor == tail && room > 0;
-        if (unlikely((tail & CURSOR_CLOSED) || room == 0))
-            return false;
-        cache->room = (uint8_t)MIN(room, cache->trusted ? ring->longest_run : 1);
-    }
-    uint64_t next = cursor_advance(tail, CURSOR_COUNT_ONE + 1);
-    *claim = (struct claim){ring_ticket(ring, tail), ring_slot(ring, tail)};
-    /* The gate need not be acquired: the swap is a fence before the slot is written. */
-    bool is_clean = gate_is_clean(load_relaxed(&claim->slot->gate), claim->ticket);
-    cache->cursor = next;
-    cache->room--;
-    if (likely(is_clean && compare_swap(&ring->tail, tail, next)))
-        return true;
-    cache->trusted = false;
-    cache->room = 0;
+    return likely(run->next != run->end) && likely(load_relaxed(&run->next->gate) == 0);
+}
+
+ALWAYS_INLINE bool claim_run_fail(struct claim_run *run)
+{
+    run->tail.trusted = false;
+    run->next = run->end;
     return false;
+}
+
+/* Begins a new run if this one is over, and checks its next slot. Returns false if anything is in the way. A
+ * run never passes the end of a stretch. */
+ALWAYS_INLINE bool ring_ready_run(struct ring *ring, struct claim_run *run)
+{
+    if (likely(run->next == run->end)) {
+        uint64_t tail = cached_load(&run->tail, &ring->tail);
+        uint64_t room = room_between(ring, load_acquire(&ring->head_seen), tail); /* R2 */
+        if (unlikely((tail & CURSOR_CLOSED) || room == 0))
+            return claim_run_fail(run);
+        bool is_alone = run->tail.cursor == tail;
+        run->tail = (struct cursor_cache){.cursor = tail, .trusted = is_alone};
+        run->next = ring_slot(ring, tail);
+        run->end =
+            run->next + MIN(room, is_alone ? ring->longest_run - (tail & (ring->longest_run - 1U)) : 1);
+    }
+    return likely(gate_is_clean(load_relaxed(&run->next->gate), ring_ticket(ring, run->tail.cursor))) ||
+           claim_run_fail(run);
+}
+
+/* For a run that has just been found or made ready. */
+ALWAYS_INLINE bool ring_claim_in_run(struct ring *ring, struct claim_run *run, struct claim *claim)
+{
+    uint64_t tail = run->tail.cursor, next = cursor_advance(tail, CURSOR_COUNT_ONE + 1);
+    uint64_t landmark = ring_landmark(ring);
+    claim->slot = run->next++;
+    run->tail.cursor = next;
+    if (unlikely(!compare_swap(&ring->tail, tail, next)))
+        return claim_run_fail(run);
+    claim->ticket = ticket_near(landmark, next) - 1; /* only now, so that the swap need not wait for it */
+    return true;
+}
+
+/* Claims one ticket if nothing at all is in the way; otherwise use rp_ring_claim(). */
+ALWAYS_INLINE bool ring_claim_quickly(struct ring *ring, struct claim_run *run, struct claim *claim)
+{
+    return (claim_run_is_ready(run) || ring_ready_run(ring, run)) && ring_claim_in_run(ring, run, claim);
 }
 
 /* Claims from 1 to `most` consecutive tickets and returns how many; or RP_EFULL or RP_ECLOSED. Each must then
@@ -76,10 +109,10 @@ ALWAYS_INLINE bool ring_publish_quickly(const struct ring *ring, struct claim cl
  * in a trickle: the taker would have each line back before its job came, and the claim would then miss too.
  * Some processors ignore a prefetch of a shared line, hence the stores. Others heed it but make the stores
  * one at a time, so slot_fill() has also prefetched these lines. */
-ALWAYS_INLINE void ring_look_ahead(struct ring *ring, const struct cursor_cache *cache, uint64_t ticket)
+ALWAYS_INLINE void ring_look_ahead(struct ring *ring, const struct claim_run *run, uint64_t ticket)
 {
     /* A sequence has a top byte of 0 for the first decades. */
-    if (likely(ticket % RING_STRETCH_SLOTS) || !ring->looks_ahead || !cache->trusted || ticket >> 55 ||
+    if (likely(ticket % RING_STRETCH_SLOTS) || !ring->looks_ahead || !run->tail.trusted || ticket >> 55 ||
         load_relaxed(&ring->trickles))
         return;
     for (unsigned i = 0; i < RING_STRETCH_SLOTS; i += CACHE_LINE / sizeof(struct slot))

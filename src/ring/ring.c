@@ -49,10 +49,11 @@ int rp_ring_init(struct ring *ring, const struct ring_shape *shape)
     ring->slots = (void *)pages;
     ring->stamps = shape->stamped ? (void *)(pages + slot_bytes) : NULL;
     ring->mask = slots - 1;
-    ring->longest_run = shape->counts_running ? 1 : RING_LONGEST_RUN;
     ring->take_step = shape->counts_running ? 1 : CURSOR_COUNT_ONE + 1;
     ring->fenced = !rp_sys_membarrier_enable();
     ring->unusual = ring->fenced || shape->stamped || tsan_needs_hints();
+    /* A capacity that counts running jobs may fall. A run with claims left says that its ring is usual. */
+    ring->longest_run = shape->counts_running || ring->unusual ? 1 : (uint8_t)MIN(slots, RING_STRETCH_SLOTS);
     ring->looks_ahead = spinning_helps(shape->spin_rate) && shape->capacity >= ROOMY_CAPACITY;
     unsigned beyond_stretch = ring->looks_ahead ? RING_STRETCH_SLOTS + RING_PREFETCH_SLOTS : 0;
     ring->prefetch_bytes = (uint16_t)((beyond_stretch + RING_PREFETCH_SLOTS) * sizeof(struct slot));

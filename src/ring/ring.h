@@ -61,7 +61,6 @@ enum {
 enum {
     RING_CROWDED_TICKETS = 4, /* two lost races this close mean that jobs are shorter than a cache miss */
     RING_MOST_CLAIMED = 32,   /* tickets in one claim; a frozen batch keeps them all out of use */
-    RING_LONGEST_RUN = 64,    /* within the spare slots, in case a cached tail ever comes round again */
     RING_STRETCH_SLOTS = 32,  /* about as many lines as a core can ask for at once */
     RING_PREFETCH_SLOTS = 8   /* far enough ahead to hide a miss to another core */
 };
@@ -79,7 +78,7 @@ struct ring {
     uint64_t take_step; /* what taking a job adds to the head */
     word capacity;
     word landmark;           /* a whole ticket near both cursors, which supplies the bits that they lack */
-    uint8_t longest_run;     /* of claims on one count of the room; 1 if the capacity may fall */
+    uint8_t longest_run;     /* of claims; a power of two that divides a lap */
     bool fenced;             /* there is no membarrier */
     bool unusual;            /* fenced, stamped or watched by a sanitizer */
     bool looks_ahead;        /* see ring_look_ahead() */
@@ -137,15 +136,24 @@ static inline uint64_t cursor_advance(uint64_t cursor, uint64_t step)
     return (cursor + step) & ~CURSOR_CLOSED;
 }
 
-/* The whole ticket of a cursor. It can be trusted only if the cursor is found unchanged afterwards. */
-static inline uint64_t ring_ticket(const struct ring *ring, uint64_t cursor)
+static inline uint64_t ring_landmark(const struct ring *ring)
+{
+    /* Pairs with the swap in refresh_head_seen(), and keeps a later look at a cursor later. */
+    return load_acquire(&ring->landmark);
+}
+
+static inline uint64_t ticket_near(uint64_t landmark, uint64_t cursor)
 {
     enum {
         LACKING = 64 - CURSOR_TICKET_BITS
     };
-    /* Pairs with the swap in refresh_head_seen(), and keeps that later look at the cursor later. */
-    uint64_t landmark = load_acquire(&ring->landmark);
     return landmark + (uint64_t)((int64_t)((cursor - landmark) << LACKING) >> LACKING);
+}
+
+/* The whole ticket of a cursor. It can be trusted only if the cursor is found unchanged afterwards. */
+static inline uint64_t ring_ticket(const struct ring *ring, uint64_t cursor)
+{
+    return ticket_near(ring_landmark(ring), cursor);
 }
 
 /* A cursor will do for the ticket, and is known a few cycles sooner. */

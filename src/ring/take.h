@@ -26,6 +26,12 @@ ALWAYS_INLINE bool is_vetoed(const struct veto *veto)
     return veto && ((load_relaxed(veto->flags) & veto->mask) | (load_relaxed(veto->version) ^ veto->seen));
 }
 
+ALWAYS_INLINE bool slot_has_job(const struct slot *slot, uint64_t ticket)
+{
+    return likely(load_acquire(&slot->sequence) == ticket) &&       /* R1 */
+           likely(gate_is_open(load_acquire(&slot->gate), ticket)); /* R4 */
+}
+
 /* Takes the job at the head if it is plainly there and `veto`, which may be NULL, allows. For a job that is
  * not plainly there, see rp_ring_clear_head(). */
 ALWAYS_INLINE bool ring_take(struct ring *ring, struct cursor_cache *cache, enum take_mode mode,
@@ -38,9 +44,8 @@ ALWAYS_INLINE bool ring_take(struct ring *ring, struct cursor_cache *cache, enum
         uint64_t head = cached_load(cache, &ring->head);
         uint64_t ticket = ring_ticket(ring, head);
         struct slot *slot = ring_slot(ring, head);
-        if (unlikely(load_acquire(&slot->sequence) != ticket ||
-                     !gate_is_open(load_acquire(&slot->gate), ticket))) { /* R1, R4 */
-            if (load_acquire(&ring->head) == head)                        /* R5 */
+        if (!slot_has_job(slot, ticket)) {
+            if (load_acquire(&ring->head) == head) /* R5 */
                 return false;
             continue;
         }
@@ -72,6 +77,33 @@ ALWAYS_INLINE bool ring_take(struct ring *ring, struct cursor_cache *cache, enum
         losses++;
         cache->lost_at = (uint32_t)ticket;
     }
+}
+
+/* Where a taker that has the head to itself left it. A stale place takes nothing: its ticket is checked in
+ * the slot, and its cursor by the swap. */
+struct head_place {
+    uint64_t cursor, ticket;
+};
+
+/* What ring_take() with TAKE_BARE comes to if the head is at `place` and its job is plain. It gives only `fn`
+ * and `arg`. False says nothing about the ring. */
+ALWAYS_INLINE bool ring_take_plain(struct ring *ring, struct cursor_cache *cache, struct head_place *place,
+                                   const struct veto *veto, struct ring_item *item)
+{
+    struct slot *slot = ring_slot(ring, place->cursor);
+    if (!slot_has_job(slot, place->ticket) || unlikely(is_vetoed(veto)))
+        return false;
+    item->fn = (rp_job_fn)(uintptr_t)load_relaxed(&slot->fn);
+    item->arg = (void *)(uintptr_t)load_relaxed(&slot->arg);
+    uint64_t next = cursor_advance(place->cursor, CURSOR_COUNT_ONE + 1);
+    if (unlikely((intptr_t)item->fn <= 0))
+        return false;
+    if (unlikely(!compare_swap(&ring->head, place->cursor, next))) { /* R2 */
+        cache->trusted = false;
+        return false;
+    }
+    *place = (struct head_place){next, place->ticket + 1};
+    return true;
 }
 
 /* Call when a run of takes ends, with whether it had only one job. `streak` is the taker's own. */

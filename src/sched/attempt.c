@@ -262,6 +262,7 @@ void rp_attempt_returned(struct runner *runner, int result)
 {
     struct record *record = (struct record *)(uintptr_t)runner->ctx.record;
     if (record == &rp_no_record) { /* The shortcut for plain jobs describes them only in the status. */
+        streak_end(runner);
         record =
             adopt(runner, &(struct ring_item){.fn = (rp_job_fn)(uintptr_t)load_relaxed(&runner->status->fn),
                                               .arg = (void *)(uintptr_t)load_relaxed(&runner->status->arg)});

@@ -107,15 +107,47 @@ static bool may_run_ring(const struct runner *runner)
     return !runner->scope && !runner->one_job && !(runner->taker.seen & STATE_AWAY);
 }
 
-/* Returns false if the job has left news or a successor. */
+static bool has_loose_ends(const struct taker *taker)
+{
+    return taker->successor || taker->news;
+}
+
+/* Returns whether it was a plain job that needed nothing more. */
 ALWAYS_INLINE bool run_job(struct runner *runner, bool bare, const struct ring_item *job)
 {
-    if (!bare || unlikely(!item_is_plain(job) ||
-                          runner->taker.ledger.jobs)) /* The copy lets `job` stay in registers. */
+    if (!bare || unlikely(!item_is_plain(job) || runner->taker.ledger.jobs)) {
+        /* The copy lets `job` stay in registers. */
         rp_attempt_run(runner, &(struct ring_item){.fn = job->fn, .arg = job->arg, .stamp = job->stamp});
-    else if (likely(attempt_run_plain(runner, job->fn, job->arg)))
-        return true;
-    return !runner->taker.successor && !runner->taker.news;
+        return false;
+    }
+    streak_begin(runner);
+    if (unlikely(!attempt_run_plain(runner, runner->status, &runner->taker.slot->counters, job)))
+        return false;
+    streak_end(runner);
+    return true;
+}
+
+/* What run_ring() comes to after a plain job, while more follow and no other thread takes any. It is apart so
+ * that what it needs stays in registers. Returns how many it took. */
+static NEVER_INLINE unsigned run_streak(struct runner *runner, unsigned budget)
+{
+    struct taker *taker = &runner->taker;
+    struct shard *shard = taker->shard;
+    struct status *status = runner->status;
+    struct counters *counters = &taker->slot->counters;
+    struct head_place place = {taker->head.cursor, ring_ticket(&shard->ring, taker->head.cursor)};
+    uint64_t end = place.ticket + budget;
+    streak_begin(runner);
+    for (struct ring_item job;;) {
+        if (unlikely(place.ticket == end) || unlikely(!lane_take_plain(taker, shard, &place, &job))) {
+            streak_end(runner);
+            break;
+        }
+        if (unlikely(!attempt_run_plain(runner, status, counters, &job)))
+            break;
+    }
+    taker->head.cursor = place.cursor;
+    return budget - (unsigned)(end - place.ticket);
 }
 
 /* What find_work() and rp_attempt_run() come to for a worker whose stint goes on, while its ring has jobs and
@@ -124,11 +156,10 @@ ALWAYS_INLINE void run_ring(struct runner *runner, bool bare)
 {
     struct taker *taker = &runner->taker;
     struct shard *shard = taker->shard;
-    struct cursor_cache head = taker->head;
     struct ring_item job;
     unsigned takes = 0, budget = taker_begin_run(taker);
     while (takes < budget) {
-        if (unlikely(!lane_take_quickly(taker, shard, &head, bare, UINT64_MAX, &job))) {
+        if (unlikely(!lane_take_quickly(taker, shard, &taker->head, bare, UINT64_MAX, &job))) {
             /* A small ring would fill during a pause, and other shards may have jobs. */
             runner->has_caught_up = taker->lane->shape.shards == 1 &&
                                     ring_capacity(&shard->ring) > FILLS_IN_A_PAUSE &&
@@ -136,10 +167,11 @@ ALWAYS_INLINE void run_ring(struct runner *runner, bool bare)
             break;
         }
         takes++;
-        if (unlikely(!run_job(runner, bare, &job)))
+        if (run_job(runner, bare, &job) && taker->head.trusted)
+            takes += run_streak(runner, budget - takes);
+        if (unlikely(has_loose_ends(taker)))
             break;
     }
-    taker->head = head;
     taker_end_run(taker, takes);
 }
 
@@ -175,7 +207,7 @@ static void resume_ring(struct runner *runner)
         !lane_take_quickly(taker, taker->shard, &taker->head, true, UINT64_MAX, &job))
         return;
     runner_prepare_to_work(runner);
-    if (run_job(runner, true, &job))
+    if (run_job(runner, true, &job) || !has_loose_ends(taker))
         run_bare_ring(runner);
 }
 

@@ -49,6 +49,7 @@ struct runner {
     struct backoff backoff;
 
     uint64_t attempts, drops, parts; /* that it has run */
+    uint64_t streak_from;            /* see streak_begin() */
     uint64_t attempts_at_wait, attempts_at_wake;
     int64_t woke_at;
     uint64_t dead_streak;

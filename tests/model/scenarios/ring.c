@@ -47,7 +47,7 @@ static int put(rp_job_fn fn, bool tries_quickly)
     struct item *item = &bench.items[bench.item_count++];
     item->offered = this_moment();
     struct claim claim;
-    if (!tries_quickly || !ring_claim_quickly(ring, &(struct cursor_cache){0}, &claim)) {
+    if (!tries_quickly || !ring_claim_quickly(ring, &(struct claim_run){0}, &claim)) {
         int claimed = rp_ring_claim(ring, 1, 0, &claim.ticket);
         if (claimed < 0)
             return claimed;
