@@ -30,13 +30,12 @@ ALWAYS_INLINE void counter_add(word *counter, uint64_t amount)
     own_add_release(counter, amount);
 }
 
-/* A bucket's upper bound: 1 us, 5 us, 10 us, ... 50 s. The last bucket has none. */
+/* A bucket's upper bound. The last bucket has none. */
 static inline int64_t histogram_bound_ns(int bucket)
 {
-    int64_t bound = bucket % 2 ? 5000 : 1000;
-    for (int decade = 0; decade < bucket / 2; decade++)
-        bound *= 10;
-    return bound;
+    static const int64_t bounds_us[HISTOGRAM_BUCKETS - 1] = {
+        1, 5, 10, 50, 100, 500, 1000, 5000, 10000, 50000, 100000, 500000, 1000000, 5000000, 10000000, 50000000};
+    return bounds_us[bucket] * 1000;
 }
 
 static inline void histogram_add(struct histogram *histogram, int64_t ns)
