@@ -34,7 +34,8 @@ ALWAYS_INLINE void counter_add(word *counter, uint64_t amount)
 static inline int64_t histogram_bound_ns(int bucket)
 {
     static const int64_t bounds_us[HISTOGRAM_BUCKETS - 1] = {
-        1, 5, 10, 50, 100, 500, 1000, 5000, 10000, 50000, 100000, 500000, 1000000, 5000000, 10000000, 50000000};
+        1,     5,     10,     50,     100,     500,     1000,     5000,
+        10000, 50000, 100000, 500000, 1000000, 5000000, 10000000, 50000000};
     return bounds_us[bucket] * 1000;
 }
 

@@ -89,7 +89,8 @@ static NEVER_INLINE int await_and_write(rp_queue *queue, struct queue_slot *slot
     int result;
     while ((result = rp_cells_write(&queue->cells, item, rp_room_kept_from(&waiter))) == RP_EFULL &&
            !has_passed(deadline))
-        rp_room_wait(&waiter, deadline);
+        if (!rp_room_wait_briefly(&waiter))
+            rp_room_sleep(&waiter, deadline);
     room_leave(&waiter);
     return result;
 }

@@ -69,8 +69,9 @@ static struct room_view look(void *arg, bool nearby)
     /* The room may be held by a frozen submitter, who has woken nobody. */
     if (view.free == 0 && wake_is_owed(member) && rp_lane_has_work(&member->lane))
         rp_wake_for_job(member);
-    view.over |= !nearby && has_other_answer(blocking);
-    return view;
+    /* Changing one field and copying the whole would stall the copy. */
+    return (struct room_view){view.free, view.capacity, view.position,
+                              view.over || (!nearby && has_other_answer(blocking))};
 }
 
 /* Jobs that are dead already may hold the room, while the thread that would reap them is blocked too. */
@@ -86,7 +87,7 @@ static bool reap_once(struct blocking *blocking)
 }
 
 /* Waits once. Returns RP_OK to try again, or RP_EDEADLK. */
-static int wait_once(struct blocking *blocking, int64_t deadline)
+static int wait_once(struct blocking *blocking, int64_t deadline, bool registers)
 {
     struct submission *submission = blocking->submission;
     struct admission *admission = &submission->admission;
@@ -94,7 +95,6 @@ static int wait_once(struct blocking *blocking, int64_t deadline)
     if (admission->key_is_full &&
         rp_keys_ask(admission->lane, admission->key, &blocking->waiter) != KEY_IS_FULL)
         return RP_OK;
-    bool registers = deadline == NEVER && rp_deadlock_is_possible(submission->member->sched);
     if (registers) {
         blocking->blocked.ctx = ctx_innermost();
         blocking->blocked.key = admission->key_is_full ? admission->key : NULL;
@@ -106,7 +106,10 @@ static int wait_once(struct blocking *blocking, int64_t deadline)
         deadline = MIN(deadline, record_deadline(record));
         record_watch(record, &watch, rp_room_wake, &blocking->waiter);
     }
-    (admission->key_is_full ? rp_room_wait_aside : rp_room_wait)(&blocking->waiter, deadline);
+    if (admission->key_is_full)
+        rp_room_wait_aside(&blocking->waiter, deadline);
+    else if (!registers || !rp_room_wait_briefly(&blocking->waiter)) /* Others have done that already. */
+        rp_room_sleep(&blocking->waiter, deadline);
     if (record)
         record_unwatch(record, &watch);
     if (registers)
@@ -120,6 +123,11 @@ static int await_room(struct blocking *blocking, int64_t deadline)
 {
     struct admission *admission = &blocking->submission->admission;
     bool is_for_bound = !admission->key_is_full, is_late = has_passed(deadline);
+    bool registers = deadline == NEVER && rp_deadlock_is_possible(blocking->submission->member->sched);
+    /* Room mostly comes in a moment, and the checks below read lines that a taker needs. But a call that may
+     * be deadlocked is told so first. */
+    if (is_for_bound && !is_late && !registers && rp_room_wait_briefly(&blocking->waiter))
+        return RP_OK;
     if (is_for_bound && rp_lane_reclaim(admission)) {
         deliver(blocking->submission);
         return RP_OK;
@@ -130,7 +138,7 @@ static int await_room(struct blocking *blocking, int64_t deadline)
         return RP_OK;
     }
     if (!is_late)
-        return wait_once(blocking, deadline);
+        return wait_once(blocking, deadline, registers);
     /* Someone else may have freed the abandoned tickets, or taken a job, since the try. */
     if (is_for_bound && !is_clogged && look(blocking, false).free > admission->kept)
         return RP_OK;
@@ -143,14 +151,14 @@ static int await_room(struct blocking *blocking, int64_t deadline)
 static NEVER_INLINE int submit_patiently(struct submission *submission, int64_t deadline, bool has_tried)
 {
     struct admission *admission = &submission->admission;
-    struct blocking blocking = {
-        .submission = submission,
-        .waiter = {.room = &admission->lane->room,
-                   .backoff = &admission->slot->room_backoff,
-                   .look = look,
-                   .arg = &blocking},
-        .blocked = {.target = submission->member, .waiter = &blocking.waiter},
-    };
+    struct blocking blocking; /* filled in pieces, for the reason given at submission_begin() */
+    blocking.submission = submission;
+    blocking.waiter = (struct room_waiter){.room = &admission->lane->room,
+                                           .backoff = &admission->slot->room_backoff,
+                                           .look = look,
+                                           .arg = &blocking};
+    blocking.blocked = (struct blocked){.target = submission->member, .waiter = &blocking.waiter};
+    blocking.has_reaped = false;
     int result = has_tried ? await_room(&blocking, deadline) : RP_OK;
     while (result == RP_OK) {
         admission->kept = (uint8_t)rp_room_kept_from(&blocking.waiter);

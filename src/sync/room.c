@@ -24,7 +24,7 @@ enum {
     ENOUGH_SLOTS = 256,      /* a run this long pays for the cache misses of starting it */
     LOOK_NS_PER_SLOT = 8,    /* each look takes a line from the consumers, so look when there may be enough */
     MOST_SKIPPED = 63,       /* spins skipped after repeated failures */
-    MOST_SPINS = 4,          /* by one call; if it still has no slot, others are quicker and it must queue */
+    MOST_SPINS = 16,         /* by one call; if it still has no slot, others are quicker and it must queue */
     SMALL_CAPACITY = 64,     /* half of this many microsecond jobs last no longer than a wake takes */
     MOST_YIELDS = 32,        /* about 10 us on an otherwise idle CPU */
     NAP_NS = 1500000,        /* the longest that a free slot goes unnoticed */
@@ -38,7 +38,8 @@ enum {
 bool rp_room_init(struct room *room, uint64_t capacity, unsigned rings, struct spin_rate spin_rate)
 {
     room->lap = MAX(capacity / rings, ENOUGH_SLOTS);
-    room->most_spinners = MAX(MIN(rings, spin_rate.cpus / 2), 1);
+    /* With only one, a spinner that has been preempted would send every other producer to sleep. */
+    room->most_spinners = MAX(MIN(rings, spin_rate.cpus / 2), 2);
     room->spin_rate = spin_rate;
     return rp_waitlist_init(&room->list);
 }
@@ -285,13 +286,17 @@ static bool sleep_once(struct room_waiter *waiter, int64_t deadline, bool naps)
     return until && !front;
 }
 
-void rp_room_wait(struct room_waiter *waiter, int64_t deadline)
+bool rp_room_wait_briefly(struct room_waiter *waiter)
 {
     bool may_spin = waiter->ticket ? is_front(waiter) && !waiter->napped : !room_is_kept(waiter->room);
-    if (may_spin && waiter->spins++ < MOST_SPINS && (spin(waiter) || linger(waiter))) {
-        waiter->backoff->slept_long = false;
-        return;
-    }
+    if (!may_spin || waiter->spins++ >= MOST_SPINS || !(spin(waiter) || linger(waiter)))
+        return false;
+    waiter->backoff->slept_long = false;
+    return true;
+}
+
+void rp_room_sleep(struct room_waiter *waiter, int64_t deadline)
+{
     /* A new front finds the few slots that came free while it woke. If it took them and woke the next, the
      * waiters would keep a CPU busy waking each other. */
     if (sleep_once(waiter, deadline, false) && is_front(waiter) &&

@@ -75,8 +75,11 @@ static inline bool room_is_kept(const struct room *room)
 /* How many free slots this call must leave to another: 0 or 1. */
 unsigned rp_room_kept_from(struct room_waiter *waiter);
 
+/* Spins or yields, if it is this waiter's turn to. Returns whether it saw room. */
+bool rp_room_wait_briefly(struct room_waiter *waiter);
+
 /* Returns when it is worth trying again, or at the deadline. The waiter keeps its place meanwhile. */
-void rp_room_wait(struct room_waiter *waiter, int64_t deadline);
+void rp_room_sleep(struct room_waiter *waiter, int64_t deadline);
 
 /* Sleeps out of line, until the view is over, rp_room_wake() or the deadline. */
 void rp_room_wait_aside(struct room_waiter *waiter, int64_t deadline);
