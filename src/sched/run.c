@@ -150,6 +150,14 @@ static NEVER_INLINE unsigned run_streak(struct runner *runner, unsigned budget)
     return budget - (unsigned)(end - place.ticket);
 }
 
+/* Whether a worker that has emptied this ring should go straight to its search. Other shards may have jobs,
+ * and a small ring would be filled by another CPU during the pause that begins a search. */
+static bool may_pause_after(const struct lane *lane, const struct shard *shard)
+{
+    return lane->shape.shards == 1 && !load_relaxed(&shard->attention) &&
+           (ring_capacity(&shard->ring) > FILLS_IN_A_PAUSE || !spinning_helps(shard->ring.spin_rate));
+}
+
 /* What find_work() and rp_attempt_run() come to for a worker whose stint goes on, while its ring has jobs and
  * nothing else needs attention. Promise 12 is about this loop: it has no lock and no system call. */
 ALWAYS_INLINE void run_ring(struct runner *runner, bool bare)
@@ -160,10 +168,7 @@ ALWAYS_INLINE void run_ring(struct runner *runner, bool bare)
     unsigned takes = 0, budget = taker_begin_run(taker);
     while (takes < budget) {
         if (unlikely(!lane_take_quickly(taker, shard, &taker->head, bare, UINT64_MAX, &job))) {
-            /* A small ring would fill during a pause, and other shards may have jobs. */
-            runner->has_caught_up = taker->lane->shape.shards == 1 &&
-                                    ring_capacity(&shard->ring) > FILLS_IN_A_PAUSE &&
-                                    !load_relaxed(&shard->attention);
+            runner->has_caught_up = may_pause_after(taker->lane, shard);
             break;
         }
         takes++;
