@@ -59,8 +59,10 @@ struct runner {
     uint64_t blocked_mark; /* these two are for sched/deadlock.c */
     struct runner *next_held;
 
-    int64_t started_at, waited_ns, ran_ns; /* of the attempt, if the lane keeps time */
-    struct record stand_in;                /* for a job that has no record of its own */
+    /* Of the attempt, if the lane keeps time. Side by side, the two durations would be copied into an event
+     * with one wide load, which stalls on their narrow stores. */
+    int64_t waited_ns, started_at, ran_ns;
+    struct record stand_in; /* for a job that has no record of its own */
     rp_ctx ctx;
 };
 
