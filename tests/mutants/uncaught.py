@@ -28,9 +28,9 @@ UNCAUGHT: dict[str, tuple[str, str]] = {
     "rp_ring_level: load_acquire(&ring->tail)": LAST_LOOK,
     "rp_ring_counted_at_least: load_acquire(&ring->head)": LAST_LOOK,
     "ring_length: load_acquire(&ring->tail)": LAST_LOOK,
-    "ring_ticket: load_acquire(&ring->landmark)":
+    "ring_landmark: load_acquire(&ring->landmark)":
         (UNREACHED, "A landmark that is too new gives a wrong ticket only after 2^36 tickets."),
-    "ring_take: load_acquire(&slot->gate)":
+    "slot_has_job: load_acquire(&slot->gate)":
         (UNREACHED, "It keeps a later lap's gate from going with an old head, which would miss a job once."),
     "ring_take: load_acquire(&ring->head)": LAST_LOOK,
     "ring_head_ticket: load_acquire(&ring->head)":

@@ -41,19 +41,24 @@ static void open_ring(unsigned capacity, unsigned spare_slots)
 }
 
 /* Returns RP_OK, a refusal, or RP_ECANCELED if the ticket was abandoned. */
-static int put(rp_job_fn fn, bool tries_quickly)
+static int put_in_run(rp_job_fn fn, struct claim_run *run)
 {
     CHECK(bench.item_count < MOST_ITEMS);
     struct item *item = &bench.items[bench.item_count++];
     item->offered = this_moment();
     struct claim claim;
-    if (!tries_quickly || !ring_claim_quickly(ring, &(struct claim_run){0}, &claim)) {
+    if (!run || !ring_claim_quickly(ring, run, &claim)) {
         int claimed = rp_ring_claim(ring, 1, 0, &claim.ticket);
         if (claimed < 0)
             return claimed;
     }
     item->accepted = ring_publish(ring, claim.ticket, fn, item);
     return item->accepted ? RP_OK : RP_ECANCELED;
+}
+
+static int put(rp_job_fn fn, bool tries_quickly)
+{
+    return put_in_run(fn, tries_quickly ? &(struct claim_run){0} : NULL);
 }
 
 static void put_one(void)
@@ -197,6 +202,33 @@ SCENARIO(ring, takers_find_every_published_item, SMALL, WEAK)
     put_one();
     put_one();
     RACE(put_then_take, take_one);
+}
+
+static void publish_late(void)
+{
+    CHECK(!ring_publish(ring, bench.first_ticket, any_function, NULL));
+}
+
+static void lap_in_runs(void)
+{
+    struct claim_run run = {0};
+    for (uint64_t left = ring->mask + 2; left > 0; left--) {
+        CHECK(put_in_run(any_function, &run) == RP_OK);
+        rp_ring_pass_voids(ring);
+        take_one();
+    }
+}
+
+SCENARIO(ring, run_of_claims_skips_a_dead_slot, SMALL, WEAK)
+{
+    open_ring(8, 0);
+    for (unsigned left = pick(8); left > 0; left--) {
+        put_one();
+        take_one();
+    }
+    CHECK(rp_ring_claim(ring, 1, 0, &bench.first_ticket) == 1);
+    CHECK(rp_ring_clear_head(ring) == 1);
+    RACE(lap_in_runs, publish_late);
 }
 
 static void kill_the_slot_two_laps_on(void)

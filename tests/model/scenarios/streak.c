@@ -1,0 +1,100 @@
+/* A backlog of plain jobs, which a submitter puts in a run of claims and a worker takes in a streak. */
+#include "scenarios/ledger.h"
+#include "sys/thread.h"
+
+enum {
+    LEAD = 2,                    /* takes after which a worker knows that it has the head to itself */
+    PAST_EVERY_NAP_NS = 20000000 /* a blocked submitter then sleeps until it is woken */
+};
+
+static struct tally second_gate, let_in;
+
+/* Leaves the workers at the gate, with jobs behind them that start a streak. */
+static void open_backlog(unsigned workers, unsigned capacity)
+{
+    open_pool((rp_config){.workers = workers, .capacity = capacity});
+    set_racing(false);
+    occupy_workers(workers);
+    for (int i = 0; i < LEAD; i++)
+        submit_one();
+}
+
+static int panic(rp_ctx *ctx, void *arg)
+{
+    (void)arg;
+    rp_ctx_panic(ctx, "in a streak");
+}
+
+SCENARIO(streak, is_counted_whatever_ends_it, MEDIUM, ONE_CPU | WEAK)
+{
+    open_backlog(1 + vary(2), LEAD + 3);
+    submit_one();
+    unsigned ending = pick(3);
+    if (ending == 2)
+        CHECK(submit_job((rp_job){.fn = take_a_step, .key = "key"}, RP_FOREVER) == RP_OK);
+    else
+        CHECK(submit(ending ? panic : fail_once) == RP_OK);
+    submit_one();
+    set_racing(true);
+    open_gate();
+    CHECK(rp_pool_wait(ledger.pool, RP_FOREVER) == RP_OK);
+    check_all_ended();
+    finish();
+}
+
+static int wait_at_second_gate(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    tally_await(&second_gate, 1);
+    return 0;
+}
+
+/* Returns once the only worker waits at the second gate in the middle of a streak, with `body` next. */
+static void stop_in_a_streak(rp_job_fn body)
+{
+    second_gate = let_in = (struct tally){0};
+    open_backlog(1, LEAD + 2);
+    CHECK(submit(wait_at_second_gate) == RP_OK && submit(body) == RP_OK);
+    open_gate();
+    await_rest();
+}
+
+SCENARIO(streak, stops_at_a_pause, SMALL, ONE_CPU | WEAK)
+{
+    stop_in_a_streak(take_a_step);
+    set_racing(true);
+    CHECK(rp_pool_pause(ledger.pool, RP_NO_WAIT) == RP_ETIMEDOUT);
+    ledger.paused = true;
+    tally_add(&second_gate);
+    await_rest();
+    ledger.paused = false;
+    rp_pool_resume(ledger.pool);
+    finish();
+}
+
+static int wait_for_the_submitter(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    tally_await(&let_in, 1);
+    return 0;
+}
+
+static void get_in(void)
+{
+    submit_one();
+    tally_add(&let_in);
+}
+
+SCENARIO(streak, wakes_a_blocked_submitter, SMALL, ONE_CPU | WEAK)
+{
+    stop_in_a_streak(wait_for_the_submitter);
+    for (unsigned i = 1; i < ledger.capacity; i++)
+        submit_one();
+    unsigned other = spawn(get_in);
+    if (pick(2))
+        rp_sys_nap(PAST_EVERY_NAP_NS);
+    set_racing(true);
+    tally_add(&second_gate);
+    join(other);
+    finish();
+}
