@@ -27,6 +27,15 @@ static inline void absorb(uint64_t v[4], uint64_t block)
     v[0] ^= block;
 }
 
+/* The bytes after the last whole block, and the length. */
+static uint64_t last_block(const unsigned char *rest, size_t length)
+{
+    uint64_t block = (uint64_t)length << 56;
+    for (size_t i = 0; i < length % sizeof block; i++)
+        block |= (uint64_t)rest[i] << (8 * i);
+    return block;
+}
+
 uint64_t rp_hash(const struct seed *seed, const void *bytes, size_t length)
 {
     uint64_t v[4] = {
@@ -38,21 +47,28 @@ uint64_t rp_hash(const struct seed *seed, const void *bytes, size_t length)
         memcpy(&block, next, sizeof block);
         absorb(v, block);
     }
-    block = (uint64_t)length << 56;
-    for (size_t i = 0; i < length % sizeof block; i++)
-        block |= (uint64_t)next[i] << (8 * i);
-    absorb(v, block);
+    absorb(v, last_block(next, length));
     v[2] ^= 0xff;
     for (int round = 0; round < 3; round++)
         mix(v);
     return v[0] ^ v[1] ^ v[2] ^ v[3];
 }
 
+/* Both halves of a product, so that every bit of `value` reaches the low bits that pick a slot. The idea is
+ * from Vladimir Makarov's MUM hash. */
+static uint64_t fold(uint64_t value)
+{
+    __uint128_t product = (__uint128_t)value * UINT64_C(0x9E3779B97F4A7C15);
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
 uint64_t rp_hash_quickly(const struct seed *seed, const void *bytes, size_t length)
 {
-    /* FNV-1a, by Fowler, Noll and Vo, with the high half folded into the low bits that pick a slot. */
-    uint64_t hash = seed->half[0];
-    for (size_t i = 0; i < length; i++)
-        hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001B3);
-    return hash ^ hash >> 32;
+    const unsigned char *next = bytes;
+    uint64_t hash = seed->half[0], block;
+    for (size_t blocks = length / sizeof block; blocks > 0; blocks--, next += sizeof block) {
+        memcpy(&block, next, sizeof block);
+        hash = fold(hash ^ block);
+    }
+    return fold(hash ^ last_block(next, length));
 }

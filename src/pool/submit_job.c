@@ -212,7 +212,9 @@ static NEVER_INLINE int submit_record(rp_pool *pool, struct lane_slot *slot, con
     return result;
 }
 
-ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
+/* With `is_only_named`, the job has only a name and an argument, and is put in memory only if it needs a
+ * record: zeroing it there takes longer than the rest of the submit. */
+ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline, bool is_only_named)
 {
     int result = job_is_valid(job) ? pool_check(pool) : RP_EINVAL;
     if (result != RP_OK)
@@ -226,7 +228,9 @@ ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadl
     else if (unlikely(job->name && !entry))
         result = RP_ENOENT;
     else if (!could_share(pool, job, entry) || !matches(slot->template, job, entry))
-        result = submit_record(pool, slot, job, entry, time_of(deadline));
+        result =
+            submit_record(pool, slot, is_only_named ? &(rp_job){.name = job->name, .arg = job->arg} : job,
+                          entry, time_of(deadline));
     else if (likely(submit_quickly(&pool->member, slot, slot->template, template_as_fn(slot->template),
                                    job->arg)))
         slot->template_uses++;
@@ -242,10 +246,10 @@ ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadl
 
 int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
 {
-    return submit_job(pool, job, deadline);
+    return submit_job(pool, job, deadline, false);
 }
 
 int rp_submit_named(rp_pool *pool, const char *name, void *arg)
 {
-    return submit_job(pool, &(rp_job){.name = name, .arg = arg}, RP_FOREVER);
+    return submit_job(pool, &(rp_job){.name = name, .arg = arg}, RP_FOREVER, true);
 }
