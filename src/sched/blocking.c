@@ -108,7 +108,7 @@ static int wait_once(struct blocking *blocking, int64_t deadline, bool registers
     }
     if (admission->key_is_full)
         rp_room_wait_aside(&blocking->waiter, deadline);
-    else if (!registers || !rp_room_wait_briefly(&blocking->waiter)) /* Others have done that already. */
+    else if (!registers || !rp_room_wait_briefly(&blocking->waiter)) /* Unregistered, it has just done so. */
         rp_room_sleep(&blocking->waiter, deadline);
     if (record)
         record_unwatch(record, &watch);

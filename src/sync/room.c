@@ -219,7 +219,7 @@ static word *sleep_as(struct room_waiter *waiter, uint64_t stage)
     struct room *room = waiter->room;
     if (!waiter->ticket) {
         waiter->ticket = fetch_add(&room->tickets, TICKET_ONE) + TICKET_ONE;
-        waiter->since = rp_sys_now();
+        waiter->since = waiter->since ? waiter->since : rp_sys_now();
         fetch_add(&room->waiters, 1);
     }
     word *entry = entry_of(waiter);
@@ -286,10 +286,20 @@ static bool sleep_once(struct room_waiter *waiter, int64_t deadline, bool naps)
     return until && !front;
 }
 
+/* Spinning must not put off the keeping of a slot. Most first spins succeed, so they read no clock. */
+static bool has_spun_enough(struct room_waiter *waiter)
+{
+    if (waiter->spins++ == 0)
+        return false;
+    int64_t now = rp_sys_now();
+    waiter->since = waiter->since ? waiter->since : now;
+    return waiter->spins > MOST_SPINS || now >= waiter->since + KEEP_AFTER_NS;
+}
+
 bool rp_room_wait_briefly(struct room_waiter *waiter)
 {
     bool may_spin = waiter->ticket ? is_front(waiter) && !waiter->napped : !room_is_kept(waiter->room);
-    if (!may_spin || waiter->spins++ >= MOST_SPINS || !(spin(waiter) || linger(waiter)))
+    if (!may_spin || has_spun_enough(waiter) || !(spin(waiter) || linger(waiter)))
         return false;
     waiter->backoff->slept_long = false;
     return true;

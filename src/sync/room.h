@@ -56,7 +56,7 @@ struct room_waiter {
     void *arg;
     word entry; /* its address in the list, once it has one */
     uint64_t ticket;
-    int64_t since;
+    int64_t since; /* its second spin or its first sleep, whichever came first; or 0 */
     unsigned spins, sleeps;
     bool napped, keeps;
 };
@@ -92,6 +92,7 @@ static inline void room_leave(struct room_waiter *waiter)
     if (waiter->ticket)
         rp_room_leave_list(waiter);
     waiter->spins = 0;
+    waiter->since = 0;
 }
 
 /* Makes one waiter, which has not left, look again. */
