@@ -20,4 +20,9 @@ void perhaps_stall(void);
 #define set_bits(...) (perhaps_stall(), set_bits(__VA_ARGS__))
 #define clear_bits(...) (perhaps_stall(), clear_bits(__VA_ARGS__))
 
+#undef own_add_relaxed
+#undef own_add_release
+#define own_add_relaxed(to, amount) store_relaxed(to, load_relaxed(to) + (amount))
+#define own_add_release(to, amount) store_release(to, load_relaxed(to) + (amount))
+
 #endif
