@@ -48,7 +48,8 @@ enum {
 
 enum {
     MOST_SHARDS = 128,
-    SHARD_RUN = 32 /* jobs that a thread submits to, or takes from, one shard before it turns to another */
+    SHARD_RUN =
+        32 /* jobs that a thread submits to, or takes from, one shard before it is due to turn to another */
 };
 
 struct shard {
@@ -65,10 +66,10 @@ struct shard {
 struct lane_slot {
     struct slot_header header;
     struct counters counters;
-    uint64_t quick_until; /* plain submits may take the shortcut while `submitted` is below this */
+    uint64_t quick_until; /* plain submits may begin a run of claims while `submitted` is below this */
     struct shard *shard;  /* where it submits */
     struct claim_run claims;
-    uint64_t run_until; /* when `submitted` reaches this, it picks a shard again */
+    uint64_t run_until; /* once `submitted` has reached this, it picks a shard again */
     uint32_t random;
     uint8_t home; /* while it takes jobs: one more than the number of its shard, where it submits too */
     uint8_t late_streak; /* how far late jobs are ahead of the ring's in their turns */

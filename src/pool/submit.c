@@ -2,6 +2,7 @@
 #include "pool/pool.h"
 #include "sched/blocking.h"
 #include "sched/wake.h"
+#include "sys/invariant.h"
 
 /* Ends the call that `slot` began. */
 static int submit_all(rp_pool *pool, struct lane_slot *slot, rp_job_fn fn, void *const *args, size_t count,
@@ -58,6 +59,7 @@ ALWAYS_INLINE int submit_in_run(rp_pool *pool, rp_job_fn fn, void *arg, int64_t 
                                 struct lane_slot *slot, bool is_first)
 {
     struct ring *ring = &slot->shard->ring;
+    INVARIANT(!ring->unusual); /* Such a ring's runs have one claim, and none begins here. */
     struct claim claim;
     if (unlikely(!ring_claim_in_run(ring, &slot->claims, &claim)))
         return submit_entered(pool, fn, arg, deadline, slot);
