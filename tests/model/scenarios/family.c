@@ -217,7 +217,7 @@ static void use_a_child(void)
             rp_pool_pause(own->pool, vary(2) ? RP_FOREVER : RP_NO_WAIT);
             rp_pool_resume(own->pool);
         } else if (call == 1) {
-            rp_pool_discard(own->pool, 1);
+            discard_from(own, 1);
         } else if (call == 2) {
             CHECK(rp_pool_wait(own->pool, RP_FOREVER) == RP_OK);
         } else if (call == 3) {

@@ -79,7 +79,7 @@ SCENARIO(held, discard_finds_a_job_whose_timer_is_firing, MEDIUM, ONE_CPU | WEAK
     CHECK(submit_job((rp_job){.not_before = rp_in_ms(1), .key = pick(2) ? "key" : NULL}, RP_FOREVER) ==
           RP_OK);
     rp_sys_nap(1000000);
-    CHECK(rp_pool_discard(ledger.pool, 1) == 1);
+    CHECK(discard_from(&ledger, 1) == 1);
     open_gate();
     finish();
 }
@@ -97,8 +97,23 @@ SCENARIO(held, discard_finds_a_job_that_is_being_given_its_key, MEDIUM, ONE_CPU 
     CHECK(submit_job((rp_job){.fn = take_a_step, .key = "key"}, RP_FOREVER) == RP_OK);
     unsigned caller = spawn(run_one_job);
     tally_await(&ledger.started, 1);
-    CHECK(rp_pool_discard(ledger.pool, 1) == 1);
+    CHECK(discard_from(&ledger, 1) == 1);
     join(caller);
+    finish();
+}
+
+SCENARIO(held, key_passes_over_a_job_that_is_being_discarded, MEDIUM, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.workers = 1, .capacity = 2});
+    ledger.takers++;
+    set_racing(false);
+    CHECK(submit_job((rp_job){.fn = wait_at_gate, .key = "key"}, RP_FOREVER) == RP_OK);
+    submit_keyed();
+    submit_keyed();
+    await_rest();
+    set_racing(true);
+    open_gate();
+    discard_from(&ledger, 1);
     finish();
 }
 
@@ -223,7 +238,7 @@ SCENARIO(held, cancel_or_discard_races_a_timer_that_fires, MEDIUM, ONE_CPU | WEA
     if (pick(2))
         rp_token_cancel(token);
     else
-        rp_pool_discard(ledger.pool, 1);
+        discard_from(&ledger, 1);
     rp_token_release(token);
     finish();
 }
@@ -332,7 +347,7 @@ static int meddle_from_inside(rp_ctx *ctx, void *arg)
     if (call == 0)
         rp_pool_resize(ledger.pool, 1 + vary(3));
     else if (call == 1)
-        rp_pool_discard(ledger.pool, 1);
+        discard_from(&ledger, 1);
     else if (call == 2 && vary(4) == 0)
         rp_pool_cancel(ledger.pool);
     else if (call == 3)
@@ -379,7 +394,7 @@ SCENARIO(held, every_kind_of_job_races_cancels_and_stops, RANDOM_ONLY, ANY_MACHI
     else if (how == 2)
         CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
     else if (how == 3)
-        rp_pool_discard(ledger.pool, 2);
+        discard_from(&ledger, 2);
     else if (how == 4)
         rp_pool_cancel(ledger.pool);
     join(first);

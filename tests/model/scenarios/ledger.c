@@ -83,7 +83,9 @@ static bool was_accepted_before(const struct job *other, const struct job *job)
 
 static bool may_die_waiting(const struct job *job)
 {
-    return job->runs == 0 && (job->options.token || job->options.group || job->options.expires.ns);
+    const rp_job *options = &job->options;
+    return job->runs == 0 &&
+           (options->token || options->group || options->expires.ns || job->owner->discarders);
 }
 
 static void check_key(const struct job *job)
@@ -348,6 +350,14 @@ int submit_job_to(struct ledger *to, rp_job job, rp_deadline deadline)
     job.idempotent = job.retry != NULL;
     int result = rp_submit_job(to->pool, &job, deadline);
     return answered(job.arg, 1, result == RP_OK, result);
+}
+
+size_t discard_from(struct ledger *from, size_t max)
+{
+    from->discarders++;
+    size_t discarded = rp_pool_discard(from->pool, max);
+    from->discarders--;
+    return discarded;
 }
 
 void register_name(const char *name)

@@ -27,6 +27,7 @@ extern struct ledger {
     rp_group *ordered_group;
 
     unsigned accepted, discarded;
+    unsigned discarders;  /* calls of discard_from() under way */
     unsigned most_excess; /* of waiting and running jobs over the capacity */
     struct tally
         started;        /* attempts of jobs that have a body or options; a parent counts its children's too */
@@ -48,6 +49,9 @@ int submit_job(rp_job job, rp_deadline deadline);
 int submit_to(struct ledger *to, rp_job_fn body);
 int submit_job_to(struct ledger *to, rp_job job, rp_deadline deadline);
 int submit_batch_of(rp_job_fn body, unsigned count, rp_deadline deadline);
+
+/* rp_pool_discard(). Meanwhile a key may pass over a job that has not ended, which must then never run. */
+size_t discard_from(struct ledger *from, size_t max);
 
 /* Registers a name whose jobs do nothing. */
 void register_name(const char *name);

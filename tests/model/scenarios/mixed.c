@@ -107,7 +107,7 @@ static void cancel_some(void)
 
 static void discard_one(void)
 {
-    rp_pool_discard(any_pool()->pool, 1);
+    discard_from(any_pool(), 1);
 }
 
 static void wait_for_some(void)

@@ -73,7 +73,7 @@ SCENARIO(room, two_slots_freed_at_once_admit_two_submitters, LONG, ONE_CPU | SPI
     unsigned first = spawn(submit_one), second = spawn(submit_one);
     if (pick(2))
         await_rest();
-    CHECK(rp_pool_discard(ledger.pool, 2) == 2);
+    CHECK(discard_from(&ledger, 2) == 2);
     join(first);
     join(second);
     release_and_finish();

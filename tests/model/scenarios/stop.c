@@ -230,7 +230,7 @@ static void meddle(void)
         if (call == 0)
             resize();
         else if (call == 1)
-            rp_pool_discard(ledger.pool, 1 + vary(2));
+            discard_from(&ledger, 1 + vary(2));
         else if (call == 2)
             CHECK(rp_pool_wait(ledger.pool, RP_FOREVER) == RP_OK);
         else if (call == 3)

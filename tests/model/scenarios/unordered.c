@@ -74,7 +74,7 @@ SCENARIO(unordered, last_slot_goes_to_one_while_a_shard_is_overdrawn, MEDIUM, ON
     CHECK(submit_batch(4, RP_NO_WAIT) == RP_OK);
     open_gate();
     await_rest();
-    CHECK(rp_pool_discard(ledger.pool, 2) == 2);
+    CHECK(discard_from(&ledger, 2) == 2);
     unsigned before = ledger.accepted;
     set_racing(true);
     unsigned other = spawn(try_any_kind);
