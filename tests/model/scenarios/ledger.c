@@ -20,6 +20,8 @@ struct job {
     bool overtaken;                        /* by a later job with its key, so it must have been discarded */
     struct moment room_freed, last_active; /* a refusal frees its room too */
     unsigned known_gone;                   /* how many jobs its submitter knew to hold no room, as it began */
+    struct moment keeping_ended;           /* its submit's return, if that may have had a slot kept */
+    unsigned known_keepings_ended;         /* like `known_gone` */
 };
 
 struct ledger ledger, children[MOST_CHILDREN];
@@ -233,9 +235,11 @@ static bool may_have_a_slot_kept(const struct job *job)
 static struct job *offer(struct ledger *to, rp_job options, bool plain)
 {
     CHECK(job_count < MOST_JOBS);
-    unsigned known_gone = 0;
-    for (const struct job *job = jobs; job < jobs + job_count; job++)
-        known_gone += job->owner == to && has_happened(job->room_freed) && !may_have_a_slot_kept(job);
+    unsigned known_gone = 0, known_keepings_ended = 0;
+    for (const struct job *job = jobs; job < jobs + job_count; job++) {
+        known_gone += job->owner == to && has_happened(job->room_freed);
+        known_keepings_ended += job->owner == to && has_happened(job->keeping_ended);
+    }
     jobs[job_count] = (struct job){.owner = to,
                                    .options = options,
                                    .plain = plain,
@@ -243,7 +247,8 @@ static struct job *offer(struct ledger *to, rp_job options, bool plain)
                                    .answer = UNANSWERED,
                                    .offered_at = rp_sys_now(),
                                    .last_active = this_moment(),
-                                   .known_gone = known_gone};
+                                   .known_gone = known_gone,
+                                   .known_keepings_ended = known_keepings_ended};
     return &jobs[job_count++];
 }
 
@@ -266,17 +271,20 @@ static void check_bound(struct ledger *owner)
         fail("%u jobs wait and %u run, at capacity %u", waiting, running, owner->capacity);
 }
 
-/* Counts every other job that can have held room at any time since the call began. */
+/* Counts every other job that can have held room at any time since the call began, and one slot if any can
+ * have been kept. */
 static void check_full(const struct job *refused)
 {
     const struct ledger *owner = refused->owner;
-    unsigned others = 0, with_its_key = 0;
+    unsigned others = 0, with_its_key = 0, keepings = 0;
     for (const struct job *job = jobs; job < jobs + job_count; job++) {
         bool same_call = job >= refused && job->submitter == refused->submitter;
         others += job->owner == owner && !same_call;
+        keepings +=
+            job->owner == owner && !same_call && (job->keeping_ended.epoch || may_have_a_slot_kept(job));
         with_its_key += !same_call && share_a_key(job, refused);
     }
-    unsigned holders = others - refused->known_gone;
+    unsigned holders = others - refused->known_gone + (keepings > refused->known_keepings_ended);
     if (holders < owner->capacity &&
         !(owner->config.key_capacity && with_its_key >= owner->config.key_capacity))
         fail("full with at most %u jobs, at capacity %u", holders, owner->capacity);
@@ -287,6 +295,8 @@ static int answered(struct job *first, size_t count, size_t accepted, int result
 {
     CHECK(accepted <= count && (result == RP_OK) == (accepted == count));
     for (size_t i = 0; i < count; i++) {
+        if (may_have_a_slot_kept(&first[i]))
+            first[i].keeping_ended = this_moment();
         first[i].answer = i < accepted ? RP_OK : result;
         if (i >= accepted)
             note_room_freed(&first[i]);

@@ -225,3 +225,22 @@ SCENARIO(room, descriptor_is_not_cleared_by_a_refusal_once_room_has_come, MEDIUM
     CHECK(is_readable(rp_pool_room_fd(ledger.pool)));
     finish();
 }
+
+SCENARIO(room, slot_is_kept_until_its_submit_returns, MEDIUM, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.caller_driven = true, .capacity = 2});
+    ledger.takers = 1;
+    set_racing(false);
+    submit_two();
+    unsigned blocked = spawn(submit_one);
+    rp_sys_nap(20 * NS_PER_MS);
+    CHECK(rp_pool_run(ledger.pool, 2, RP_NO_WAIT) == 2);
+    set_racing(true);
+    try_one();
+    join(blocked);
+    if (ledger.accepted == 3)
+        CHECK(try_submit(NULL) == RP_OK);
+    set_racing(false);
+    destroy_pool();
+    audit();
+}
