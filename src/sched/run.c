@@ -62,6 +62,7 @@ static bool find_job(struct runner *runner, uint64_t state, struct ring_item *jo
     }
     /* Each repeat follows a change of state, another thread's take, or a lane's being found empty. */
     for (; goes_on || rp_stint_choose(runner); goes_on = false) {
+        thorough |= runner->is_counted; /* The scheduler may have become governed since `state` was read. */
         if (rp_lane_take(&runner->taker, thorough, job))
             return true;
         if (!runner->is_counted && runner->taker.seen == sched_state(runner->sched) &&

@@ -1,5 +1,6 @@
 /* Child pools: their limits, their turns, and the ways in which a family ends. */
 #include "scenarios/ledger.h"
+#include "sys/thread.h"
 
 static struct ledger *const child = &children[0];
 
@@ -97,6 +98,20 @@ SCENARIO(family, frozen_submitter_stalls_no_child, VAST, ONE_CPU | WEAK | FENCED
         submit_to_child();
     await_rest();
     check_all_ended();
+    thaw(victim);
+    join(victim);
+    finish();
+}
+
+SCENARIO(family, frozen_submitter_stalls_no_child_made_during_a_search, LONG, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.workers = 1, .capacity = 1});
+    submit_one();
+    rp_sys_nap(NS_PER_US);
+    CHECK(open_child(child, (rp_config){.capacity = 2, .priority = 1}) == RP_OK);
+    unsigned victim = spawn_freezable(submit_to_child);
+    join(spawn(submit_to_child));
+    tally_await(&child->ended, 1);
     thaw(victim);
     join(victim);
     finish();
