@@ -198,15 +198,6 @@ static inline void ring_close(struct ring *ring)
 /* Looking. These are the tests of handshake P in sync/eventcount.h. Each acquire pairs with the swap that
  * last moved that cursor, and keeps later loads later. */
 
-/* Whether the head's slot has been published or voided. Does not read the tail. */
-static inline bool ring_peek(const struct ring *ring)
-{
-    uint64_t ticket = ring_ticket(ring, load_acquire(&ring->head));
-    const struct slot *slot = ring_slot(ring, ticket);
-    /* These need not acquire: the answer is a hint, and a take reads the slot again. */
-    return load_relaxed(&slot->sequence) >= ticket || !gate_is_open(load_relaxed(&slot->gate), ticket);
-}
-
 /* Outstanding tickets, erring high. */
 static inline uint64_t ring_length(const struct ring *ring)
 {
@@ -218,6 +209,17 @@ static inline uint64_t ring_length(const struct ring *ring)
 static inline bool ring_is_empty(const struct ring *ring)
 {
     return ring_length(ring) == 0;
+}
+
+/* Whether the head's slot has been published or voided. Reads the tail only for a void: a
+ * ticket is skipped before the tail passes it, and the skipper may freeze in between. */
+static inline bool ring_peek(const struct ring *ring)
+{
+    uint64_t ticket = ring_ticket(ring, load_acquire(&ring->head));
+    const struct slot *slot = ring_slot(ring, ticket);
+    /* These need not acquire: the answer is a hint, and a take reads the slot again. */
+    return load_relaxed(&slot->sequence) >= ticket ||
+           (unlikely(!gate_is_open(load_relaxed(&slot->gate), ticket)) && !ring_is_empty(ring));
 }
 
 static inline bool ring_says_closed(const struct ring *ring, uint64_t tail)

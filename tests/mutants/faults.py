@@ -70,6 +70,8 @@ FAULTS = [
           "NEWS_RUNNABLE | ", ""),
     Fault("ledger-unpaid-before-another-job", "wake.wait_for_a_group", "sched/attempt.c",
           "taker->news |= ledger_prepare(", "if (!taker->ledger.jobs) taker->news |= ledger_prepare("),
+    Fault("half-skipped-ticket-looks-like-work", "ring.half_skipped", "ring/ring.h",
+          " && !ring_is_empty(ring)", ""),
     Fault("late-jobs-hide-a-frozen-submitter", "wake.keyed_traffic", "lane/take.c",
           "(thorough || has_late)", "thorough"),
 
@@ -168,6 +170,8 @@ FAULTS = [
           "rp_family_visit(member, wake_one, NULL);\n    rp_wake_after_review(sched);", "(void)wake_one;"),
     Fault("growth-overlooks-a-worker-on-its-way", "growth.adds_no_worker", "sched/monitor.c",
           "MIN(seeking, overdue)", "MIN(seeking, 0)"),
+    Fault("search-overlooks-a-first-child", "family.frozen_submitter_stalls_no_child_made", "sched/run.c",
+          "thorough |= runner->is_counted;", ""),
     Fault("stint-does-not-arm-growth", "growth.", "sched/stint.c",
           "monitor_note_stint(sched, runner->ctx.member);", ""),
 

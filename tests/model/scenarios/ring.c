@@ -340,3 +340,20 @@ SCENARIO(ring, refusal_comes_after_the_close, SMALL, WEAK)
     open_ring(2, 0);
     RACE(close_ring, notice_the_close);
 }
+
+SCENARIO(ring, half_skipped_ticket_is_not_work, SMALL, ONE_CPU)
+{
+    open_ring(1, 1);
+    uint64_t abandoned;
+    CHECK(rp_ring_claim(ring, 1, 0, &abandoned) == 1 && rp_ring_clear_head(ring) == 1);
+    put_one();
+    take_one();
+    set_racing(true);
+    unsigned skipper = spawn_freezable(put_one);
+    await_rest();
+    set_racing(false);
+    CHECK(!ring_peek(ring) || !ring_is_empty(ring));
+    thaw(skipper);
+    join(skipper);
+    rp_ring_destroy(ring);
+}
