@@ -51,7 +51,7 @@ void rp_monitor_watch(struct member *member)
 }
 
 /* Adds a worker for each job that was runnable at the last poll and has not started since, less those that
- * are on their way. */
+ * are on their way. A frozen submitter's ticket counts as a job, since only a worker can clear it away. */
 static void poll_growth(struct runner *runner)
 {
     struct sched *sched = runner->sched;

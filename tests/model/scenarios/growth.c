@@ -166,11 +166,34 @@ SCENARIO(growth, create_and_shutdown_see_what_the_hooks_wrote, SMALL, WEAK)
 SCENARIO(growth, adds_no_worker_for_a_job_that_one_is_on_its_way_to, MEDIUM, ONE_CPU | WEAK)
 {
     open_growing(3);
+    set_racing(false); /* An abandoned ticket would need a worker too. */
     CHECK(submit_batch_of(wait_at_gate, 2, RP_FOREVER) == RP_OK);
+    set_racing(true);
     tally_await(&ledger.started, 2);
     rp_stats stats;
     rp_pool_stats(ledger.pool, &stats);
     CHECK(stats.threads == 2);
     open_gate();
+    finish();
+}
+
+static int submit_once_let_through(rp_ctx *ctx, void *arg)
+{
+    wait_at_gate(ctx, arg);
+    CHECK(submit(take_a_step) == RP_OK);
+    return 0;
+}
+
+SCENARIO(growth, frozen_submitters_ticket_gets_a_worker_to_abandon_it, VAST, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.workers = 1, .max_workers = 2, .idle_ns = IDLE_NS, .capacity = 1});
+    CHECK(submit(submit_once_let_through) == RP_OK);
+    tally_await(&ledger.started, 1);
+    unsigned victim = spawn_freezable(submit_one);
+    rp_sys_nap(NS_PER_US);
+    open_gate();
+    tally_await(&ledger.started, 2);
+    thaw(victim);
+    join(victim);
     finish();
 }
