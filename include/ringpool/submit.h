@@ -10,7 +10,7 @@
  * worker, key, child's place or ordered turn that could free some is held by such submits.
  *
  * Blocked submitters sleep, and get in roughly in order of arrival. Once one has waited about 10 ms, a freed
- * slot is kept for it until its call returns, for about 10 ms at most, and counts as taken.
+ * slot is kept for it, for about 10 ms at most. It counts as taken, beside the job, until the call returns.
  *
  *     rp_job job = {.fn = charge, .arg = order, .done = release_order, .key = order->account};
  *     if (rp_submit_job(pool, &job, rp_in_ms(50)) != RP_OK)

@@ -11,7 +11,7 @@ enum {
 struct job {
     struct ledger *owner;
     rp_job options; /* `fn` is the body */
-    bool plain;
+    bool plain, is_only_tried;
     unsigned submitter;
     int answer;
     int64_t offered_at;
@@ -83,11 +83,20 @@ static bool was_accepted_before(const struct job *other, const struct job *job)
     return other < job && other->submitter == job->submitter && other->answer == RP_OK;
 }
 
-static bool may_die_waiting(const struct job *job)
+/* Whether a discard may be taking it from behind its key, which a job other than `next` must have held. */
+static bool may_be_pulled(const struct job *job, const struct job *next)
+{
+    for (const struct job *holder = jobs; holder < jobs + job_count; holder++)
+        if (holder != job && holder != next && share_a_key(holder, job) && holder->answer >= RP_OK)
+            return job->owner->discarders > 0;
+    return false;
+}
+
+static bool may_die_waiting(const struct job *job, const struct job *next)
 {
     const rp_job *options = &job->options;
     return job->runs == 0 &&
-           (options->token || options->group || options->expires.ns || job->owner->discarders);
+           (options->token || options->group || options->expires.ns || may_be_pulled(job, next));
 }
 
 static void check_key(const struct job *job)
@@ -98,7 +107,7 @@ static void check_key(const struct job *job)
     for (struct job *other = jobs; other < jobs + job_count; other++) {
         if (other == job || !share_a_key(job, other))
             continue;
-        if (may_die_waiting(other)) { /* The callbacks of such a job do not hold the key. */
+        if (may_die_waiting(other, job)) { /* The callbacks of such a job do not hold the key. */
             other->overtaken |= limit == 1 && was_accepted_before(other, job);
             continue;
         }
@@ -229,10 +238,11 @@ int open_child(struct ledger *child, rp_config config)
 /* It goes on being kept until the submit returns, even if the job has got in. */
 static bool may_have_a_slot_kept(const struct job *job)
 {
-    return job->answer == UNANSWERED && rp_sys_now() - job->offered_at >= 10 * NS_PER_MS;
+    return job->answer == UNANSWERED && !job->is_only_tried &&
+           rp_sys_now() - job->offered_at >= 10 * NS_PER_MS;
 }
 
-static struct job *offer(struct ledger *to, rp_job options, bool plain)
+static struct job *offer(struct ledger *to, rp_job options, bool plain, rp_deadline deadline)
 {
     CHECK(job_count < MOST_JOBS);
     unsigned known_gone = 0, known_keepings_ended = 0;
@@ -243,6 +253,7 @@ static struct job *offer(struct ledger *to, rp_job options, bool plain)
     jobs[job_count] = (struct job){.owner = to,
                                    .options = options,
                                    .plain = plain,
+                                   .is_only_tried = deadline.ns == RP_NO_WAIT.ns,
                                    .submitter = this_thread(),
                                    .answer = UNANSWERED,
                                    .offered_at = rp_sys_now(),
@@ -295,7 +306,7 @@ static int answered(struct job *first, size_t count, size_t accepted, int result
 {
     CHECK(accepted <= count && (result == RP_OK) == (accepted == count));
     for (size_t i = 0; i < count; i++) {
-        if (may_have_a_slot_kept(&first[i]))
+        if (i < accepted && may_have_a_slot_kept(&first[i]))
             first[i].keeping_ended = this_moment();
         first[i].answer = i < accepted ? RP_OK : result;
         if (i >= accepted)
@@ -311,7 +322,7 @@ static int answered(struct job *first, size_t count, size_t accepted, int result
 static int submit_plain(struct ledger *to, int (*call)(rp_pool *pool, rp_job_fn fn, void *arg),
                         rp_job_fn body)
 {
-    struct job *job = offer(to, (rp_job){.fn = body}, true);
+    struct job *job = offer(to, (rp_job){.fn = body}, true, call == rp_submit ? RP_FOREVER : RP_NO_WAIT);
     int result = call(to->pool, run_job, job);
     return answered(job, 1, result == RP_OK, result);
 }
@@ -341,7 +352,7 @@ int submit_batch_of(rp_job_fn body, unsigned count, rp_deadline deadline)
     void *args[MOST_IN_BATCH];
     CHECK(count > 0 && count <= MOST_IN_BATCH);
     for (unsigned i = 0; i < count; i++)
-        args[i] = offer(&ledger, (rp_job){.fn = body}, true);
+        args[i] = offer(&ledger, (rp_job){.fn = body}, true, deadline);
     size_t accepted;
     int result = rp_submit_batch(ledger.pool, run_job, args, count, deadline, &accepted);
     return answered(args[0], count, accepted, result);
@@ -354,7 +365,7 @@ int submit_job(rp_job job, rp_deadline deadline)
 
 int submit_job_to(struct ledger *to, rp_job job, rp_deadline deadline)
 {
-    job.arg = offer(to, job, false);
+    job.arg = offer(to, job, false, deadline);
     job.fn = job.name ? NULL : run_job;
     job.done = done;
     job.idempotent = job.retry != NULL;

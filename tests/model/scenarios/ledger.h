@@ -50,7 +50,7 @@ int submit_to(struct ledger *to, rp_job_fn body);
 int submit_job_to(struct ledger *to, rp_job job, rp_deadline deadline);
 int submit_batch_of(rp_job_fn body, unsigned count, rp_deadline deadline);
 
-/* rp_pool_discard(). Meanwhile a key may pass over a job that has not ended, which must then never run. */
+/* rp_pool_discard(). Meanwhile a key may pass over a job in its line that has not ended. */
 size_t discard_from(struct ledger *from, size_t max);
 
 /* Registers a name whose jobs do nothing. */
