@@ -53,7 +53,7 @@ static bool wake_entry(struct idle_set *idle, word *entry)
         return false;
     /* If this fails, another waker has made the same change, or the sleeper has left and will look. */
     compare_swap(entry, sleep | ASLEEP, sleep | SIGNALLED);
-    rp_sys_futex_wake(entry, WAKE_ALL);
+    rp_sys_futex_wake(entry, 1);
     /* Only now: a waker that froze between counting the wake and making it would silence all the others. */
     if (compare_swap(entry, sleep | SIGNALLED, sleep | WOKEN))
         fetch_add(&idle->state, IDLE_WAKING_ONE);

@@ -65,7 +65,7 @@ static bool wake_entry(word *entry, uint64_t seen)
     uint64_t signalled = (seen & ~(uint64_t)STAGE) | SIGNALLED;
     if (!seen || (seen & STAGE) == AWAKE || (seen != signalled && !compare_swap(entry, seen, signalled)))
         return false;
-    bool was_asleep = rp_sys_futex_wake(entry, WAKE_ALL) > 0;
+    bool was_asleep = rp_sys_futex_wake(entry, 1) > 0;
     /* Only now: a waker that froze before its system call would hide the sleeper from all the others. */
     compare_swap(entry, signalled, signalled | AWAKE);
     return was_asleep;
@@ -282,6 +282,8 @@ static bool sleep_once(struct room_waiter *waiter, int64_t deadline, bool naps)
         rp_backoff_sleep(waiter->backoff, entry, entry_value(waiter, IN_LINE), MIN(until, deadline));
         waiter->napped |= front && has_passed(until);
     }
+    if (front)
+        store_relaxed(&waiter->room->is_slow, until && waiter->backoff->slept_long);
     exchange(entry, waiter->ticket | AWAKE);
     return until && !front;
 }
@@ -296,10 +298,15 @@ static bool has_spun_enough(struct room_waiter *waiter)
     return waiter->spins > MOST_SPINS || now >= waiter->since + KEEP_AFTER_NS;
 }
 
+static bool line_is_slow(const struct room *room)
+{
+    return load_relaxed(&room->is_slow) && load_relaxed(&room->waiters);
+}
+
 bool rp_room_wait_briefly(struct room_waiter *waiter)
 {
     bool may_spin = waiter->ticket ? is_front(waiter) && !waiter->napped : !room_is_kept(waiter->room);
-    if (!may_spin || has_spun_enough(waiter) || !(spin(waiter) || linger(waiter)))
+    if (!may_spin || line_is_slow(waiter->room) || has_spun_enough(waiter) || !(spin(waiter) || linger(waiter)))
         return false;
     waiter->backoff->slept_long = false;
     return true;
