@@ -9,10 +9,7 @@ static int submit_all(rp_pool *pool, struct lane_slot *slot, rp_job_fn fn, void 
                       int64_t deadline, size_t *accepted)
 {
     struct submission submission;
-    submission_begin(&submission, &pool->member, slot);
-    submission.fn = fn;
-    submission.args = args;
-    submission.count = count;
+    submission_begin_plain(&submission, &pool->member, slot, fn, args, count);
     int result = rp_submit_until(&submission, deadline);
     lane_leave(slot);
     if (accepted)
@@ -74,11 +71,21 @@ ALWAYS_INLINE int submit_in_run(rp_pool *pool, rp_job_fn fn, void *arg, int64_t 
     return RP_OK;
 }
 
+static NEVER_INLINE int submit_without_run(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline,
+                                           struct lane_slot *slot)
+{
+    if (pool->member.lane.shape.shards == 1 && rp_ring_is_full(&slot->shard->ring))
+        return rp_submit_when_full(&pool->member, fn, arg, deadline, slot);
+    return submit_entered(pool, fn, arg, deadline, slot);
+}
+
 static NEVER_INLINE int submit_in_new_run(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline,
                                           struct lane_slot *slot)
 {
-    if (unlikely(!slot_is_quick(slot) || !ring_ready_run(&slot->shard->ring, &slot->claims)))
+    if (unlikely(!slot_is_quick(slot)))
         return submit_entered(pool, fn, arg, deadline, slot);
+    if (unlikely(!ring_ready_run(&slot->shard->ring, &slot->claims)))
+        return submit_without_run(pool, fn, arg, deadline, slot);
     return submit_in_run(pool, fn, arg, deadline, slot, true);
 }
 

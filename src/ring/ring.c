@@ -99,6 +99,13 @@ static uint64_t room_after(struct ring *ring, uint64_t tail, uint64_t wanted, un
     return room > kept ? room - kept : 0;
 }
 
+bool rp_ring_is_full(struct ring *ring)
+{
+    uint64_t tail = load_acquire(&ring->tail); /* R5 */
+    /* If the tail is the same, it was acquired above. */
+    return room_after(ring, tail, 1, 0) == 0 && load_relaxed(&ring->tail) == tail && !(tail & CURSOR_CLOSED);
+}
+
 /* Voids the tail's ticket, whose slot is not clean, and moves the tail past it. Anyone can finish this. */
 static void skip_ticket(struct ring *ring, uint64_t tail, uint64_t ticket)
 {

@@ -118,16 +118,24 @@ static int wait_once(struct blocking *blocking, int64_t deadline, bool registers
     return RP_OK;
 }
 
-/* Follows RP_EFULL. Returns RP_OK to try again, or the call's result. */
+static bool must_register(const struct blocking *blocking, int64_t deadline)
+{
+    return deadline == NEVER && rp_deadlock_is_possible(blocking->submission->member->sched);
+}
+
+/* Room mostly comes in a moment, and await_room() reads lines that a taker needs. But a call that may be
+ * deadlocked is told so first. Returns whether it saw room. */
+ALWAYS_INLINE bool wait_briefly(struct blocking *blocking, int64_t deadline)
+{
+    return !blocking->submission->admission.key_is_full && !has_passed(deadline) &&
+           !must_register(blocking, deadline) && rp_room_wait_briefly(&blocking->waiter);
+}
+
+/* Follows RP_EFULL and a brief wait. Returns RP_OK to try again, or the call's result. */
 static int await_room(struct blocking *blocking, int64_t deadline)
 {
     struct admission *admission = &blocking->submission->admission;
     bool is_for_bound = !admission->key_is_full, is_late = has_passed(deadline);
-    bool registers = deadline == NEVER && rp_deadlock_is_possible(blocking->submission->member->sched);
-    /* Room mostly comes in a moment, and the checks below read lines that a taker needs. But a call that may
-     * be deadlocked is told so first. */
-    if (is_for_bound && !is_late && !registers && rp_room_wait_briefly(&blocking->waiter))
-        return RP_OK;
     if (is_for_bound && rp_lane_reclaim(admission)) {
         deliver(blocking->submission);
         return RP_OK;
@@ -138,7 +146,7 @@ static int await_room(struct blocking *blocking, int64_t deadline)
         return RP_OK;
     }
     if (!is_late)
-        return wait_once(blocking, deadline, registers);
+        return wait_once(blocking, deadline, must_register(blocking, deadline));
     /* Someone else may have freed the abandoned tickets, or taken a job, since the try. */
     if (is_for_bound && !is_clogged && look(blocking, false).free > admission->kept)
         return RP_OK;
@@ -148,34 +156,47 @@ static int await_room(struct blocking *blocking, int64_t deadline)
     return is_no_wait(deadline) ? RP_EFULL : RP_ETIMEDOUT;
 }
 
-static NEVER_INLINE int submit_patiently(struct submission *submission, int64_t deadline, bool has_tried)
+/* It is filled in pieces, for the reason given at submission_begin(). */
+ALWAYS_INLINE void blocking_begin(struct blocking *blocking, struct submission *submission)
 {
     struct admission *admission = &submission->admission;
-    struct blocking blocking; /* filled in pieces, for the reason given at submission_begin() */
-    blocking.submission = submission;
-    blocking.waiter = (struct room_waiter){.room = &admission->lane->room,
-                                           .backoff = &admission->slot->room_backoff,
-                                           .look = look,
-                                           .arg = &blocking};
-    blocking.blocked = (struct blocked){.target = submission->member, .waiter = &blocking.waiter};
-    blocking.has_reaped = false;
-    int result = has_tried ? await_room(&blocking, deadline) : RP_OK;
-    while (result == RP_OK) {
-        admission->kept = (uint8_t)rp_room_kept_from(&blocking.waiter);
+    blocking->submission = submission;
+    blocking->waiter = (struct room_waiter){.room = &admission->lane->room,
+                                            .backoff = &admission->slot->room_backoff,
+                                            .look = look,
+                                            .arg = blocking};
+    blocking->blocked = (struct blocked){.target = submission->member, .waiter = &blocking->waiter};
+    blocking->has_reaped = false;
+}
+
+static int submit_patiently(struct blocking *blocking, int64_t deadline, bool may_have_room)
+{
+    struct submission *submission = blocking->submission;
+    struct admission *admission = &submission->admission;
+    int result;
+    while ((result = may_have_room ? RP_OK : await_room(blocking, deadline)) == RP_OK) {
+        admission->kept = (uint8_t)rp_room_kept_from(&blocking->waiter);
         admission->nearby = false;
         size_t before = submission->accepted;
         if ((result = try_submit(submission)) != RP_EFULL)
             break;
         if (submission->accepted > before) /* A long batch must not keep the front for good. */
-            room_leave(&blocking.waiter);
-        result = await_room(&blocking, deadline);
+            room_leave(&blocking->waiter);
+        may_have_room = wait_briefly(blocking, deadline);
     }
     if (admission->key && admission->key->awaited) {
         rp_keys_give_up(admission);
         deliver(submission);
     }
-    room_leave(&blocking.waiter);
+    room_leave(&blocking->waiter);
     return result;
+}
+
+static NEVER_INLINE int submit_blocked(struct submission *submission, int64_t deadline, bool has_tried)
+{
+    struct blocking blocking;
+    blocking_begin(&blocking, submission);
+    return submit_patiently(&blocking, deadline, !has_tried || wait_briefly(&blocking, deadline));
 }
 
 int rp_submit_until(struct submission *submission, int64_t deadline)
@@ -183,5 +204,23 @@ int rp_submit_until(struct submission *submission, int64_t deadline)
     bool tries = !room_is_kept(&submission->admission.lane->room);
     submission->admission.nearby = deadline == NEVER;
     int result = likely(tries) ? try_submit(submission) : RP_EFULL;
-    return likely(result != RP_EFULL) ? result : submit_patiently(submission, deadline, tries);
+    return likely(result != RP_EFULL) ? result : submit_blocked(submission, deadline, tries);
+}
+
+int rp_submit_when_full(struct member *member, rp_job_fn fn, void *arg, int64_t deadline,
+                        struct lane_slot *slot)
+{
+    struct submission submission;
+    struct blocking blocking;
+    submission_begin_plain(&submission, member, slot, fn, &arg, 1);
+    blocking_begin(&blocking, &submission);
+    bool saw_room = wait_briefly(&blocking, deadline);
+    bool is_in = saw_room && !rp_ring_is_full(&slot->shard->ring) &&
+                 lane_push_quickly(&member->lane, slot, fn, arg, &submission.admission.news);
+    if (is_in)
+        counter_add(&slot->counters.submitted, 1);
+    deliver(&submission);
+    int result = is_in ? RP_OK : submit_patiently(&blocking, deadline, saw_room);
+    lane_leave(slot);
+    return result;
 }

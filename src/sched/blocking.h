@@ -15,8 +15,7 @@ struct submission {
     size_t count, accepted;
 };
 
-/* The caller then sets `record`, or the rest. An initialiser would zero it all with a slow string
- * instruction. */
+/* The caller then sets `record`. An initialiser would zero it all with a slow string instruction. */
 ALWAYS_INLINE void submission_begin(struct submission *submission, struct member *member,
                                     struct lane_slot *slot)
 {
@@ -24,6 +23,16 @@ ALWAYS_INLINE void submission_begin(struct submission *submission, struct member
     submission->member = member;
     submission->record = NULL;
     submission->accepted = 0;
+}
+
+ALWAYS_INLINE void submission_begin_plain(struct submission *submission, struct member *member,
+                                          struct lane_slot *slot, rp_job_fn fn, void *const *args,
+                                          size_t count)
+{
+    submission_begin(submission, member, slot);
+    submission->fn = fn;
+    submission->args = args;
+    submission->count = count;
 }
 
 /* rp_sched_tell(), without the call if the only news is a job that needs no wake. */
@@ -47,5 +56,10 @@ ALWAYS_INLINE bool submit_quickly(struct member *member, struct lane_slot *slot,
 
 /* Returns what the public call does, and moves the counters. */
 int rp_submit_until(struct submission *submission, int64_t deadline);
+
+/* What rp_submit_until() comes to for one plain job that has found the member's only ring full. With a small
+ * ring that is a large share of all submits. It also ends the call that `slot` began. */
+int rp_submit_when_full(struct member *member, rp_job_fn fn, void *arg, int64_t deadline,
+                        struct lane_slot *slot);
 
 #endif

@@ -1,9 +1,7 @@
 #include "sync/backoff.h"
 
-#include "sys/clock.h"
 #include "sys/cpus.h"
 #include "sys/futex.h"
-#include "sys/thread.h"
 
 enum {
     BACK_OFF_NS = 1000,      /* about a hundred uncontended operations */
@@ -50,12 +48,8 @@ void rp_backoff_note_spin(struct backoff *backoff, bool paid, uint8_t most_skipp
     backoff->penalty = paid ? 0 : (uint8_t)MIN(backoff->penalty * 2 + 1, most_skipped);
 }
 
-bool rp_backoff_yield(struct backoff *backoff)
+void rp_backoff_note_yield(struct backoff *backoff, int64_t start)
 {
-    int64_t start = rp_sys_now();
-    if (start < backoff->yield_from)
-        return false;
-    rp_sys_yield();
     int64_t end = rp_sys_now();
     /* On some machines a lone yield is slow too. A waiter that then yielded first each time would never learn
      * that a spin pays, so every 256th slow yield is disbelieved. */
@@ -66,7 +60,6 @@ bool rp_backoff_yield(struct backoff *backoff)
     } else if (start - backoff->yield_from > ((int64_t)SLOW_YIELD_NS << MOST_BAN_SHIFT)) {
         backoff->ban_shift = 0;
     }
-    return true;
 }
 
 int64_t rp_backoff_sleep(struct backoff *backoff, word *futex, uint64_t seen, int64_t deadline)

@@ -3,6 +3,8 @@
 #define RP_SYNC_BACKOFF_H
 
 #include "sys/atomic.h"
+#include "sys/clock.h"
+#include "sys/thread.h"
 
 /* This machine's spin calibration. */
 struct spin_rate {
@@ -39,8 +41,20 @@ void rp_spin_after_loss(struct spin_rate rate, unsigned losses);
 bool rp_backoff_may_spin(struct backoff *backoff, struct spin_rate rate);
 void rp_backoff_note_spin(struct backoff *backoff, bool paid, uint8_t most_skipped);
 
-/* Offers the CPU to another thread, unless that lately cost a whole time slice. Returns whether it did. */
-bool rp_backoff_yield(struct backoff *backoff);
+/* Learns from a yield that began at `start` and has just ended. */
+void rp_backoff_note_yield(struct backoff *backoff, int64_t start);
+
+/* Offers the CPU to another thread, unless that lately cost a whole time slice. Returns whether it did. It is
+ * inline because after a context switch the processor mispredicts each return from an earlier call. */
+ALWAYS_INLINE bool backoff_yield(struct backoff *backoff)
+{
+    int64_t start = rp_sys_now();
+    if (start < backoff->yield_from)
+        return false;
+    rp_sys_yield();
+    rp_backoff_note_yield(backoff, start);
+    return true;
+}
 
 /* Sleeps on a futex, noting whether the sleep was long. Returns how long it was. */
 int64_t rp_backoff_sleep(struct backoff *backoff, word *futex, uint64_t seen, int64_t deadline);

@@ -112,7 +112,7 @@ bool rp_idle_search(struct idle_set *idle, struct backoff *backoff, const struct
     if (backoff->slept_long && condition->burst <= 1)
         return false;
     /* The producer may be waiting for this very CPU. */
-    if (spinning_helps(idle->spin_rate) && backoff->shares_cpu && rp_backoff_yield(backoff) &&
+    if (spinning_helps(idle->spin_rate) && backoff->shares_cpu && backoff_yield(backoff) &&
         condition->peek(condition->arg))
         return true;
     bool is_counted = condition->most_searchers != 0;
@@ -129,7 +129,7 @@ bool rp_idle_search(struct idle_set *idle, struct backoff *backoff, const struct
     /* While another consumer searches, a slow yield delays no item, and it spares producers a wake. */
     if (load_relaxed(&idle->searching))
         rp_sys_yield();
-    else if (!rp_backoff_yield(backoff))
+    else if (!backoff_yield(backoff))
         return false;
     return condition->peek(condition->arg);
 }

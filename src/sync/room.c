@@ -65,6 +65,7 @@ static bool wake_entry(word *entry, uint64_t seen)
     uint64_t signalled = (seen & ~(uint64_t)STAGE) | SIGNALLED;
     if (!seen || (seen & STAGE) == AWAKE || (seen != signalled && !compare_swap(entry, seen, signalled)))
         return false;
+    /* Only the entry's owner sleeps there. Asked for more, the kernel would search its whole hash chain. */
     bool was_asleep = rp_sys_futex_wake(entry, 1) > 0;
     /* Only now: a waker that froze before its system call would hide the sleeper from all the others. */
     compare_swap(entry, signalled, signalled | AWAKE);
@@ -199,7 +200,7 @@ static bool spin(const struct room_waiter *waiter)
 static bool linger(const struct room_waiter *waiter)
 {
     struct room_view view = {0};
-    for (int i = 0; i < MOST_YIELDS && rp_backoff_yield(waiter->backoff); i++) {
+    for (int i = 0; i < MOST_YIELDS && backoff_yield(waiter->backoff); i++) {
         view = waiter->look(waiter->arg, true);
         if (view.free >= half_of(view.capacity) || view.capacity > SMALL_CAPACITY ||
             waiter->backoff->slept_long)
@@ -298,6 +299,7 @@ static bool has_spun_enough(struct room_waiter *waiter)
     return waiter->spins > MOST_SPINS || now >= waiter->since + KEEP_AFTER_NS;
 }
 
+/* Then a wake comes in good time, and a crowd that spun on arrival would cost as much again as its wakes. */
 static bool line_is_slow(const struct room *room)
 {
     return load_relaxed(&room->is_slow) && load_relaxed(&room->waiters);
@@ -306,7 +308,8 @@ static bool line_is_slow(const struct room *room)
 bool rp_room_wait_briefly(struct room_waiter *waiter)
 {
     bool may_spin = waiter->ticket ? is_front(waiter) && !waiter->napped : !room_is_kept(waiter->room);
-    if (!may_spin || line_is_slow(waiter->room) || has_spun_enough(waiter) || !(spin(waiter) || linger(waiter)))
+    if (!may_spin || line_is_slow(waiter->room) || has_spun_enough(waiter) ||
+        !(spin(waiter) || linger(waiter)))
         return false;
     waiter->backoff->slept_long = false;
     return true;

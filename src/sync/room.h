@@ -6,7 +6,7 @@
  *
  * Waking the front for every freed slot would cost a system call per item. So it first naps, having asked to
  * be woken when half the capacity is free. If the nap runs out, items are slow: it then asks for the very
- * next slot. Once it has waited 10 ms, it has that slot kept for it.
+ * next slot. Once it has waited 10 ms, it has that slot kept for it. While fronts sleep long, nobody spins.
  *
  * The front may freeze. So consumers never wake "the front", but the oldest waiter that is really asleep,
  * which thereby becomes the front; and the others ask for that after a whole lap of freed slots.
