@@ -2,12 +2,15 @@
 #include "overload.h"
 #include "study.h"
 
+#include <semaphore.h>
+
 #define LEAST_WINDOW_NS (150 * MS)
 /* A job ends about every 0.5 ms, so the window outlasts one turn for each submitter, and unfairness shows. */
 #define WINDOW_NS_PER_SUBMITTER (700 * US)
 
 static pthread_barrier_t ready;
-static _Atomic int64_t stop_at, submitted, ran, longest_wait;
+static sem_t all_stopped;
+static _Atomic int64_t stop_at, submitting, submitted, ran, longest_wait;
 
 void bench_job(void *arg)
 {
@@ -23,6 +26,11 @@ static void *keep_submitting(void *unused)
         contender_submit(&ready);
         raise_to(&longest_wait, now_ns() - begin);
     }
+    if (--submitting == 0)
+        sem_post(&all_stopped);
+    /* It stays until the clocks are read: ending a thread takes more CPU than its waits did, and is no pool's
+     * cost. */
+    pthread_barrier_wait(&ready);
     return unused;
 }
 
@@ -30,6 +38,8 @@ static void measure(unsigned submitters)
 {
     title("%u blocked submitter%s", submitters, submitters == 1 ? "" : "s");
     submitted = ran = longest_wait = 0;
+    submitting = submitters;
+    sem_init(&all_stopped, 0, 0);
     pthread_barrier_init(&ready, NULL, submitters + 1);
     struct team team = start_team(submitters, keep_submitting, NULL);
 
@@ -37,11 +47,14 @@ static void measure(unsigned submitters)
     struct stopwatch start = start_stopwatch();
     stop_at = start.wall_ns + (window > LEAST_WINDOW_NS ? window : LEAST_WINDOW_NS);
     pthread_barrier_wait(&ready);
-    join_team(team);
+    sem_wait(&all_stopped);
     await_count(&ran, submitted);
     struct stopwatch took = read_stopwatch(start);
 
+    pthread_barrier_wait(&ready);
+    join_team(team);
     pthread_barrier_destroy(&ready);
+    sem_destroy(&all_stopped);
     report("throughput", (double)ran * NS_PER_SECOND / (double)took.wall_ns, "jobs/s");
     report_cpu(took);
     report_ms("longest wait", longest_wait);
