@@ -24,3 +24,47 @@ Test(sync_room, a_submitter_that_keeps_losing_its_room_joins_the_line_within_10_
     room_leave(&waiter);
     rp_room_destroy(&room);
 }
+
+struct gauge {
+    uint64_t free;
+    unsigned looks;
+};
+
+static struct room_view read_gauge(void *arg, bool nearby)
+{
+    struct gauge *gauge = arg;
+    (void)nearby;
+    gauge->looks++;
+    return (struct room_view){.free = gauge->free, .capacity = 64};
+}
+
+static bool newcomer_spins(struct room *room)
+{
+    struct gauge gauge = {.free = 64};
+    struct room_waiter newcomer = {
+        .room = room, .backoff = &(struct backoff){0}, .look = read_gauge, .arg = &gauge};
+    bool saw_room = rp_room_wait_briefly(&newcomer);
+    EXPECT(saw_room == (gauge.looks > 0));
+    return saw_room;
+}
+
+Test(sync_room, nobody_spins_behind_a_front_that_slept_long)
+{
+    static struct room room;
+    EXPECT(rp_room_init(&room, 64, 1, (struct spin_rate){.cpus = 1}));
+    struct gauge gauge = {0};
+    struct room_waiter front = {
+        .room = &room, .backoff = &(struct backoff){0}, .look = read_gauge, .arg = &gauge};
+    EXPECT(newcomer_spins(&room));
+    rp_room_sleep(&front, NEVER); /* Nobody ends its nap. */
+    EXPECT(!newcomer_spins(&room));
+
+    room_leave(&front);
+    EXPECT(newcomer_spins(&room)); /* There is no line. */
+
+    gauge.free = 64;
+    rp_room_sleep(&front, NEVER); /* It joins the line, and finds room at once. */
+    EXPECT(newcomer_spins(&room));
+    room_leave(&front);
+    rp_room_destroy(&room);
+}
