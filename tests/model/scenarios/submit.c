@@ -83,6 +83,40 @@ SCENARIO(submit, abandoned_ticket_does_not_make_it_full, SMALL, WEAK)
     finish();
 }
 
+SCENARIO(submit, full_ring_that_is_closed_says_closed, SMALL, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.workers = 1, .capacity = 1});
+    occupy_workers(1);
+    submit_one();
+    CHECK(try_submit(NULL) == RP_EFULL);
+    rp_pool_close(ledger.pool);
+    CHECK(try_submit(NULL) == RP_ECLOSED && submit(NULL) == RP_ECLOSED);
+    open_gate();
+    finish();
+}
+
+static void submit_three_in_turn(void)
+{
+    for (int i = 0; i < 3; i++) {
+        submit_one();
+        tally_await(&ledger.ended, ledger.accepted);
+    }
+}
+
+/* The tail that a submitter has read may be far behind the head when it reads that. */
+SCENARIO(submit, ring_that_moves_on_meanwhile_is_not_full, MEDIUM, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.workers = 1, .capacity = 2});
+    set_racing(false);
+    submit_two();
+    tally_await(&ledger.ended, 2);
+    set_racing(true);
+    unsigned other = spawn(submit_three_in_turn);
+    CHECK(try_submit(NULL) == RP_OK);
+    join(other);
+    finish();
+}
+
 /* Less than half the capacity comes free, and no other job ends until the submitter has had it. */
 SCENARIO(submit, blocked_submitter_gets_a_lone_free_slot, SMALL, ONE_CPU | WEAK)
 {
