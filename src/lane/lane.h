@@ -216,7 +216,7 @@ static inline bool shard_has_queued(const struct shard *shard)
     return load_acquire(&shard->attention) & (SHARD_LATE | SHARD_MOVED); /* Handshake P, with lane/ready.c. */
 }
 
-/* Whether a job is plainly there to take. It reads no line that submitters write for every job. */
+/* Whether a job is plainly there to take. Only after a doubted ticket does it read a submitters' tail. */
 static inline bool lane_peek(const struct lane *lane)
 {
     EACH_SHARD (shard, lane)

@@ -85,8 +85,8 @@ ALWAYS_INLINE bool ring_claim_quickly(struct ring *ring, struct claim_run *run, 
  * be published or renounced, in order. */
 int rp_ring_claim(struct ring *ring, size_t most, unsigned kept, uint64_t *first);
 
-/* True only if, at some moment during the call, the ring was open and had no room. Room that it finds is also
- * there for the next run, which would not look at the head itself. */
+/* True only if, at some moment during the call, the ring was open and had no room. It brings head_seen up to
+ * date if need be, which ring_ready_run() does not. */
 bool rp_ring_is_full(struct ring *ring);
 
 ALWAYS_INLINE struct slot *slot_fill(const struct ring *ring, struct slot *slot, rp_job_fn fn, void *arg)

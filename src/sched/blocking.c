@@ -13,6 +13,7 @@ struct blocking {
     struct room_waiter waiter;
     struct blocked blocked;
     bool has_reaped;
+    bool is_late; /* the deadline had passed before the last try */
 };
 
 ALWAYS_INLINE void deliver(struct submission *submission)
@@ -131,11 +132,16 @@ ALWAYS_INLINE bool wait_briefly(struct blocking *blocking, int64_t deadline)
            !must_register(blocking, deadline) && rp_room_wait_briefly(&blocking->waiter);
 }
 
-/* Follows RP_EFULL and a brief wait. Returns RP_OK to try again, or the call's result. */
+/* Follows RP_EFULL and wait_briefly(). Returns RP_OK to try again, or the call's result. */
 static int await_room(struct blocking *blocking, int64_t deadline)
 {
     struct admission *admission = &blocking->submission->admission;
-    bool is_for_bound = !admission->key_is_full, is_late = has_passed(deadline);
+    bool is_for_bound = !admission->key_is_full, is_late = blocking->is_late;
+    if (!is_late &&
+        has_passed(deadline)) { /* A close or a cancel since the try came first, and is the answer. */
+        blocking->is_late = true;
+        return RP_OK;
+    }
     if (is_for_bound && rp_lane_reclaim(admission)) {
         deliver(blocking->submission);
         return RP_OK;
@@ -157,7 +163,7 @@ static int await_room(struct blocking *blocking, int64_t deadline)
 }
 
 /* It is filled in pieces, for the reason given at submission_begin(). */
-ALWAYS_INLINE void blocking_begin(struct blocking *blocking, struct submission *submission)
+ALWAYS_INLINE void blocking_begin(struct blocking *blocking, struct submission *submission, int64_t deadline)
 {
     struct admission *admission = &submission->admission;
     blocking->submission = submission;
@@ -167,6 +173,7 @@ ALWAYS_INLINE void blocking_begin(struct blocking *blocking, struct submission *
                                             .arg = blocking};
     blocking->blocked = (struct blocked){.target = submission->member, .waiter = &blocking->waiter};
     blocking->has_reaped = false;
+    blocking->is_late = is_no_wait(deadline);
 }
 
 static int submit_patiently(struct blocking *blocking, int64_t deadline, bool may_have_room)
@@ -195,7 +202,7 @@ static int submit_patiently(struct blocking *blocking, int64_t deadline, bool ma
 static NEVER_INLINE int submit_blocked(struct submission *submission, int64_t deadline, bool has_tried)
 {
     struct blocking blocking;
-    blocking_begin(&blocking, submission);
+    blocking_begin(&blocking, submission, deadline);
     return submit_patiently(&blocking, deadline, !has_tried || wait_briefly(&blocking, deadline));
 }
 
@@ -213,7 +220,7 @@ int rp_submit_when_full(struct member *member, rp_job_fn fn, void *arg, int64_t 
     struct submission submission;
     struct blocking blocking;
     submission_begin_plain(&submission, member, slot, fn, &arg, 1);
-    blocking_begin(&blocking, &submission);
+    blocking_begin(&blocking, &submission, deadline);
     bool saw_room = wait_briefly(&blocking, deadline);
     bool is_in = saw_room && !rp_ring_is_full(&slot->shard->ring) &&
                  lane_push_quickly(&member->lane, slot, fn, arg, &submission.admission.news);

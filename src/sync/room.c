@@ -299,16 +299,11 @@ static bool has_spun_enough(struct room_waiter *waiter)
     return waiter->spins > MOST_SPINS || now >= waiter->since + KEEP_AFTER_NS;
 }
 
-/* Then a wake comes in good time, and a crowd that spun on arrival would cost as much again as its wakes. */
-static bool line_is_slow(const struct room *room)
-{
-    return load_relaxed(&room->is_slow) && load_relaxed(&room->waiters);
-}
-
 bool rp_room_wait_briefly(struct room_waiter *waiter)
 {
     bool may_spin = waiter->ticket ? is_front(waiter) && !waiter->napped : !room_is_kept(waiter->room);
-    if (!may_spin || line_is_slow(waiter->room) || has_spun_enough(waiter) ||
+    /* In a slow line a wake comes in good time, and spinning would cost as much CPU as all the wakes. */
+    if (!may_spin || load_relaxed(&waiter->room->is_slow) || has_spun_enough(waiter) ||
         !(spin(waiter) || linger(waiter)))
         return false;
     waiter->backoff->slept_long = false;
@@ -352,7 +347,8 @@ void rp_room_leave_list(struct room_waiter *waiter)
     word *entry = entry_of(waiter);
     if (entry)
         exchange(entry, 0);
-    fetch_sub(&waiter->room->waiters, 1);
+    if (fetch_sub(&waiter->room->waiters, 1) == 1)
+        store_relaxed(&waiter->room->is_slow, 0);
     step_down(waiter);
     store_relaxed(&waiter->entry, 0);
     waiter->ticket = 0;

@@ -38,7 +38,7 @@ struct room {
     struct spin_rate spin_rate;
     alignas(CACHE_LINE) word front; /* a ticket, or 0 */
     word tickets, waiters;
-    word is_slow; /* a hint: the last front slept long before it had room */
+    word is_slow; /* a hint: there are waiters, and their front's last sleep was long */
     struct waitlist list;
     alignas(CACHE_PAIR) word spinners; /* changed for every spin, and read by no consumer */
 };

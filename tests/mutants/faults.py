@@ -93,6 +93,8 @@ FAULTS = [
           " == 0 && load_relaxed(&ring->tail) == tail", " == 0"),
     Fault("job-after-a-brief-wait-wakes-nobody", "submit.blocked_submitter", "sched/blocking.c",
           "    deliver(&submission);\n", ""),
+    Fault("timeout-hides-an-earlier-close", "room.close_or_cancel", "sched/blocking.c",
+          "blocking->is_late = true;\n        return RP_OK;", "is_late = true;"),
     Fault("full-ring-wakes-no-worker", "frozen.", "sched/blocking.c",
           "view.free == 0 &&", "false &&"),
     Fault("full-key-wakes-nobody", "room.full_key", "lane/keys.c",

@@ -62,8 +62,10 @@ Test(sync_room, nobody_spins_behind_a_front_that_slept_long)
     room_leave(&front);
     EXPECT(newcomer_spins(&room)); /* There is no line. */
 
+    rp_room_sleep(&front, NEVER);
+    EXPECT(!newcomer_spins(&room));
     gauge.free = 64;
-    rp_room_sleep(&front, NEVER); /* It joins the line, and finds room at once. */
+    rp_room_sleep(&front, NEVER); /* It finds room at once. */
     EXPECT(newcomer_spins(&room));
     room_leave(&front);
     rp_room_destroy(&room);

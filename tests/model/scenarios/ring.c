@@ -150,8 +150,11 @@ static void pass_held_jobs(void)
 
 static void get_in(void)
 {
-    if (pick(2))
+    unsigned way = pick(3);
+    if (way == 0)
         pass_a_held_job();
+    else if (way == 1)
+        CHECK(!rp_ring_is_full(ring));
     else
         CHECK(put(any_function, false) == RP_OK);
 }

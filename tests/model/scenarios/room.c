@@ -1,5 +1,6 @@
 /* Room in a full pool: blocked submitters, dead jobs that must leave, and the descriptor. */
 #include "scenarios/ledger.h"
+#include "sys/clock.h"
 #include "sys/thread.h"
 
 static rp_token *token;
@@ -76,6 +77,33 @@ SCENARIO(room, two_slots_freed_at_once_admit_two_submitters, LONG, ONE_CPU | SPI
     CHECK(discard_from(&ledger, 2) == 2);
     join(first);
     join(second);
+    release_and_finish();
+}
+
+static rp_deadline patience;
+static int answer;
+
+static void submit_with_patience(void)
+{
+    answer = submit_job((rp_job){.token = token}, patience);
+}
+
+/* Only the clock orders the two threads, and on the weak machines a load can be stale however old the store.
+ */
+SCENARIO(room, close_or_cancel_before_the_deadline_is_the_answer, MEDIUM, ONE_CPU | SPINNING)
+{
+    open_full_pool(1);
+    patience = rp_in_ms(5);
+    unsigned submitter = spawn(submit_with_patience);
+    int expected = pick(2) ? RP_ECLOSED : RP_ECANCELED;
+    if (expected == RP_ECLOSED)
+        rp_pool_close(ledger.pool);
+    else
+        rp_token_cancel(token);
+    bool was_in_time = rp_sys_now() < patience.ns;
+    rp_sys_nap(10 * NS_PER_MS);
+    join(submitter);
+    CHECK(answer == expected || (!was_in_time && answer == RP_ETIMEDOUT));
     release_and_finish();
 }
 
