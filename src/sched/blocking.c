@@ -137,8 +137,8 @@ static int await_room(struct blocking *blocking, int64_t deadline)
 {
     struct admission *admission = &blocking->submission->admission;
     bool is_for_bound = !admission->key_is_full, is_late = blocking->is_late;
-    if (!is_late &&
-        has_passed(deadline)) { /* A close or a cancel since the try came first, and is the answer. */
+    if (!is_late && has_passed(deadline)) {
+        /* One more try, as a close or a cancel during the brief wait came first and is the answer. */
         blocking->is_late = true;
         return RP_OK;
     }
