@@ -20,19 +20,53 @@ void rp_ready_publish(struct shard *shard, int64_t change)
     INVARIANT(!load_relaxed(&shard->queued) == (list_is_empty(&shard->late) && list_is_empty(&shard->moved)));
 }
 
+/* Locks the shard, and appends the job to its late queue if it is live. That is decided under the lock, so
+ * that the scan for any later cancel finds the job. */
+ALWAYS_INLINE bool lock_and_append(struct lane *lane, struct shard *shard, struct record *record)
+{
+    record->ticket = lane->shape.shards == 1 ? (uint32_t)ring_tail_ticket(&shard->ring) : 0;
+    lock_acquire(&shard->lock);
+    bool is_live = lane_job_status(lane, record) == RP_OK;
+    if (is_live)
+        list_append(&shard->late, &record->link);
+    return is_live;
+}
+
+/* Needs the lock, so that a veto raised before the job was queued is seen. */
+ALWAYS_INLINE struct record *pop(struct link *queue, const struct veto *veto)
+{
+    struct record *record = is_vetoed(veto) ? NULL : record_linked_by(list_pop(queue));
+    if (record) {
+        /* Popping the next will write the one after it, which in a long queue has left the cache. */
+        prefetch_for_write((uintptr_t)queue->next->next);
+        prefetch_for_write((uintptr_t)queue->next - offsetof(struct record, link));
+    }
+    return record;
+}
+
 unsigned rp_ready_push(struct lane *lane, struct shard *shard, struct record *record)
 {
     int64_t deadline = record_deadline(record);
-    record->ticket = lane->shape.shards == 1 ? (uint32_t)ring_tail_ticket(&shard->ring) : 0;
-    lock_acquire(&shard->lock);
-    /* Under the lock, so that the scan for any later cancel finds the job. */
-    bool is_live = lane_job_status(lane, record) == RP_OK;
-    if (is_live) {
-        list_append(&shard->late, &record->link);
+    bool is_live = lock_and_append(lane, shard, record);
+    if (is_live)
         rp_ready_publish(shard, 1);
-    }
     lock_release(&shard->lock);
     return is_live ? NEWS_RUNNABLE | rp_reaper_note_waiting(lane, deadline) : rp_dead_push(lane, record);
+}
+
+struct record *rp_ready_swap(struct lane *lane, struct shard *shard, struct record *record,
+                             const struct veto *veto, unsigned *news)
+{
+    int64_t deadline = record_deadline(record);
+    bool is_live = lock_and_append(lane, shard, record);
+    struct record *oldest = is_live ? pop(&shard->late, veto) : NULL;
+    if (is_live && !oldest)
+        rp_ready_publish(shard, 1);
+    lock_release(&shard->lock);
+    /* A swap leaves the queue as long as it was: whoever would have come for the old job finds the new. */
+    *news |= is_live ? (oldest ? 0 : NEWS_RUNNABLE) | rp_reaper_note_waiting(lane, deadline)
+                     : rp_dead_push(lane, record);
+    return oldest;
 }
 
 static struct link *oldest_queue(struct shard *shard)
@@ -51,14 +85,9 @@ struct record *rp_ready_pop(struct shard *shard, enum ready_choice choice, const
     struct link *queue = choice == POP_LATE    ? &shard->late
                          : choice == POP_MOVED ? &shard->moved
                                                : oldest_queue(shard);
-    /* Under the lock, so that a veto raised before the job was queued is seen. */
-    struct record *record = is_vetoed(veto) ? NULL : record_linked_by(list_pop(queue));
-    if (record) {
+    struct record *record = pop(queue, veto);
+    if (record)
         rp_ready_publish(shard, -1);
-        /* Popping the next will write the one after it, which in a long queue has left the cache. */
-        prefetch_for_write((uintptr_t)queue->next->next);
-        prefetch_for_write((uintptr_t)queue->next - offsetof(struct record, link));
-    }
     lock_release(&shard->lock);
     return record;
 }

@@ -16,6 +16,11 @@ enum ready_choice {
 /* Returns NULL if there is no such job, or if `veto`, which may be NULL, forbids it. */
 struct record *rp_ready_pop(struct shard *shard, enum ready_choice choice, const struct veto *veto);
 
+/* rp_ready_push() and a pop of the oldest late job, in one turn of the lock. It pops nothing if the record is
+ * dead. Either way it adds to `news`. */
+struct record *rp_ready_swap(struct lane *lane, struct shard *shard, struct record *record,
+                             const struct veto *veto, unsigned *news);
+
 /* Call with the shard locked, after changing its queues by `change` jobs. */
 void rp_ready_publish(struct shard *shard, int64_t change);
 

@@ -133,20 +133,25 @@ static bool take_from(struct taker *taker, struct shard *shard, bool thorough, s
     return has_late && take_queued(taker, shard, POP_LATE, item);
 }
 
-/* Takes the successor if a ready queue would have given it this turn, and otherwise queues it. */
+/* The successor joins the late jobs. If it is their turn, this takes the oldest, which is often itself. */
 static bool take_successor(struct taker *taker, struct ring_item *item)
 {
-    struct record *successor = taker->successor;
+    struct shard *home = taker->home;
+    struct record *next = taker->successor;
     uint8_t *streak = &taker->slot->late_streak;
-    uint64_t attention = load_relaxed(&taker->home->attention);
-    if (*streak < MOST_LATE_STREAK ? attention & SHARD_LATE
-                                   : attention || !ring_is_empty(&taker->home->ring)) {
+    uint64_t attention = load_relaxed(&home->attention);
+    if (*streak == MOST_LATE_STREAK && ((attention & ~(uint64_t)SHARD_LATE) || !ring_is_empty(&home->ring))) {
         queue_successor(taker);
         return false;
     }
-    *streak = (uint8_t)MIN(*streak + 1, MOST_LATE_STREAK);
     taker->successor = NULL;
-    return hand_over(taker, successor, item);
+    if (attention & SHARD_LATE) {
+        struct veto veto = {&home->attention, 0, taker->version, taker->seen};
+        next = rp_ready_swap(taker->lane, home, next, &veto, &taker->news);
+    }
+    if (next)
+        *streak = (uint8_t)MIN(*streak + 1, MOST_LATE_STREAK);
+    return hand_over(taker, next, item);
 }
 
 static void turn_to(struct taker *taker, struct shard *shard)

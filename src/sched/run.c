@@ -194,7 +194,7 @@ static void run_jobs(struct runner *runner, const struct ring_item *first)
     run_job(runner, bare && !(lane_flags(runner->taker.lane) & LANE_DISCARDING), first);
     runner_deliver(runner);
     /* The stint may have begun after the change of state that should have stopped this runner. */
-    if (!goes_on || runner->until(runner, false))
+    if (!goes_on || runner->taker.successor || runner->until(runner, false))
         return;
     if (bare)
         run_bare_ring(runner);

@@ -50,6 +50,30 @@ SCENARIO(pause, job_that_becomes_runnable_after_it_timed_out_is_not_taken, MEDIU
     finish();
 }
 
+/* The key's worker swaps its next job for the due one, unless the pause forbids that. */
+SCENARIO(pause, it_or_a_cancel_meets_a_freed_key_behind_a_due_job, MEDIUM, ONE_CPU | WEAK)
+{
+    rp_token *token;
+    CHECK(rp_token_create(&token, NULL, RP_FOREVER) == RP_OK);
+    open_pool((rp_config){.workers = 1, .capacity = 3});
+    set_racing(false);
+    CHECK(submit_job((rp_job){.fn = wait_at_gate, .key = "key"}, RP_FOREVER) == RP_OK);
+    CHECK(submit_job((rp_job){.fn = take_a_step, .key = "key", .token = token}, RP_FOREVER) == RP_OK);
+    CHECK(submit_job((rp_job){.fn = take_a_step, .not_before = rp_in_ms(1)}, RP_FOREVER) == RP_OK);
+    await_rest();
+    set_racing(true);
+    open_gate();
+    if (pick(2)) {
+        rp_token_cancel(token);
+    } else {
+        pause_books(&ledger);
+        await_rest();
+        resume_books(&ledger);
+    }
+    finish();
+    rp_token_release(token);
+}
+
 SCENARIO(pause, resume_races_a_submit_and_reaches_every_worker, MEDIUM, ONE_CPU | SPINNING | WEAK)
 {
     open_pool((rp_config){.workers = 2, .capacity = 2, .unordered = vary(2)});

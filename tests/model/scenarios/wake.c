@@ -51,6 +51,20 @@ SCENARIO(wake, freed_key_or_retry_reaches_a_second_worker, MEDIUM, ONE_CPU | SPI
     finish();
 }
 
+/* The key's worker may swap its next job for the due one, and then wakes nobody itself. */
+SCENARIO(wake, freed_key_behind_a_due_job_reaches_a_second_worker, MEDIUM, ONE_CPU | SPINNING | WEAK)
+{
+    open_pool((rp_config){.workers = 2, .capacity = 3, .unordered = vary(2)});
+    set_racing(false);
+    CHECK(submit_job((rp_job){.fn = wait_at_gate, .key = "key"}, RP_FOREVER) == RP_OK);
+    CHECK(submit_job((rp_job){.fn = wait_for_three_starts, .key = "key"}, RP_FOREVER) == RP_OK);
+    await_rest();
+    set_racing(true);
+    CHECK(submit_job((rp_job){.fn = wait_for_three_starts, .not_before = rp_in_ms(1)}, RP_FOREVER) == RP_OK);
+    open_gate();
+    finish();
+}
+
 SCENARIO(wake, timers_due_together_reach_as_many_workers, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 2 + vary(2), .capacity = 3});
