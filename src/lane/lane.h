@@ -73,7 +73,7 @@ struct lane_slot {
     uint32_t random;
     uint8_t home; /* while it takes jobs: one more than the number of its shard, where it submits too */
     uint8_t late_streak; /* how far late jobs are ahead of the ring's in their turns */
-    uint8_t rover;       /* the last other shard that it gave a turn to */
+    uint8_t rover;       /* how far its turns for the other shards have come, in two laps of them */
     uint8_t run_left;    /* takes before it gives the next such turn */
     uint32_t likeness;   /* a hash of its last job that could have shared a template */
     uint8_t alike;       /* how many in a row have had that hash */

@@ -13,6 +13,8 @@ enum {
     MOST_LATE_STREAK = 3
 };
 
+_Static_assert(2 * (MOST_SHARDS - 1) <= UINT8_MAX, "a rover can count two laps");
+
 void rp_taker_open(struct taker *taker, struct lane *lane, unsigned number)
 {
     struct lane_slot *slot = lane_enter(lane);
@@ -113,10 +115,10 @@ bool rp_lane_unblock(struct taker *taker)
     return found;
 }
 
-/* Late jobs and the ring's take turns. */
-static bool take_from(struct taker *taker, struct shard *shard, bool thorough, struct ring_item *item)
+/* Late jobs and the ring's take turns, of which `streak` keeps count. */
+static bool take_from(struct taker *taker, struct shard *shard, uint8_t *streak, bool thorough,
+                      struct ring_item *item)
 {
-    uint8_t *streak = &taker->slot->late_streak;
     uint64_t attention = load_acquire(&shard->attention); /* Handshake P, with rp_ready_publish(). */
     bool has_late = attention & SHARD_LATE;
     if (has_late && *streak < MOST_LATE_STREAK && take_queued(taker, shard, POP_LATE, item)) {
@@ -161,7 +163,8 @@ static void turn_to(struct taker *taker, struct shard *shard)
     taker->shard = shard;
 }
 
-/* After each run, another shard gets a turn, so that none starves while its own worker is stuck. */
+/* After each run, another shard gets a turn, so that none starves while its own worker is stuck. Late
+ * jobs go first on every other lap: the taker's own streak could favour the same kind at every visit. */
 static bool rove(struct taker *taker, struct ring_item *item)
 {
     struct lane *lane = taker->lane;
@@ -169,10 +172,11 @@ static bool rove(struct taker *taker, struct ring_item *item)
     queue_successor(taker);
     turn_to(taker, taker->home);
     slot->run_left = SHARD_RUN;
-    slot->rover = (uint8_t)(slot->rover % (lane->shape.shards - 1) + 1);
-    return take_from(taker,
-                     &lane->shards[(shard_number(lane, taker->home) + slot->rover) % lane->shape.shards],
-                     true, item);
+    unsigned others = lane->shape.shards - 1;
+    slot->rover = (uint8_t)((slot->rover + 1U) % (2 * others));
+    unsigned number = (shard_number(lane, taker->home) + 1 + slot->rover % others) % lane->shape.shards;
+    uint8_t streak = slot->rover < others ? 0 : MOST_LATE_STREAK;
+    return take_from(taker, &lane->shards[number], &streak, true, item);
 }
 
 static bool steal(struct taker *taker, bool thorough, struct ring_item *item)
@@ -182,7 +186,7 @@ static bool steal(struct taker *taker, bool thorough, struct ring_item *item)
         struct shard *victim = &lane->shards[(first + i) % lane->shape.shards];
         /* Peeking takes a copy of the head's line, where trying would take the line itself. */
         bool is_worth_trying = thorough || ring_peek(&victim->ring) || load_relaxed(&victim->attention);
-        if (is_worth_trying && take_from(taker, victim, thorough, item)) {
+        if (is_worth_trying && take_from(taker, victim, &taker->slot->late_streak, thorough, item)) {
             turn_to(taker, victim);
             return true;
         }
@@ -195,7 +199,8 @@ bool rp_lane_take(struct taker *taker, bool thorough, struct ring_item *item)
     bool is_sharded = taker->lane->shape.shards > 1;
     if (is_sharded && taker->slot->run_left-- == 0 && rove(taker, item))
         return true;
-    if ((taker->successor && take_successor(taker, item)) || take_from(taker, taker->shard, thorough, item))
+    if ((taker->successor && take_successor(taker, item)) ||
+        take_from(taker, taker->shard, &taker->slot->late_streak, thorough, item))
         return true;
     return is_sharded && steal(taker, thorough, item);
 }

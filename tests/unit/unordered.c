@@ -228,6 +228,55 @@ Test(unordered, workers_that_feed_themselves_starve_no_job)
     drain();
 }
 
+static struct tally links, feeds, fed_ran;
+
+/* Its worker always has a late job of its own. Each link waits for feed_own_shard() to take a turn. */
+static int run_key_chain(rp_ctx *ctx, void *unused)
+{
+    (void)ctx, (void)unused;
+    if (tally_count(&ran) > 0)
+        gate_open(&enough);
+    else
+        EXPECT_OK(SUBMIT(.fn = run_key_chain, .key = "chain"));
+    tally_add(&links);
+    tally_await(&feeds, tally_count(&links));
+    return 0;
+}
+
+static int count_fed(rp_ctx *ctx, void *unused)
+{
+    (void)ctx, (void)unused;
+    tally_add(&fed_ran);
+    return 0;
+}
+
+/* Holds its worker, whose shard gets one delayed job and never runs out of plain ones. */
+static int feed_own_shard(rp_ctx *ctx, void *unused)
+{
+    (void)ctx, (void)unused;
+    for (unsigned turn = 1, fed = 0;; turn++) {
+        tally_await(&links, turn);
+        bool is_last = gate_is_open(&enough);
+        for (; fed < tally_count(&fed_ran) + 2; fed++)
+            EXPECT_OK(rp_submit(pool, count_fed, NULL));
+        if (turn == 10)
+            EXPECT_OK(SUBMIT(.fn = count_job, .not_before = BRIEFLY));
+        tally_add(&feeds);
+        if (is_last)
+            return 0;
+    }
+}
+
+Test(unordered, a_key_chain_does_not_starve_the_due_job_of_a_busy_workers_shard)
+{
+    OPEN_UNORDERED(.workers = 2);
+    EXPECT_OK(rp_submit(pool, feed_own_shard, NULL));
+    EXPECT_OK(SUBMIT(.fn = run_key_chain, .key = "chain"));
+    tally_await(&ran, 1);
+    drain();
+    EXPECT_EQ(tally_count(&feeds), tally_count(&links));
+}
+
 static int submit_and_await(rp_ctx *ctx, void *unused)
 {
     (void)ctx, (void)unused;
