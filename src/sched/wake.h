@@ -7,12 +7,19 @@
 
 #include "sched/run.h"
 
+/* Whether one wake is under way and no other may be added. With more threads than CPUs that can last for a
+ * whole time slice, and so for many submits. */
+ALWAYS_INLINE bool wake_suffices(const struct sched *sched)
+{
+    return idle_is_waking(&sched->idle) && (int64_t)load_relaxed(&sched->wake_credit) <= 0;
+}
+
 /* Whether a submitter must call rp_wake_for_job(). The acquire is handshake P, with sched/share.c. */
 ALWAYS_INLINE bool wake_is_owed(const struct member *member)
 {
     const struct sched *sched = member->sched;
     return unlikely(load_acquire(&member->standing) | idle_state(&sched->helpers)) ||
-           unlikely(idle_needs_waking(&sched->idle));
+           (unlikely(idle_needs_waking(&sched->idle)) && !wake_suffices(sched));
 }
 
 /* A job of this member has become runnable, or been allowed to start. */

@@ -64,6 +64,13 @@ static inline bool idle_needs_waking(const struct idle_set *idle)
     return (int32_t)state > (int32_t)(state / IDLE_WAKING_ONE);
 }
 
+/* True only if rp_idle_wake() for one consumer would do nothing, because a wake is under way. */
+ALWAYS_INLINE bool idle_is_waking(const struct idle_set *idle)
+{
+    uint64_t state = idle_state(idle);
+    return !(state & IDLE_POLLED) && (int32_t)(state / IDLE_WAKING_ONE) > 0;
+}
+
 static inline uint64_t idle_sleepers(const struct idle_set *idle)
 {
     return idle_state(idle) & IDLE_SLEEPERS;

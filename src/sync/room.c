@@ -128,9 +128,8 @@ static void start_keeping(struct room *room)
     compare_swap(&room->kept, KEPT_NEXT, (uint64_t)(rp_sys_now() + KEEP_FOR_NS));
 }
 
-void rp_room_answer(struct room *room, uint64_t position)
+static NEVER_INLINE void answer(struct room *room, uint64_t wanted, uint64_t position)
 {
-    uint64_t wanted = load_relaxed(&room->wanted);
     if (wanted & WANTS_FD) {
         clear_bits(&room->wanted, WANTS_FD);
         rp_room_raise_fd(room);
@@ -144,6 +143,14 @@ void rp_room_answer(struct room *room, uint64_t position)
             return;
         }
     }
+}
+
+/* While anyone waits, every take comes here, and few have anything to answer. */
+void rp_room_answer(struct room *room, uint64_t position)
+{
+    uint64_t wanted = load_relaxed(&room->wanted);
+    if (unlikely((wanted & WANTS_FD) || is_answered_by(wanted, position)))
+        answer(room, wanted, position);
 }
 
 void rp_room_end_nap(struct room *room)
