@@ -67,6 +67,22 @@ SCENARIO(caller, caller_that_leaves_passes_its_wake_on, SMALL, ONE_CPU | SPINNIN
     finish();
 }
 
+SCENARIO(caller, descriptor_does_not_wait_for_a_woken_caller, SMALL, ONE_CPU | WEAK)
+{
+    open_callers_pool(3, 2);
+    int fd = rp_pool_fd(ledger.pool);
+    unsigned sleeper = spawn(run_one);
+    await_rest();
+    CHECK(submit(take_a_step) == RP_OK);
+    unsigned own = rp_pool_run(ledger.pool, 1, RP_NO_WAIT) == 1;
+    CHECK(submit(take_a_step) == RP_OK);
+    /* A caller that has run its job lowers the descriptor for a moment. */
+    CHECK(is_readable(fd) || ledger.started.count > own);
+    join(sleeper);
+    rp_pool_run(ledger.pool, 1, RP_NO_WAIT);
+    finish();
+}
+
 SCENARIO(caller, descriptor_shows_a_job_that_comes_due, MEDIUM, ONE_CPU | WEAK)
 {
     open_callers_pool(2, 1);
