@@ -28,6 +28,7 @@ enum {
     SMALL_CAPACITY = 64,     /* half of this many microsecond jobs last no longer than a wake takes */
     MOST_YIELDS = 32,        /* about 10 us on an otherwise idle CPU */
     NAP_NS = 1500000,        /* the longest that a free slot goes unnoticed */
+    LINE_NS = 5000000,       /* over the number of waiters: how long a woken front is given */
     KEEP_AFTER_NS = 10000000, /* this and the next are promised by <ringpool/submit.h> */
     KEEP_FOR_NS = 10000000,
     KEPT_NEXT = 1
@@ -106,6 +107,8 @@ bool rp_room_wake_oldest(struct room *room)
         uint64_t seen;
         word *oldest = find_oldest(room, &seen);
         uint64_t deposed = exchange(&room->front, oldest ? seen - seen % TICKET_ONE : 0);
+        if (oldest)
+            store_relaxed(&room->chosen_at, (uint64_t)rp_sys_now());
         if (oldest ? wake_entry(oldest, seen) : !deposed)
             return oldest != NULL;
     }
@@ -128,6 +131,12 @@ static void start_keeping(struct room *room)
     compare_swap(&room->kept, KEPT_NEXT, (uint64_t)(rp_sys_now() + KEEP_FOR_NS));
 }
 
+/* A lap of quick items is shorter than a wake. Waking another waiter for each would only crowd the CPUs. */
+static bool front_has_had_time(const struct room *room, uint64_t waiters)
+{
+    return has_passed((int64_t)(load_relaxed(&room->chosen_at) + LINE_NS / waiters));
+}
+
 static NEVER_INLINE void answer(struct room *room, uint64_t wanted, uint64_t position)
 {
     if (wanted & WANTS_FD) {
@@ -135,11 +144,13 @@ static NEVER_INLINE void answer(struct room *room, uint64_t wanted, uint64_t pos
         rp_room_raise_fd(room);
     }
     for (; is_answered_by(wanted, position); wanted = load_relaxed(&room->wanted)) {
-        uint64_t others = load_relaxed(&room->waiters) > 1 ? mark_at(position, room->lap) : 0;
+        uint64_t waiters = load_relaxed(&room->waiters);
+        uint64_t others = waiters > 1 ? mark_at(position, room->lap) : 0;
         if (compare_swap(&room->wanted, wanted, (wanted & WANTS_FD) | others)) {
             if (load_relaxed(&room->kept) == KEPT_NEXT)
                 start_keeping(room);
-            rp_room_wake_oldest(room);
+            if (!others || (wanted & (WANTS_NEXT | FRONT_NAPPING)) || front_has_had_time(room, waiters))
+                rp_room_wake_oldest(room);
             return;
         }
     }

@@ -9,7 +9,8 @@
  * next slot. Once it has waited 10 ms, it has that slot kept for it. While fronts sleep long, nobody spins.
  *
  * The front may freeze. So consumers never wake "the front", but the oldest waiter that is really asleep,
- * which thereby becomes the front; and the others ask for that after a whole lap of freed slots.
+ * which thereby becomes the front; and the others ask for that after each whole lap of freed slots. It is
+ * done once the last front to be woken has had time to get a CPU.
  */
 #ifndef RP_SYNC_ROOM_H
 #define RP_SYNC_ROOM_H
@@ -38,7 +39,8 @@ struct room {
     struct spin_rate spin_rate;
     alignas(CACHE_LINE) word front; /* a ticket, or 0 */
     word tickets, waiters;
-    word is_slow; /* a hint: there are waiters, and their front's last sleep was long */
+    word chosen_at; /* a hint: when a front was last woken */
+    word is_slow;   /* a hint: there are waiters, and their front's last sleep was long */
     struct waitlist list;
     alignas(CACHE_PAIR) word spinners; /* changed for every spin, and read by no consumer */
 };

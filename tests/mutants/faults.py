@@ -46,6 +46,8 @@ FAULTS = [
           "unlikely(room_is_wanted(&taker->lane->room))", "false"),
     Fault("broken-streak-is-not-counted", "streak.is_counted", "sched/attempt.c",
           "streak_end(runner);", ""),
+    Fault("frozen-front-is-never-deposed", "frozen.front_of_the_line", "sync/room.c",
+          "LINE_NS / waiters", "(UINT64_C(1) << 60) / waiters"),
     Fault("dead-ring-spins-past-the-deadline", "frozen.deadlines_hold", "lane/admit.c",
           "rp_ring_is_all_dead(usual_ring(admission))", "!admission"),
 

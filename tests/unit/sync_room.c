@@ -70,3 +70,39 @@ Test(sync_room, nobody_spins_behind_a_front_that_slept_long)
     room_leave(&front);
     rp_room_destroy(&room);
 }
+
+static struct room_view see_no_room(void *arg, bool nearby)
+{
+    (void)arg, (void)nearby;
+    return (struct room_view){.capacity = 64};
+}
+
+static int sleep_in_line(void *room)
+{
+    struct room_waiter waiter = {.room = room, .backoff = &(struct backoff){0}, .look = see_no_room};
+    rp_room_sleep(&waiter, NEVER);
+    room_leave(&waiter);
+    return 0;
+}
+
+Test(sync_room, a_lap_deposes_a_front_only_once_it_has_had_its_time)
+{
+    static struct room room;
+    EXPECT(rp_room_init(&room, 64, 1, (struct spin_rate){.cpus = 1}));
+    struct room_waiter front = {.room = &room, .backoff = &(struct backoff){0}, .look = see_no_room};
+    rp_room_sleep(&front, NEVER); /* After its nap it is awake, and does nothing more. */
+    struct call *second = call_start_blocked(sleep_in_line, &room);
+    store_relaxed(&room.wanted, room.lap << MARK_SHIFT | WANTS_MARK);
+
+    store_relaxed(&room.chosen_at, INT64_MAX / 2);
+    room_note_freed(&room, room.lap);
+    EXPECT_EQ(load_relaxed(&room.front), front.ticket);
+
+    store_relaxed(&room.chosen_at, 0);
+    room_note_freed(&room, 2 * room.lap - 1);
+    EXPECT_EQ(load_relaxed(&room.front), front.ticket);
+    room_note_freed(&room, 2 * room.lap);
+    EXPECT_OK(call_join(second));
+    room_leave(&front);
+    rp_room_destroy(&room);
+}

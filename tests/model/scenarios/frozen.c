@@ -91,6 +91,43 @@ SCENARIO(frozen, blocked_submit, VAST, ABANDONING_MACHINES)
     lap_then_thaw(victim, slots);
 }
 
+static bool has_got_in;
+
+static int refill_the_slot(rp_ctx *ctx, void *arg)
+{
+    if (!has_got_in) {
+        rp_try_submit(rp_ctx_pool(ctx), refill_the_slot, arg);
+        rp_sys_nap(2 * NS_PER_MS);
+    }
+    return 0;
+}
+
+static void submit_and_say_so(void)
+{
+    submit_one();
+    has_got_in = true;
+}
+
+/* The worker never runs out of jobs, so only a lap of them can wake the second in line. */
+SCENARIO(frozen, front_of_the_line_is_deposed_in_a_busy_pool, VAST, ONE_CPU)
+{
+    has_got_in = false;
+    open_ring(1, 1);
+    set_racing(false);
+    occupy_workers(1);
+    CHECK(rp_submit(ledger.pool, refill_the_slot, NULL) == RP_OK);
+    unsigned victim = spawn_freezable(submit_one);
+    rp_sys_nap(100 * NS_PER_US);
+    unsigned other = spawn(submit_and_say_so);
+    rp_sys_nap(100 * NS_PER_US);
+    open_gate();
+    join(other);
+    thaw(victim);
+    join(victim);
+    destroy_pool();
+    audit();
+}
+
 /* With the right number of jobs between them, the two meet in one slot, one or two laps apart. */
 SCENARIO(frozen, two_submitters_on_one_slot, VAST, WEAK | FENCED)
 {
