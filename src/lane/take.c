@@ -296,7 +296,9 @@ bool rp_lane_reenter(struct taker *taker, struct record *record, int64_t start)
             rp_keys_wait_again(lane, record);
     }
     if (!start) {
-        taker->slot->late_streak = MOST_LATE_STREAK; /* It has just had a turn. */
+        /* It has just had a turn, so it must not be next. Late jobs ahead of it keep theirs. */
+        if (!(load_relaxed(&taker->home->attention) & SHARD_LATE))
+            taker->slot->late_streak = MOST_LATE_STREAK;
         taker->news |= rp_ready_push(lane, taker->home, record);
         return true;
     }

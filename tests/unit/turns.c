@@ -71,6 +71,21 @@ Test(turns, a_retry_whose_backoff_is_over_is_one_of_the_next_few)
     }
 }
 
+static int fail_first_attempt(rp_ctx *ctx, void *unused)
+{
+    (void)unused;
+    return rp_ctx_attempt(ctx) == 1 ? JOB_ERROR : count_job(ctx, NULL);
+}
+
+Test(turns, retries_get_about_half_while_the_whole_backlog_fails)
+{
+    OPEN_POOL(.caller_driven = true, .retry = RETRY(.max_attempts = 2));
+    for (unsigned i = 0; i < BACKLOG; i++)
+        EXPECT_OK(SUBMIT(.fn = fail_first_attempt, .idempotent = true));
+    EXPECT_EQ(rp_pool_run(pool, BACKLOG, RP_NO_WAIT), BACKLOG);
+    EXPECT_IN(tally_count(&ran), BACKLOG / 3, BACKLOG / 2);
+}
+
 Test(turns, jobs_are_served_in_the_order_in_which_their_keys_came_free)
 {
     static const char *const keys[] = {"a", "b", "c"};
