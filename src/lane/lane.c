@@ -205,6 +205,12 @@ bool rp_lane_wake_submitter(struct lane *lane)
     return has_room_for_waiters(lane) && rp_room_wake_oldest(&lane->room);
 }
 
+void rp_lane_note_polled(struct lane *lane)
+{
+    if (has_room_for_waiters(lane) && !lane_peek(lane))
+        rp_room_wake_if_asleep(&lane->room);
+}
+
 unsigned rp_lane_note_voids(struct lane *lane, unsigned freed)
 {
     /* Skipped tickets free no count, but they do free slots. This leaves the waiters' requests alone, because

@@ -277,6 +277,9 @@ void rp_lane_note_leaving(struct lane *lane, bool for_long);
 /* Wakes a blocked submitter if there is room; see rp_room_wake_oldest(). */
 bool rp_lane_wake_submitter(struct lane *lane);
 
+/* The same, as a caller's run ends; see rp_room_wake_if_asleep(). */
+void rp_lane_note_polled(struct lane *lane);
+
 static inline void lane_prefetch_tail(const struct lane *lane)
 {
     __builtin_prefetch(&lane->shards[0].ring.tail);

@@ -140,6 +140,8 @@ static NEVER_INLINE int await_and_read(rp_queue *queue, struct queue_slot *slot,
         }
         result = rp_cells_read(cells, item, position);
     }
+    if (result == RP_ETIMEDOUT && room_has_waiters(&queue->room))
+        rp_room_wake_if_asleep(&queue->room);
     if (idle_state(&queue->readers) && read_would_not_block(cells)) /* This is the wake that it owes. */
         rp_idle_wake(&queue->readers, 1);
     return result;

@@ -93,6 +93,7 @@ int rp_caller_run(struct member *root, int max, int64_t deadline)
     call.max = (uint64_t)max;
     rp_family_heed_token(root);
     run(&call, root, duties_of_a_caller(root), has_run_enough, deadline, false);
+    rp_lane_note_polled(&root->lane);
     if (call.runner.attempts > 0 || call.runner.drops > 0)
         return (int)call.runner.attempts;
     return is_spent(root) && lane_is_closing(&root->lane) ? RP_ECLOSED

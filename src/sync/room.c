@@ -64,7 +64,8 @@ static word *entry_of(const struct room_waiter *waiter)
 static bool wake_entry(word *entry, uint64_t seen)
 {
     uint64_t signalled = (seen & ~(uint64_t)STAGE) | SIGNALLED;
-    if (!seen || (seen & STAGE) == AWAKE || (seen != signalled && !compare_swap(entry, seen, signalled)))
+    /* Even a swap that changes nothing shows that the entry has not passed to another waiter. */
+    if (!seen || (seen & STAGE) == AWAKE || !compare_swap(entry, seen, signalled))
         return false;
     /* Only the entry's owner sleeps there. Asked for more, the kernel would search its whole hash chain. */
     bool was_asleep = rp_sys_futex_wake(entry, 1) > 0;
@@ -112,6 +113,13 @@ bool rp_room_wake_oldest(struct room *room)
         if (oldest ? wake_entry(oldest, seen) : !deposed)
             return oldest != NULL;
     }
+}
+
+void rp_room_wake_if_asleep(struct room *room)
+{
+    uint64_t seen;
+    if (find_oldest(room, &seen))
+        rp_room_wake_oldest(room);
 }
 
 static uint64_t mark_at(uint64_t position, uint64_t ahead)

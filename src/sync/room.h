@@ -138,6 +138,10 @@ void rp_room_end_nap(struct room *room);
  * sleep while there is room calls this, and after a true looks again soon, in case that one freezes. */
 bool rp_room_wake_oldest(struct room *room);
 
+/* The same for a consumer that is out of items and will not wait. It may be polling, so it must not depose a
+ * front that has nobody asleep behind it. */
+void rp_room_wake_if_asleep(struct room *room);
+
 enum {
     ROOM_RECHECK_NS = 2000000 /* "soon" */
 };

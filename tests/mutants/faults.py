@@ -48,6 +48,10 @@ FAULTS = [
           "streak_end(runner);", ""),
     Fault("frozen-front-is-never-deposed", "frozen.front_of_the_line", "sync/room.c",
           "LINE_NS / waiters", "(UINT64_C(1) << 60) / waiters"),
+    Fault("polling-run-leaves-a-frozen-front", "caller.run_that_never_waits", "sched/caller.c",
+          "rp_lane_note_polled(&root->lane);", ""),
+    Fault("polling-read-leaves-a-frozen-front", "queue.read_that_never_waits", "queue/queue.c",
+          "rp_room_wake_if_asleep(&queue->room);", "(void)0;"),
     Fault("dead-ring-spins-past-the-deadline", "frozen.deadlines_hold", "lane/admit.c",
           "rp_ring_is_all_dead(usual_ring(admission))", "!admission"),
 

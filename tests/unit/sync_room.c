@@ -103,6 +103,7 @@ Test(sync_room, a_lap_deposes_a_front_only_once_it_has_had_its_time)
     EXPECT_EQ(load_relaxed(&room.front), front.ticket);
     room_note_freed(&room, 2 * room.lap);
     EXPECT_OK(call_join(second));
+    EXPECT(load_relaxed(&room.chosen_at) != 0);
     room_leave(&front);
     rp_room_destroy(&room);
 }

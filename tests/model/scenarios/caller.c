@@ -123,6 +123,26 @@ SCENARIO(caller, frozen_submitter_hides_no_job_from_the_descriptor, LONG, ONE_CP
     finish();
 }
 
+SCENARIO(caller, run_that_never_waits_gets_past_a_frozen_front, VAST, ONE_CPU | WEAK)
+{
+    open_callers_pool(2, 1);
+    set_racing(false);
+    submit_two();
+    unsigned victim = spawn_freezable(submit_one);
+    await_rest();
+    unsigned other = spawn(submit_one);
+    await_rest();
+    for (int i = 0; i < 3; i++) {
+        rp_pool_run(ledger.pool, 4, RP_NO_WAIT);
+        await_rest();
+    }
+    join(other);
+    thaw(victim);
+    join(victim);
+    rp_pool_run(ledger.pool, 4, RP_NO_WAIT);
+    finish();
+}
+
 static void submit_a_few(void)
 {
     for (int i = 0; i < 3; i++) {

@@ -158,6 +158,31 @@ SCENARIO(queue, close_or_finish_races_a_writer_and_a_reader, SMALL, ONE_CPU | WE
     clean_and_destroy();
 }
 
+SCENARIO(queue, read_that_never_waits_gets_past_a_frozen_front, VAST, ONE_CPU)
+{
+    open_queue(2, 2);
+    set_racing(false);
+    write_items();
+    books.items_per_writer = 1;
+    unsigned victim = spawn_freezable(write_items);
+    await_rest();
+    unsigned other = spawn(write_items);
+    await_rest();
+    read_one();
+    read_one();
+    await_rest();
+    /* Otherwise a writer has got in, and if it froze in its cell it would stall the read. */
+    if (rp_queue_size(queue) == 0) {
+        read_item(RP_NO_WAIT); /* It finds nothing, unless the other has just woken spuriously. */
+        await_rest();
+        CHECK(books.written[other] == 1);
+    }
+    thaw(victim);
+    join(victim);
+    join(other);
+    clean_and_destroy();
+}
+
 static void close_queue(void)
 {
     rp_queue_close(queue);
