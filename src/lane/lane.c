@@ -195,20 +195,20 @@ void rp_lane_note_leaving(struct lane *lane, bool for_long)
     if (!matters || lane_peek(lane) || !has_room_for_waiters(lane))
         return;
     if (for_long)
-        rp_room_wake_oldest(&lane->room);
+        rp_room_note_idle(&lane->room);
     else
         rp_room_end_nap(&lane->room);
 }
 
 bool rp_lane_wake_submitter(struct lane *lane)
 {
-    return has_room_for_waiters(lane) && rp_room_wake_oldest(&lane->room);
+    return has_room_for_waiters(lane) && rp_room_note_idle(&lane->room);
 }
 
 void rp_lane_note_polled(struct lane *lane)
 {
     if (has_room_for_waiters(lane) && !lane_peek(lane))
-        rp_room_wake_if_asleep(&lane->room);
+        rp_room_note_polled(&lane->room);
 }
 
 unsigned rp_lane_note_voids(struct lane *lane, unsigned freed)

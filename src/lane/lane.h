@@ -274,10 +274,10 @@ void rp_lane_set_capacity(struct lane *lane, size_t capacity);
  * With `for_long`, the thread may not come back to see whether the one that it woke has frozen. */
 void rp_lane_note_leaving(struct lane *lane, bool for_long);
 
-/* Wakes a blocked submitter if there is room; see rp_room_wake_oldest(). */
+/* Wakes a blocked submitter if there is room; see rp_room_note_idle(). */
 bool rp_lane_wake_submitter(struct lane *lane);
 
-/* The same, as a caller's run ends; see rp_room_wake_if_asleep(). */
+/* The same, as a caller's run ends; see rp_room_note_polled(). */
 void rp_lane_note_polled(struct lane *lane);
 
 static inline void lane_prefetch_tail(const struct lane *lane)

@@ -134,14 +134,14 @@ static NEVER_INLINE int await_and_read(rp_queue *queue, struct queue_slot *slot,
     rp_room_end_nap(&queue->room);
     for (; result == RP_ETIMEDOUT && !has_passed(deadline); condition.burst = 0) {
         if (!rp_idle_search(&queue->readers, &slot->reading, &condition)) {
-            bool woke_writer = room_has_waiters(&queue->room) && rp_room_wake_oldest(&queue->room);
+            bool woke_writer = room_has_waiters(&queue->room) && rp_room_note_idle(&queue->room);
             int64_t until = woke_writer ? rp_sys_now() + ROOM_RECHECK_NS : NEVER;
             rp_idle_sleep(&queue->readers, &slot->reading, &condition, MIN(until, deadline));
         }
         result = rp_cells_read(cells, item, position);
     }
     if (result == RP_ETIMEDOUT && room_has_waiters(&queue->room))
-        rp_room_wake_if_asleep(&queue->room);
+        rp_room_note_polled(&queue->room);
     if (idle_state(&queue->readers) && read_would_not_block(cells)) /* This is the wake that it owes. */
         rp_idle_wake(&queue->readers, 1);
     return result;

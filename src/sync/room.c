@@ -115,11 +115,24 @@ bool rp_room_wake_oldest(struct room *room)
     }
 }
 
-void rp_room_wake_if_asleep(struct room *room)
+bool rp_room_note_idle(struct room *room)
 {
-    uint64_t seen;
-    if (find_oldest(room, &seen))
-        rp_room_wake_oldest(room);
+    uint64_t kept = load_relaxed(&room->kept), seen;
+    if (kept <= KEPT_NEXT || has_passed((int64_t)kept))
+        return rp_room_wake_oldest(room);
+    /* The front is on its way to the kept slot, which would pass to a new front. So the next waiter is only
+     * woken: it takes other room, or outwaits the keeping in prepare_in_line(). */
+    word *next = find_oldest(room, &seen);
+    store_relaxed(&room->chosen_at, (uint64_t)rp_sys_now());
+    if (next)
+        wake_entry(next, seen);
+    return true;
+}
+
+void rp_room_note_polled(struct room *room)
+{
+    if (has_passed((int64_t)load_relaxed(&room->chosen_at) + ROOM_RECHECK_NS))
+        rp_room_note_idle(room);
 }
 
 static uint64_t mark_at(uint64_t position, uint64_t ahead)

@@ -39,7 +39,7 @@ struct room {
     struct spin_rate spin_rate;
     alignas(CACHE_LINE) word front; /* a ticket, or 0 */
     word tickets, waiters;
-    word chosen_at; /* a hint: when a front was last woken */
+    word chosen_at; /* a hint: when a waiter was last woken to take room */
     word is_slow;   /* a hint: there are waiters, and their front's last sleep was long */
     struct waitlist list;
     alignas(CACHE_PAIR) word spinners; /* changed for every spin, and read by no consumer */
@@ -134,16 +134,19 @@ static inline bool room_front_naps(const struct room *room)
 /* Call when out of items while there is room, so as not to idle through the front's nap. */
 void rp_room_end_nap(struct room *room);
 
-/* Wakes the oldest sleeper and makes it the front. Returns false if none sleeps. A consumer that is about to
- * sleep while there is room calls this, and after a true looks again soon, in case that one freezes. */
+/* Wakes the oldest sleeper and makes it the front. Returns false if none sleeps. */
 bool rp_room_wake_oldest(struct room *room);
 
-/* The same for a consumer that is out of items and will not wait. It may be polling, so it must not depose a
- * front that has nobody asleep behind it. */
-void rp_room_wake_if_asleep(struct room *room);
+/* Call when about to sleep while there is room, as the front may have frozen. After a true, look again soon,
+ * in case the next one freezes too. */
+bool rp_room_note_idle(struct room *room);
+
+/* The same for a consumer that will not wait. It may poll in a tight loop, so this does nothing if a waiter
+ * was woken lately. */
+void rp_room_note_polled(struct room *room);
 
 enum {
-    ROOM_RECHECK_NS = 2000000 /* "soon" */
+    ROOM_RECHECK_NS = 2000000 /* "soon" and "lately" */
 };
 
 /* The descriptor */

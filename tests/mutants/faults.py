@@ -51,7 +51,7 @@ FAULTS = [
     Fault("polling-run-leaves-a-frozen-front", "caller.run_that_never_waits", "sched/caller.c",
           "rp_lane_note_polled(&root->lane);", ""),
     Fault("polling-read-leaves-a-frozen-front", "queue.read_that_never_waits", "queue/queue.c",
-          "rp_room_wake_if_asleep(&queue->room);", "(void)0;"),
+          "rp_room_note_polled(&queue->room);", "(void)0;"),
     Fault("dead-ring-spins-past-the-deadline", "frozen.deadlines_hold", "lane/admit.c",
           "rp_ring_is_all_dead(usual_ring(admission))", "!admission"),
 

@@ -85,13 +85,19 @@ static int sleep_in_line(void *room)
     return 0;
 }
 
+/* Returns a waiter that sleeps behind `front`, which is awake after its nap and does nothing more. */
+static struct call *line_up_behind(struct room_waiter *front)
+{
+    rp_room_sleep(front, NEVER);
+    return call_start_blocked(sleep_in_line, front->room);
+}
+
 Test(sync_room, a_lap_deposes_a_front_only_once_it_has_had_its_time)
 {
     static struct room room;
     EXPECT(rp_room_init(&room, 64, 1, (struct spin_rate){.cpus = 1}));
     struct room_waiter front = {.room = &room, .backoff = &(struct backoff){0}, .look = see_no_room};
-    rp_room_sleep(&front, NEVER); /* After its nap it is awake, and does nothing more. */
-    struct call *second = call_start_blocked(sleep_in_line, &room);
+    struct call *second = line_up_behind(&front);
     store_relaxed(&room.wanted, room.lap << MARK_SHIFT | WANTS_MARK);
 
     store_relaxed(&room.chosen_at, INT64_MAX / 2);
@@ -104,6 +110,38 @@ Test(sync_room, a_lap_deposes_a_front_only_once_it_has_had_its_time)
     room_note_freed(&room, 2 * room.lap);
     EXPECT_OK(call_join(second));
     EXPECT(load_relaxed(&room.chosen_at) != 0);
+    room_leave(&front);
+    rp_room_destroy(&room);
+}
+
+Test(sync_room, an_idle_consumer_wakes_the_next_but_leaves_the_front_its_kept_slot)
+{
+    static struct room room;
+    EXPECT(rp_room_init(&room, 64, 1, (struct spin_rate){.cpus = 1}));
+    struct room_waiter front = {.room = &room, .backoff = &(struct backoff){0}, .look = see_no_room};
+    struct call *second = line_up_behind(&front);
+    store_relaxed(&room.kept, INT64_MAX / 2);
+    EXPECT(rp_room_note_idle(&room));
+    EXPECT_OK(call_join(second));
+    EXPECT(room_is_kept(&room));
+    EXPECT_EQ(rp_room_kept_from(&front), 0);
+    room_leave(&front);
+    rp_room_destroy(&room);
+}
+
+Test(sync_room, a_poll_wakes_nobody_just_after_a_wake)
+{
+    static struct room room;
+    EXPECT(rp_room_init(&room, 64, 1, (struct spin_rate){.cpus = 1}));
+    struct room_waiter front = {.room = &room, .backoff = &(struct backoff){0}, .look = see_no_room};
+    struct call *second = line_up_behind(&front);
+    store_relaxed(&room.chosen_at, INT64_MAX / 2);
+    rp_room_note_polled(&room);
+    EXPECT_EQ(load_relaxed(&room.front), front.ticket);
+
+    store_relaxed(&room.chosen_at, 0);
+    rp_room_note_polled(&room);
+    EXPECT_OK(call_join(second));
     room_leave(&front);
     rp_room_destroy(&room);
 }

@@ -1,5 +1,10 @@
 /* Pools with no workers, whose callers sleep in rp_pool_run or poll the descriptor. */
 #include "scenarios/ledger.h"
+#include "sys/thread.h"
+
+enum {
+    ROOM_RECHECK_NS = 2000000 /* as in sync/room.h */
+};
 
 static void open_callers_pool(unsigned capacity, unsigned callers)
 {
@@ -135,6 +140,7 @@ SCENARIO(caller, run_that_never_waits_gets_past_a_frozen_front, VAST, ONE_CPU | 
     for (int i = 0; i < 3; i++) {
         rp_pool_run(ledger.pool, 4, RP_NO_WAIT);
         await_rest();
+        rp_sys_nap(ROOM_RECHECK_NS);
     }
     join(other);
     thaw(victim);

@@ -1,7 +1,12 @@
 /* The queue of values. */
 #include "explorer/model.h"
+#include "sys/thread.h"
 
 #include <ringpool/ringpool.h>
+
+enum {
+    ROOM_RECHECK_NS = 2000000 /* as in sync/room.h */
+};
 
 struct item {
     unsigned writer, number;
@@ -171,6 +176,7 @@ SCENARIO(queue, read_that_never_waits_gets_past_a_frozen_front, VAST, ONE_CPU)
     read_one();
     read_one();
     await_rest();
+    rp_sys_nap(ROOM_RECHECK_NS);
     /* Otherwise a writer has got in, and if it froze in its cell it would stall the read. */
     if (rp_queue_size(queue) == 0) {
         read_item(RP_NO_WAIT); /* It finds nothing, unless the other has just woken spuriously. */
