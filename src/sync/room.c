@@ -115,17 +115,25 @@ bool rp_room_wake_oldest(struct room *room)
     }
 }
 
+/* Call when there is room. */
+static void start_keeping(struct room *room)
+{
+    if (load_relaxed(&room->kept) == KEPT_NEXT)
+        compare_swap(&room->kept, KEPT_NEXT, (uint64_t)(rp_sys_now() + KEEP_FOR_NS));
+}
+
 bool rp_room_note_idle(struct room *room)
 {
+    start_keeping(room);
     uint64_t kept = load_relaxed(&room->kept), seen;
     if (kept <= KEPT_NEXT || has_passed((int64_t)kept))
         return rp_room_wake_oldest(room);
     /* The front is on its way to the kept slot, which would pass to a new front. So the next waiter is only
-     * woken: it takes other room, or outwaits the keeping in prepare_in_line(). */
-    word *next = find_oldest(room, &seen);
+     * woken: it takes other room, or outwaits the keeping in prepare_in_line(). Each repeat has taken a
+     * waiter out of the line. */
     store_relaxed(&room->chosen_at, (uint64_t)rp_sys_now());
-    if (next)
-        wake_entry(next, seen);
+    for (word *next; (next = find_oldest(room, &seen)) && !wake_entry(next, seen);)
+        continue;
     return true;
 }
 
@@ -147,11 +155,6 @@ static bool is_answered_by(uint64_t wanted, uint64_t position)
                                      ((position - mark) & COUNT_MASK) <= COUNT_MASK / 2);
 }
 
-static void start_keeping(struct room *room)
-{
-    compare_swap(&room->kept, KEPT_NEXT, (uint64_t)(rp_sys_now() + KEEP_FOR_NS));
-}
-
 /* A lap of quick items is shorter than a wake. Waking another waiter for each would only crowd the CPUs. */
 static bool front_has_had_time(const struct room *room, uint64_t waiters)
 {
@@ -168,8 +171,7 @@ static NEVER_INLINE void answer(struct room *room, uint64_t wanted, uint64_t pos
         uint64_t waiters = load_relaxed(&room->waiters);
         uint64_t others = waiters > 1 ? mark_at(position, room->lap) : 0;
         if (compare_swap(&room->wanted, wanted, (wanted & WANTS_FD) | others)) {
-            if (load_relaxed(&room->kept) == KEPT_NEXT)
-                start_keeping(room);
+            start_keeping(room);
             if (!others || (wanted & (WANTS_NEXT | FRONT_NAPPING)) || front_has_had_time(room, waiters))
                 rp_room_wake_oldest(room);
             return;
@@ -368,6 +370,8 @@ static void step_down(struct room_waiter *waiter)
     waiter->keeps = false;
     if (front)
         rp_room_wake_oldest(room);
+    else if (load_relaxed(&room->kept) > KEPT_NEXT) /* It may have been woken in case the front has frozen. */
+        rp_room_note_idle(room);
 }
 
 void rp_room_wait_aside(struct room_waiter *waiter, int64_t deadline)

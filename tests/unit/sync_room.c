@@ -120,11 +120,28 @@ Test(sync_room, an_idle_consumer_wakes_the_next_but_leaves_the_front_its_kept_sl
     EXPECT(rp_room_init(&room, 64, 1, (struct spin_rate){.cpus = 1}));
     struct room_waiter front = {.room = &room, .backoff = &(struct backoff){0}, .look = see_no_room};
     struct call *second = line_up_behind(&front);
+    struct call *third = call_start_blocked(sleep_in_line, &room);
     store_relaxed(&room.kept, INT64_MAX / 2);
     EXPECT(rp_room_note_idle(&room));
     EXPECT_OK(call_join(second));
+    EXPECT_OK(call_join(third)); /* The second has passed its wake on. */
     EXPECT(room_is_kept(&room));
     EXPECT_EQ(rp_room_kept_from(&front), 0);
+    room_leave(&front);
+    rp_room_destroy(&room);
+}
+
+Test(sync_room, an_idle_consumer_starts_the_keeping_that_the_front_asked_for)
+{
+    static struct room room;
+    EXPECT(rp_room_init(&room, 64, 1, (struct spin_rate){.cpus = 1}));
+    struct room_waiter front = {
+        .room = &room, .backoff = &(struct backoff){0}, .look = see_no_room, .since = 1}; /* long ago */
+    rp_room_sleep(&front, NEVER);
+    EXPECT(room_is_kept(&room));
+    int64_t before = now_ns();
+    rp_room_note_idle(&room);
+    EXPECT_GE((int64_t)load_relaxed(&room.kept), before);
     room_leave(&front);
     rp_room_destroy(&room);
 }
