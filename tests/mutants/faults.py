@@ -92,7 +92,7 @@ FAULTS = [
           "!compare_swap(&room->wanted, wanted, (wanted & (WANTS_FD | WANTS_NEXT)) | request)",
           "store_release(&room->wanted, (wanted & (WANTS_FD | WANTS_NEXT)) | request), false"),
     Fault("front-leaves-no-successor", "room.", "sync/room.c",
-          "if (front)\n        rp_room_wake_oldest(room);", ""),
+          "if (front)\n        rp_room_wake_oldest(room);", "if (front)\n        return;"),
     Fault("slot-kept-for-ever", "room.slot_kept", "sync/room.c",
           "!has_passed((int64_t)kept)", "true"),
     Fault("room-descriptor-lowered-without-second-look", "room.descriptor", "sync/room.c",
