@@ -5,6 +5,13 @@
 
 SUITE(sync_room);
 
+static struct room room;
+
+static void open_room(uint64_t capacity)
+{
+    EXPECT(rp_room_init(&room, capacity, 1, (struct spin_rate){.cpus = 1}));
+}
+
 static struct room_view see_room_after_6_ms(void *arg, bool nearby)
 {
     (void)arg, (void)nearby;
@@ -14,8 +21,7 @@ static struct room_view see_room_after_6_ms(void *arg, bool nearby)
 
 Test(sync_room, a_submitter_that_keeps_losing_its_room_joins_the_line_within_10_ms)
 {
-    static struct room room;
-    EXPECT(rp_room_init(&room, 1, 1, (struct spin_rate){.cpus = 1}));
+    open_room(1);
     struct room_waiter waiter = {.room = &room, .backoff = &(struct backoff){0}, .look = see_room_after_6_ms};
     unsigned rounds = 0;
     while (rp_room_wait_briefly(&waiter))
@@ -38,11 +44,11 @@ static struct room_view read_gauge(void *arg, bool nearby)
     return (struct room_view){.free = gauge->free, .capacity = 64};
 }
 
-static bool newcomer_spins(struct room *room)
+static bool newcomer_spins(void)
 {
     struct gauge gauge = {.free = 64};
     struct room_waiter newcomer = {
-        .room = room, .backoff = &(struct backoff){0}, .look = read_gauge, .arg = &gauge};
+        .room = &room, .backoff = &(struct backoff){0}, .look = read_gauge, .arg = &gauge};
     bool saw_room = rp_room_wait_briefly(&newcomer);
     EXPECT(saw_room == (gauge.looks > 0));
     return saw_room;
@@ -50,23 +56,22 @@ static bool newcomer_spins(struct room *room)
 
 Test(sync_room, nobody_spins_behind_a_front_that_slept_long)
 {
-    static struct room room;
-    EXPECT(rp_room_init(&room, 64, 1, (struct spin_rate){.cpus = 1}));
+    open_room(64);
     struct gauge gauge = {0};
     struct room_waiter front = {
         .room = &room, .backoff = &(struct backoff){0}, .look = read_gauge, .arg = &gauge};
-    EXPECT(newcomer_spins(&room));
+    EXPECT(newcomer_spins());
     rp_room_sleep(&front, NEVER); /* Nobody ends its nap. */
-    EXPECT(!newcomer_spins(&room));
+    EXPECT(!newcomer_spins());
 
     room_leave(&front);
-    EXPECT(newcomer_spins(&room)); /* There is no line. */
+    EXPECT(newcomer_spins()); /* There is no line. */
 
     rp_room_sleep(&front, NEVER);
-    EXPECT(!newcomer_spins(&room));
+    EXPECT(!newcomer_spins());
     gauge.free = 64;
     rp_room_sleep(&front, NEVER); /* It finds room at once. */
-    EXPECT(newcomer_spins(&room));
+    EXPECT(newcomer_spins());
     room_leave(&front);
     rp_room_destroy(&room);
 }
@@ -77,88 +82,85 @@ static struct room_view see_no_room(void *arg, bool nearby)
     return (struct room_view){.capacity = 64};
 }
 
-static int sleep_in_line(void *room)
+static int sleep_in_line(void *unused)
 {
-    struct room_waiter waiter = {.room = room, .backoff = &(struct backoff){0}, .look = see_no_room};
+    (void)unused;
+    struct room_waiter waiter = {.room = &room, .backoff = &(struct backoff){0}, .look = see_no_room};
     rp_room_sleep(&waiter, NEVER);
     room_leave(&waiter);
     return 0;
 }
 
-/* Returns a waiter that sleeps behind `front`, which is awake after its nap and does nothing more. */
-static struct call *line_up_behind(struct room_waiter *front)
+static struct backoff stalled_backoff;
+static struct room_waiter stalled = {.room = &room, .backoff = &stalled_backoff, .look = see_no_room};
+
+/* Opens the room with `stalled` as its front, which is awake after its nap and does nothing more. */
+static void open_stalled_line(void)
 {
-    rp_room_sleep(front, NEVER);
-    return call_start_blocked(sleep_in_line, front->room);
+    open_room(64);
+    rp_room_sleep(&stalled, NEVER);
+}
+
+static void close_stalled_line(void)
+{
+    room_leave(&stalled);
+    rp_room_destroy(&room);
 }
 
 Test(sync_room, a_lap_deposes_a_front_only_once_it_has_had_its_time)
 {
-    static struct room room;
-    EXPECT(rp_room_init(&room, 64, 1, (struct spin_rate){.cpus = 1}));
-    struct room_waiter front = {.room = &room, .backoff = &(struct backoff){0}, .look = see_no_room};
-    struct call *second = line_up_behind(&front);
+    open_stalled_line();
+    struct call *second = call_start_blocked(sleep_in_line, NULL);
     store_relaxed(&room.wanted, room.lap << MARK_SHIFT | WANTS_MARK);
 
     store_relaxed(&room.chosen_at, INT64_MAX / 2);
     room_note_freed(&room, room.lap);
-    EXPECT_EQ(load_relaxed(&room.front), front.ticket);
+    EXPECT_EQ(load_relaxed(&room.front), stalled.ticket);
 
     store_relaxed(&room.chosen_at, 0);
     room_note_freed(&room, 2 * room.lap - 1);
-    EXPECT_EQ(load_relaxed(&room.front), front.ticket);
+    EXPECT_EQ(load_relaxed(&room.front), stalled.ticket);
     room_note_freed(&room, 2 * room.lap);
     EXPECT_OK(call_join(second));
     EXPECT(load_relaxed(&room.chosen_at) != 0);
-    room_leave(&front);
-    rp_room_destroy(&room);
+    close_stalled_line();
 }
 
 Test(sync_room, an_idle_consumer_wakes_the_next_but_leaves_the_front_its_kept_slot)
 {
-    static struct room room;
-    EXPECT(rp_room_init(&room, 64, 1, (struct spin_rate){.cpus = 1}));
-    struct room_waiter front = {.room = &room, .backoff = &(struct backoff){0}, .look = see_no_room};
-    struct call *second = line_up_behind(&front);
-    struct call *third = call_start_blocked(sleep_in_line, &room);
+    open_stalled_line();
+    struct call *second = call_start_blocked(sleep_in_line, NULL);
+    struct call *third = call_start_blocked(sleep_in_line, NULL);
     store_relaxed(&room.kept, INT64_MAX / 2);
     EXPECT(rp_room_note_idle(&room));
     EXPECT_OK(call_join(second));
     EXPECT_OK(call_join(third)); /* The second has passed its wake on. */
     EXPECT(room_is_kept(&room));
-    EXPECT_EQ(rp_room_kept_from(&front), 0);
-    room_leave(&front);
-    rp_room_destroy(&room);
+    EXPECT_EQ(rp_room_kept_from(&stalled), 0);
+    close_stalled_line();
 }
 
 Test(sync_room, an_idle_consumer_starts_the_keeping_that_the_front_asked_for)
 {
-    static struct room room;
-    EXPECT(rp_room_init(&room, 64, 1, (struct spin_rate){.cpus = 1}));
-    struct room_waiter front = {
-        .room = &room, .backoff = &(struct backoff){0}, .look = see_no_room, .since = 1}; /* long ago */
-    rp_room_sleep(&front, NEVER);
+    stalled.since = 1; /* long ago */
+    open_stalled_line();
     EXPECT(room_is_kept(&room));
     int64_t before = now_ns();
     rp_room_note_idle(&room);
     EXPECT_GE((int64_t)load_relaxed(&room.kept), before);
-    room_leave(&front);
-    rp_room_destroy(&room);
+    close_stalled_line();
 }
 
 Test(sync_room, a_poll_wakes_nobody_just_after_a_wake)
 {
-    static struct room room;
-    EXPECT(rp_room_init(&room, 64, 1, (struct spin_rate){.cpus = 1}));
-    struct room_waiter front = {.room = &room, .backoff = &(struct backoff){0}, .look = see_no_room};
-    struct call *second = line_up_behind(&front);
+    open_stalled_line();
+    struct call *second = call_start_blocked(sleep_in_line, NULL);
     store_relaxed(&room.chosen_at, INT64_MAX / 2);
     rp_room_note_polled(&room);
-    EXPECT_EQ(load_relaxed(&room.front), front.ticket);
+    EXPECT_EQ(load_relaxed(&room.front), stalled.ticket);
 
     store_relaxed(&room.chosen_at, 0);
     rp_room_note_polled(&room);
     EXPECT_OK(call_join(second));
-    room_leave(&front);
-    rp_room_destroy(&room);
+    close_stalled_line();
 }
