@@ -23,6 +23,7 @@
 #include <ringpool/forkjoin.h>
 #include <ringpool/group.h>
 #include <ringpool/job.h>
+#include <ringpool/latch.h>
 #include <ringpool/pool.h>
 #include <ringpool/queue.h>
 #include <ringpool/result.h>
