@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(ringpool VERSION 0.2.0 DESCRIPTION "A bounded worker pool for Linux services" LANGUAGES C)
+project(ringpool VERSION 0.3.0 DESCRIPTION "A bounded worker pool for Linux services" LANGUAGES C)
 if(POLICY CMP0167)
   cmake_policy(SET CMP0167 NEW) # Boost is found through its own package file
 endif()

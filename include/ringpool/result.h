@@ -11,7 +11,7 @@
 /* The release that these headers belong to. Structs grow, so recompile whatever includes them for a new one.
  */
 #define RP_VERSION_MAJOR 0
-#define RP_VERSION_MINOR 2
+#define RP_VERSION_MINOR 3
 #define RP_VERSION_PATCH 0
 
 #ifdef __cplusplus
