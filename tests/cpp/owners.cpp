@@ -1,0 +1,125 @@
+/* rp::pool, rp::group and rp::token: making them, and what their destructors do. */
+#include "fixture.hpp"
+
+#include <cmath>
+
+TestSuite(owners, .init = arm_watchdog);
+
+Test(owners, a_bad_setting_throws_and_names_the_field)
+{
+    rp_config config{};
+    config.workers = RP_MAX_WORKERS + 1;
+    REQUIRE(CODE_OF(rp::pool{config}) == RP_EINVAL);
+    REQUIRE(MESSAGE_OF(rp::pool{config}).find("workers") != std::string::npos);
+}
+
+Test(owners, a_pool_drains_when_it_is_destroyed_or_assigned_to)
+{
+    int calls = 0;
+    {
+        rp::pool first = driven();
+        rp_pool *handle = first.get();
+        first.post(job{&calls});
+        rp::pool second = std::move(first);
+        REQUIRE(second.get() == handle && calls == 0);
+        second = driven();
+        REQUIRE(calls == 1);
+        second.post(job{&calls});
+        second.post([&second] { second.post([] {}); });
+    }
+    REQUIRE(calls == 2 && tracked::alive == 0);
+    REQUIRE(reports == std::string("panic ") + rp_strerror(RP_ECLOSED) + ";");
+}
+
+Test(owners, a_child_has_its_priority_and_may_outlive_its_parent)
+{
+    std::string order;
+    rp_config urgent{};
+    urgent.priority = 1;
+    rp::pool parent = threaded(1), child = parent.child(urgent);
+    REQUIRE(parent.pause());
+    parent.post([&order] { order += "bulk"; });
+    child.post([&order] { order += "urgent "; });
+    parent.resume();
+    parent.wait();
+    parent = driven();
+    REQUIRE(order == "urgent bulk" && CODE_OF(child.post([] {})) == RP_ECLOSED);
+}
+
+Test(owners, a_wait_for_its_own_pool_throws_in_a_job)
+{
+    rp::pool pool = threaded(1);
+    REQUIRE(pool.submit([&pool] { return CODE_OF(pool.wait()); }).get() == RP_EDEADLK);
+}
+
+Test(owners, an_ordered_group_calls_each_done_in_turn)
+{
+    struct digit {
+        std::string *output;
+        std::future<void> start;
+        char value;
+
+        void operator()() const
+        {
+            start.wait();
+        }
+
+        void done(const rp_outcome &outcome) const noexcept
+        {
+            *output += outcome.end == RP_END_SUCCEEDED ? value : '?';
+        }
+    };
+    std::string output;
+    std::promise<void> first, second;
+    rp::pool pool = threaded(2);
+    {
+        rp::group group(RP_ORDERED);
+        pool.post(rp::options().group(group), digit{&output, first.get_future(), '1'});
+        pool.post(rp::options().group(group), digit{&output, second.get_future(), '2'});
+        second.set_value();
+        pool.post([&first] { first.set_value(); }); /* Only the second job's worker can run this. */
+    }
+    REQUIRE(output == "12");
+}
+
+Test(owners, a_group_is_cancelled_when_an_exception_leaves_its_scope)
+{
+    int calls = 0;
+    rp::pool pool = threaded(1);
+    REQUIRE(MESSAGE_OF(rp::group group; pool.post(rp::options().group(group).not_before(1h), job{&calls});
+                       REQUIRE(!group.wait(1ms)); boom()) == "boom");
+    REQUIRE(calls == 0 && tracked::alive == 0);
+}
+
+Test(owners, tokens_reach_their_children_and_groups)
+{
+    rp::token parent, child = parent.child(1h);
+    rp::group group(RP_CANCEL_ON_FAILURE, child);
+    rp::pool pool = threaded(1);
+    pool.post(rp::options().group(group), [&parent](rp_ctx *ctx) {
+        parent.cancel();
+        return rp_ctx_status(ctx);
+    });
+    group.wait();
+    REQUIRE(child.status() == RP_ECANCELED && group.result() == RP_ECANCELED);
+    REQUIRE(rp::token(0s).status() == RP_ETIMEDOUT);
+    REQUIRE(CODE_OF(pool.post(rp::options().expires(-1s), [] {})) == RP_ETIMEDOUT);
+    auto slept = pool.submit(rp::options().timeout(1ms), [](rp_ctx *ctx) { return rp_ctx_sleep(ctx, {}); });
+    REQUIRE(slept.get() == RP_ETIMEDOUT);
+}
+
+Test(owners, deadlines_round_up_and_saturate)
+{
+    using namespace std::chrono;
+    REQUIRE(ns_of(steady_clock::time_point(5s)) == 5 * NS_PER_S);
+    REQUIRE(rp::options().timeout(duration<double, std::pico>(1)).get().timeout_ns == 1);
+    for (rp::deadline far : {rp::deadline(hours::max()), rp::deadline(steady_clock::time_point::max()),
+                             rp::deadline(time_point<system_clock, hours>::max())})
+        REQUIRE(rp_remaining_ms(far.get()) == INT_MAX);
+    for (rp::deadline past : {rp::deadline(hours::min()), rp::deadline(steady_clock::time_point()),
+                              rp::deadline(system_clock::time_point::min())})
+        REQUIRE(rp_remaining_ms(past.get()) == 0 && past.get().ns != RP_NO_WAIT.ns);
+    int64_t before = now_ns(), in_an_hour = ns_of(system_clock::now() + 1h);
+    REQUIRE(in_an_hour > before + 3599 * NS_PER_S && in_an_hour < now_ns() + 3601 * NS_PER_S);
+    REQUIRE(CODE_OF(ns_of(duration<double>(NAN))) == RP_EINVAL);
+}

@@ -1,0 +1,62 @@
+/* Fork-join with callables. */
+#include "fixture.hpp"
+
+#include <vector>
+
+TestSuite(splits, .init = arm_watchdog);
+
+Test(splits, join_rethrows_the_left_exception_after_both_sides_have_ended)
+{
+    rp::pool pool = threaded(1);
+    std::atomic<bool> right_started{false};
+    auto left = [&] {
+        AWAIT(right_started);
+        throw std::runtime_error("left");
+    };
+    auto right = [&](rp_ctx *) {
+        right_started = true;
+        boom();
+    };
+    REQUIRE(MESSAGE_OF(pool.call([&](rp_ctx *ctx) { rp::join(ctx, left, right); })) == "left");
+    REQUIRE(CODE_OF(pool.call([](rp_ctx *ctx) {
+                return rp::join(
+                    ctx, [] {}, [] { return 7; });
+            })) == 7);
+    pool.post([](rp_ctx *ctx) {
+        rp::join(
+            ctx, [] {}, boom);
+    });
+    pool.wait();
+    REQUIRE(reports == "panic boom;");
+}
+
+Test(splits, parallel_for_covers_each_index_once)
+{
+    rp::pool pool = threaded(2);
+    std::vector<int> hits(10000);
+    pool.parallel_for(hits.size(), [&hits](std::size_t i) { hits[i] += 1; });
+    pool.parallel_for(100, 1, [&hits](rp_ctx *ctx, std::size_t row) {
+        rp::parallel_for(rp_ctx_pool(ctx), 100, 0,
+                         [&](std::size_t column) { hits[row * 100 + column] += 10; });
+    });
+    pool.parallel_for_ranges(hits.size(), 64, [&hits](std::size_t begin, std::size_t end) {
+        while (begin < end)
+            hits[begin++] += 100;
+    });
+    REQUIRE(hits == std::vector<int>(10000, 111));
+}
+
+Test(splits, parallel_for_rethrows_the_leftmost_exception)
+{
+    rp::pool pool = threaded(1);
+    std::atomic<int> started{0};
+    auto body = [&started](std::size_t i) {
+        started++;
+        AWAIT(started == 2);
+        throw std::runtime_error(std::to_string(i));
+    };
+    REQUIRE(MESSAGE_OF(pool.parallel_for(2, 1, body)) == "0");
+    REQUIRE(CODE_OF(pool.parallel_for(9, [](std::size_t i) { return i == 5 ? 7 : 0; })) == 7);
+    pool.close();
+    REQUIRE(CODE_OF(pool.parallel_for(2, 1, body)) == RP_ECLOSED && reports.empty());
+}
