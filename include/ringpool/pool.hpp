@@ -17,6 +17,7 @@
 
 #include <ringpool/forkjoin.hpp>
 #include <ringpool/options.hpp>
+#include <ringpool/pool.h>
 #include <ringpool/stats.h>
 #include <ringpool/submit.hpp>
 
@@ -34,7 +35,6 @@ class pool
   public:
     /* Throws rp::error. For a bad setting, what() names the field. */
     explicit pool(const rp_config &config = {})
-        : log_(config.report ? nullptr : std::make_unique<detail::failure_log>(config.name))
     {
         int result = rp_pool_create(&handle_, &config);
         if (result != RP_OK)
@@ -42,7 +42,7 @@ class pool
     }
 
     /* A pool that was moved from may only be destroyed or assigned to. */
-    pool(pool &&other) noexcept : log_(std::move(other.log_)), handle_(std::exchange(other.handle_, nullptr))
+    pool(pool &&other) noexcept : handle_(std::exchange(other.handle_, nullptr))
     {
     }
 
@@ -51,7 +51,6 @@ class pool
         if (this != &other) {
             rp_pool_destroy(handle_); /* Its last jobs may still use this object. */
             handle_ = std::exchange(other.handle_, nullptr);
-            log_ = std::move(other.log_);
         }
         return *this;
     }
@@ -234,11 +233,10 @@ class pool
   private:
     template <class F> int send(const rp_job &job, deadline limit, F &&fn)
     {
-        int result = detail::post(handle_, log_.get(), job, limit.get(), std::forward<F>(fn));
+        int result = detail::post(handle_, job, limit.get(), std::forward<F>(fn));
         return result == RP_EALREADY ? RP_OK : result;
     }
 
-    std::unique_ptr<detail::failure_log> log_; /* on the heap, because jobs point to it across a move */
     rp_pool *handle_ = nullptr;
 };
 

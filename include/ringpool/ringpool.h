@@ -24,6 +24,7 @@
 #include <ringpool/group.h>
 #include <ringpool/job.h>
 #include <ringpool/latch.h>
+#include <ringpool/log.h>
 #include <ringpool/pool.h>
 #include <ringpool/queue.h>
 #include <ringpool/result.h>

@@ -1,6 +1,6 @@
 /*
- * ringpool for C++17: the only header to include. It adds no code to the library and uses only the public C
- * calls, whose rules hold. Every object gives its C handle through get().
+ * ringpool for C++17: the only header to include. It adds no code to the library, and the rules of the C
+ * calls hold. Every object gives its C handle through get().
  *
  *     rp::pool pool;
  *     pool.post([text = std::string("hello")] { std::puts(text.c_str()); });

@@ -9,18 +9,15 @@
 #define RINGPOOL_SUBMIT_HPP
 
 #include <ringpool/callable.hpp>
-#include <ringpool/pool.h>
+#include <ringpool/log.h>
 #include <ringpool/result.hpp>
 #include <ringpool/submit.h>
 
 #include <cstddef>
-#include <cstdio>
 #include <cstring>
 #include <future>
 #include <memory>
-#include <mutex>
 #include <new>
-#include <string>
 
 #if defined(__SANITIZE_THREAD__)
 #define RP_DETAIL_TSAN
@@ -37,52 +34,6 @@ extern "C" void AnnotateIgnoreWritesEnd(const char *file, int line);
 
 namespace rp::detail
 {
-
-/*
- * Puts a failure on stderr for a pool with no `report`. The library leaves that line out for a job with a
- * `done` or a group, so the failure is repeated as a plain job on a caller-driven pool of the same name. The
- * line then has the library's form and escaping, and a stderr that nobody reads holds up no worker.
- */
-class failure_log
-{
-  public:
-    explicit failure_log(const char *pool_name) : name_(pool_name ? pool_name : "ringpool")
-    {
-    }
-
-    failure_log(const failure_log &) = delete;
-    failure_log &operator=(const failure_log &) = delete;
-
-    ~failure_log()
-    {
-        rp_pool_destroy(pool_);
-    }
-
-    void write(rp_outcome outcome) noexcept
-    {
-        std::lock_guard<std::mutex> hold(lock_);
-        rp_config config{};
-        config.name = name_.c_str();
-        config.capacity = 1;
-        config.caller_driven = true;
-        if ((pool_ || rp_pool_create(&pool_, &config) == RP_OK) &&
-            rp_submit(pool_, repeat, &outcome) == RP_OK)
-            rp_pool_run(pool_, 1, RP_FOREVER);
-        else
-            std::fprintf(stderr, "ringpool: a posted job failed with result %d\n", outcome.result);
-    }
-
-  private:
-    static int repeat(rp_ctx *ctx, void *arg) noexcept
-    {
-        const auto *outcome = static_cast<const rp_outcome *>(arg);
-        return rp_ctx_fail(ctx, outcome->result, outcome->message);
-    }
-
-    std::string name_;
-    std::mutex lock_;
-    rp_pool *pool_ = nullptr; /* made at the first failure */
-};
 
 template <class F, class = void> inline constexpr bool has_done = false;
 template <class F>
@@ -120,21 +71,21 @@ template <class F> int run_copied(rp_ctx *ctx, void *arg) noexcept
 /* A posted callable whose ending needs attention: it has a destructor, a `done` of its own or a group. */
 template <class F> struct posted {
     F fn;
-    failure_log *log; /* null if the pool has a `report` */
-    bool has_group;
+    rp_pool *pool;
 
     static int run(rp_ctx *ctx, void *arg) noexcept
     {
         return detail::call_as_job(static_cast<posted *>(arg)->fn, ctx);
     }
 
-    static void end(void *arg, const rp_outcome *outcome) noexcept
+    /* The library prints no line for a job with a `done`, so this asks for one. A group or the callable's own
+     * `done` learns of a failure, but not what an exception said. */
+    template <bool has_group> static void end(void *arg, const rp_outcome *outcome) noexcept
     {
         auto *self = static_cast<posted *>(arg);
-        bool has_listener = self->has_group || has_done<F>;
-        if (self->log &&
-            (outcome->end == RP_END_PANICKED || (outcome->end == RP_END_FAILED && !has_listener)))
-            self->log->write(*outcome);
+        constexpr bool has_listener = has_group || has_done<F>;
+        if (outcome->end == RP_END_PANICKED || (outcome->end == RP_END_FAILED && !has_listener))
+            rp_log_failure(self->pool, outcome);
         if constexpr (has_done<F>) {
             static_assert(noexcept(self->fn.done(*outcome)), "a callable's done() must be noexcept");
             self->fn.done(*outcome);
@@ -203,7 +154,6 @@ template <class F> struct submitted {
 template <class Box> int send_owned(rp_pool *pool, rp_job &job, rp_deadline limit, std::unique_ptr<Box> box)
 {
     job.fn = Box::run;
-    job.done = Box::end;
     job.arg = box.get();
     int result = rp_submit_job(pool, &job, limit);
     if (result == RP_OK)
@@ -219,20 +169,19 @@ template <class T> int send_copy(rp_pool *pool, rp_job &job, rp_deadline limit, 
     return rp_submit_job(pool, &job, limit);
 }
 
-template <class G> int post(rp_pool *pool, failure_log *log, rp_job job, rp_deadline limit, G &&fn)
+template <class G> int post(rp_pool *pool, rp_job job, rp_deadline limit, G &&fn)
 {
     using F = std::decay_t<G>;
     using box = posted<F>;
-    bool has_group = job.group != nullptr;
     if constexpr (travels_as_bytes<F> && !has_done<F>) {
-        if (!has_group || !log) /* The library reports this job's failure by itself. */
+        if (!job.group) /* The library reports this job's failure by itself. */
             return detail::send_copy<F>(pool, job, limit, run_copied<F>, std::forward<G>(fn));
     }
+    job.done = job.group ? box::template end<true> : box::template end<false>;
     if constexpr (travels_as_bytes<box>) {
-        job.done = box::end;
-        return detail::send_copy(pool, job, limit, box::run, box{F(std::forward<G>(fn)), log, has_group});
+        return detail::send_copy(pool, job, limit, box::run, box{F(std::forward<G>(fn)), pool});
     } else {
-        std::unique_ptr<box> owned(new box{F(std::forward<G>(fn)), log, has_group});
+        std::unique_ptr<box> owned(new box{F(std::forward<G>(fn)), pool});
         return detail::send_owned(pool, job, limit, std::move(owned));
     }
 }
@@ -246,6 +195,7 @@ template <class G> int submit(rp_pool *pool, rp_job job, rp_deadline limit, G &&
     if (job.idempotent || job.every_ns != 0)
         throw error(RP_EINVAL, "a job with a future runs once: post it to have it retried or repeated");
     std::unique_ptr<submitted<F>> owned(new submitted<F>{F(std::forward<G>(fn))});
+    job.done = submitted<F>::end;
     future = owned->promise.get_future();
     return detail::send_owned(pool, job, limit, std::move(owned));
 }
