@@ -9,8 +9,8 @@ from typing import Callable, NamedTuple
 
 from .cases import Case, Shape
 from .results import RATE, STUDY_TIME, SUBJECT, UNORDERED, Figure, Results, is_peer_in_study
-from .tables import POOL_ROLES, SIMULATED_NOTE, UNBOUNDED_NOTE, growth
-from .text import METRIC_NAMES, amount, printable, times
+from .tables import POOL_ROLES, SIMULATED_NOTE, UNBOUNDED_NOTE
+from .text import METRIC_NAMES, amount, printable
 
 # Sizes are in pixels.
 PANEL_WIDTH, MARGIN, HEADER, FOOTER = 300, 20, 66, 30
@@ -188,38 +188,6 @@ def rates(results: Results, title: str, cases: list[Case]) -> str | None:
 
 
 def costs(results: Results, title: str, cases: list[Case], metrics: tuple[str, ...]) -> str | None:
-    panels = [(f"{f'{case.load}% load' if case.load else case.shape}: {METRIC_NAMES[metric]}", case, metric)
+    panels = [(f"{case.shape}: {METRIC_NAMES[metric]}", case, metric)
               for case in cases for metric in metrics]
     return rankings(results, title, "Left is better. The scale is logarithmic.", panels)
-
-
-def scaling(results: Results, title: str) -> str | None:
-    """Cost against size on logarithmic axes, beside n log n."""
-    def panel(points: list[tuple[Case, float, float]]) -> list[str]:
-        smallest, largest = points[0][0].size, points[-1][0].size
-        factors = [factor for _, measured, predicted in points for factor in (measured, predicted)]
-        bottom, top = min(factors), max(factors)
-
-        def at(case: Case, factor: float) -> tuple[float, float]:
-            return (PLOT_INSET + (PANEL_WIDTH - 2.5 * PLOT_INSET) * math.log(case.size / smallest,
-                                                                             largest / smallest),
-                    PLOT_HEIGHT - 10 - (PLOT_HEIGHT - 24) * math.log(factor / bottom, top / bottom))
-
-        shapes = [line([(PLOT_INSET - 10, PLOT_HEIGHT), (PANEL_WIDTH - PLOT_INSET, PLOT_HEIGHT)], RULE),
-                  line([at(case, predicted) for case, _, predicted in points], FAINT, 1.5, "5 4"),
-                  line([at(case, measured) for case, measured, _ in points], OURS, 2.5)]
-        for case, measured, _ in points:
-            x, y = at(case, measured)
-            shapes += [dot(x, y, OURS), text(x, PLOT_HEIGHT + 16, f"{case.size:,}", "middle", FAINT)]
-        case, measured, predicted = points[-1]
-        (x, y), (_, y_predicted) = at(case, measured), at(case, predicted)
-        apart = math.copysign(max(0, 14 - abs(y - y_predicted)) / 2, y - y_predicted)  # so both can be read
-        return [*shapes, text(x + 8, y + 4 + apart, times(measured), fill=OURS, bold=True),
-                text(x + 8, y_predicted + 4 - apart, times(predicted), fill=FAINT)]
-
-    panels = [(kind.work, panel(points)) for kind, points in growth(results).items()
-              if len(points) > 1 and all(0 < measured < math.inf for _, measured, _ in points)]
-    if not panels:
-        return None
-    return page(title, "CPU time as a multiple of the smallest size's.",
-                "Solid: measured. Dashed: n log n. Both axes are logarithmic.", panels, PLOT_HEIGHT + 16)

@@ -65,11 +65,8 @@ CHARTS: dict[str, tuple[str, Chart]] = {
     "headline": ("Throughput of empty jobs", rates("throughput", "empty")),
     "throughput-1us": ("Throughput of 1 µs jobs", rates("throughput", "1us")),
     "back-to-back": ("From submit to start, back to back", costs("back-to-back", "empty", PERCENTILES)),
-    "open-loop": ("From intended submit to start, 10 µs jobs arriving at random",
-                  costs("open-loop", "10us", PERCENTILES)),
     "light-load": ("One job per millisecond", costs("idle", "empty", ("p50_ns", "p99_ns", "cpu_ns_per_job"))),
     "features": ("The price of each feature", rates("features", "empty")),
-    "scaling": ("Growth of cost with size", charts.scaling),
     "overload": ("Threads blocked on a full pool",
                  study("overload", "Longer is better for throughput, and shorter for CPU and waits.")),
     "sharing": ("Priorities", study("sharing", "Shorter is better.", times_only=True)),
@@ -80,12 +77,8 @@ CHARTS: dict[str, tuple[str, Chart]] = {
 
 # Each region's charts and tables. The region "conditions" is a paragraph.
 REGIONS: dict[str, tuple[list[str], list[str]]] = {
-    **{name: ([], [name]) for name in TABLES},
+    **{name: ([], [name]) for name in ("summary", "clear-losses", "simulated")},
     **{f"chart:{name}": ([name], []) for name in CHARTS},
-    **{name: ([name], [name]) for name in ("light-load", "features", "scaling")},
-    "headline": (["headline"], []),
-    "throughput": (["throughput-1us"], ["throughput"]),
-    "latency": (["back-to-back", "open-loop"], ["latency"]),
     "tables": ([], FULL),
     "conditions": ([], []),
 }
@@ -137,7 +130,7 @@ def filled_document(results: Results, document: Path, chart_folder: Path) -> dic
 
     files[document], count = REGION.subn(fill, original)
     if not count:
-        raise BenchError(f"{document} has no region such as <!-- ringpool-bench: throughput -->")
+        raise BenchError(f"{document} has no region such as <!-- ringpool-bench: tables -->")
     return files
 
 

@@ -45,6 +45,12 @@ class Report(ToolTest):
         self.tool("report r.json --document doc.md")
         return document.read_text(encoding="utf-8")
 
+    def table(self, name: str, *measurements: dict[str, Any], **additions: object) -> str:
+        """One table as a terminal shows it, with a bar on each side of every cell."""
+        self.write_json("r.json", {**result_file(*measurements), **additions})
+        lines = self.tool(f"report r.json --regions {name}").splitlines()
+        return "\n".join(f"| {re.sub('  +', ' | ', line)} |" for line in lines)
+
     def test_the_published_page_and_charts_come_from_the_published_results(self) -> None:
         pages = [ROOT / "BENCHMARKS.md", ROOT / "benchmarks/TABLES.md"]
         (self.folder / "benchmarks").mkdir()
@@ -58,15 +64,15 @@ class Report(ToolTest):
                 rebuilt = self.folder / published.relative_to(ROOT)
                 self.assertEqual(rebuilt.read_text("utf-8"), published.read_text("utf-8"))
 
-    def test_a_file_and_a_page_of_release_0_1_open_whole(self) -> None:
+    def test_a_file_of_release_0_1_opens_whole(self) -> None:
         old = json.loads(Path(shutil.copy(ROOT / "tests/bench/release-0.1.json", self.folder)).read_text())
-        regions = "headline machine targets throughput latency light-load memory features scaling losses"
+        regions = "tables chart:headline chart:throughput-1us chart:back-to-back chart:light-load"
         document = self.folder / "doc.md"
         document.write_text("".join(f"<!-- ringpool-bench: {name} -->{END}\n" for name in regions.split()))
         self.tool("report release-0.1.json --document doc.md")
         text = document.read_text("utf-8")
         self.assertNotIn("Not measured", text)
-        self.assertEqual(len(list(self.folder.glob("docs/charts/*.svg"))), 7)
+        self.assertEqual(len(list(self.folder.glob("docs/charts/*.svg"))), 4)
         for entry in old["measurements"]:
             for metric, samples in entry["samples"].items():
                 if metric != "jobs" and (median := statistics.median(samples)):
@@ -96,7 +102,7 @@ class Report(ToolTest):
         studies = [studied("ringpool", rate=10, wait=8, share=5), studied("tbb", rate=30, wait=4, share=1),
                    studied("glib", rate=5, wait=9, share=9), studied("serial", rate=99, wait=1),
                    studied("ringpool-queue", rate=99)]
-        text = self.region("losses", studies=studies)
+        text = self.table("losses", studies=studies)
         self.assertIn("| rate, MB/s | tbb | 10.0 | 30.0 | 3.00× | no |", text)
         self.assertIn("| wait, µs | tbb | 8.00 | 4.00 | 2.00× | no |", text)
         self.assertEqual(text.count("×"), 2)
@@ -113,65 +119,64 @@ class Report(ToolTest):
                                ([1.02] * 5, "1.02× | 5 of 5 | same"), ([0.5] * 4, "0.50× | 0 of 4 | unclear"),
                                ([0.8, 0.8, 0.8, 0.8, 1.1], "0.80× | 1 of 5 | unclear")):
             new = [factor * rate for factor, rate in zip(factors, old)]
-            self.assertIn(cells, self.region("baseline", measured("ringpool", RATE, new),
-                                             measured("baseline", RATE, old)))
+            self.assertIn(cells, self.table("baseline", measured("ringpool", RATE, new),
+                                            measured("baseline", RATE, old)))
 
     def test_round_trips_are_shown_by_round_and_in_the_conditions(self) -> None:
         trips = [[60, 240, 70], [], [100]]
         self.assertIn("| 1 | 70.0 | 60.0 to 240 |\n| 3 | 100 | 100 |",
-                      self.region("round-trips", round_trips_ns=trips))
+                      self.table("round-trips", round_trips_ns=trips))
         self.assertIn("took 60.0 to 240 ns", self.region("conditions", round_trips_ns=trips))
 
     def test_tables_give_median_spread_and_ideal(self) -> None:
-        text = self.region("throughput", measured("ringpool", RATE, [1.7e6, 1.5e6, 1.4e6], work="1us"),
+        text = self.region("tables", measured("ringpool", RATE, [1.7e6, 1.5e6, 1.4e6], work="1us"),
                            measured("go", RATE, [1e6], work="1us"))
         for row in ("| ringpool | **1.50 ±10%** |", "| ideal | 2.00 |", "| ringpool / best peer | 1.50× |"):
             self.assertIn(row, text)
 
     def test_rates_must_reach_their_targets_and_costs_stay_under(self) -> None:
         idle = {"workload": "idle", "submitters": 1}
-        text = self.region("targets", measured("ringpool", RATE, [50e6]), measured("go", RATE, [20e6]),
-                           measured("ringpool", "p50_ns", [130], **idle),
-                           measured("mutex", "p50_ns", [100], **idle),
-                           measured("ringpool", "cpu_ns_per_job", [110], **idle, workers=1),
-                           measured("mutex", "cpu_ns_per_job", [100], **idle, workers=1))
-        for row in ("| best peer: go | ≥ 2× | 2.50× | met |", "| go | ≥ 3× | 2.50× | **missed** |",
-                    "| mutex | ≤ 1.2× | 1.30× | **missed** |", "| mutex | ≤ 1.2× | 1.10× | met |",
+        text = self.table("targets", measured("ringpool", RATE, [50e6]), measured("go", RATE, [20e6]),
+                          measured("ringpool", "p50_ns", [130], **idle),
+                          measured("mutex", "p50_ns", [100], **idle),
+                          measured("ringpool", "cpu_ns_per_job", [110], **idle, workers=1),
+                          measured("mutex", "cpu_ns_per_job", [100], **idle, workers=1))
+        for row in ("| best peer: go | ≥ 2× | 2.50× | met |", "| go | ≥ 3× | 2.50× | missed |",
+                    "| mutex | ≤ 1.2× | 1.30× | missed |", "| mutex | ≤ 1.2× | 1.10× | met |",
                     "2 of 4 met"):
             self.assertIn(row, text)
 
     def test_losses_name_every_peer_that_is_ahead_and_no_other(self) -> None:
         pace = {"workload": "back-to-back"}
-        text = self.region("losses", measured("ringpool", RATE, [10e6]), measured("go", RATE, [20e6]),
-                           measured("tbb", RATE, [10.1e6]), measured("mutex", RATE, [9e6]),
-                           measured("ringpool", "p50_ns", [300], **pace),
-                           measured("asio", "p50_ns", [100], **pace),
-                           measured("mutex", "p50_ns", [900], **pace))
+        text = self.table("losses", measured("ringpool", RATE, [10e6]), measured("go", RATE, [20e6]),
+                          measured("tbb", RATE, [10.1e6]), measured("mutex", RATE, [9e6]),
+                          measured("ringpool", "p50_ns", [300], **pace),
+                          measured("asio", "p50_ns", [100], **pace),
+                          measured("mutex", "p50_ns", [900], **pace))
         self.assertIn("| go, tbb | 10.0 | 20.0 | 2.00× | no |", text)
         self.assertIn("| asio | 0.300 | 0.100 | 3.00× | no |", text)
         self.assertNotIn("mutex", text)
 
     def test_growth_is_set_against_n_log_n(self) -> None:
-        text = self.region("scaling", *(
+        text = self.table("scaling", *(
             measured("scaling", "cpu_ns", [cost], workload="scaling", work="names", size=size)
             for size, cost in ((10_000, 1e6), (100_000, 100e6))))
         self.assertIn("| 100× | 12.5× | 8.00× |", text)
-        ElementTree.parse(self.folder / "docs/charts/scaling.svg")
 
     def test_names_stay_text_in_charts_markdown_and_terminals(self) -> None:
         name = "<b>a|b</b> & *c*\x1b[2J"
-        self.assertIn("![", self.region("headline", measured(name, RATE, [1e6])))
+        self.assertIn("![", self.region("chart:headline", measured(name, RATE, [1e6])))
         chart = ElementTree.parse(self.folder / "docs/charts/headline.svg")
         words = [element.text for element in chart.iter()]
         self.assertIn("<b>a|b</b> & *c* [2J", words)
         self.assertIn(r"| \<b\>a\|b\</b\> \& \*c\* \[2J |",
-                      self.region("throughput", measured(name, RATE, [1])))
+                      self.region("tables", measured(name, RATE, [1])))
         self.assertNotIn("\x1b", self.tool("report r.json"))
 
     def test_only_regions_change_and_a_second_pass_changes_nothing(self) -> None:
         saved = json.dumps(result_file(measured("ringpool", RATE, [1e6])), indent=1).replace("\n", "\r\n")
         (self.folder / "r.json").write_bytes(saved.encode("utf-8-sig"))
-        before = "\ufeffProse.\r\n<!-- ringpool-bench: throughput -->".encode()
+        before = "\ufeffProse.\r\n<!-- ringpool-bench: tables -->".encode()
         after = f"{END}\r\nMore.".encode()
         document = self.folder / "doc.md"
         document.write_bytes(before + b"stale" + after)
@@ -187,8 +192,8 @@ class Report(ToolTest):
         self.write_json("r.json", result_file(measured("ringpool", RATE, [1e6])))
         for text, message in {
             "Prose.": "has no region", f"<!-- ringpool-bench: speed -->{END}": "unknown region speed",
-            "<!-- ringpool-bench: memory -->Prose.": "to end it",
-            f"<!-- ringpool-bench: memory -->Prose.<!-- ringpool-bench: losses -->{END}": "to end it",
+            "<!-- ringpool-bench: tables -->Prose.": "to end it",
+            f"<!-- ringpool-bench: tables -->Prose.<!-- ringpool-bench: summary -->{END}": "to end it",
         }.items():
             (self.folder / "doc.md").write_text(text)
             self.assertIn(message, self.tool("report r.json --document doc.md", 2))

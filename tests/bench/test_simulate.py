@@ -6,7 +6,7 @@ from tool import ToolTest
 
 RUN = "simulate --simulator load --shapes 1:2,4:12"
 PAGE = "".join(f"<!-- ringpool-bench: {name} -->\nStale {name}.\n<!-- /ringpool-bench -->\n"
-               for name in ("chart:many-cores", "simulated", "throughput"))
+               for name in ("chart:many-cores", "simulated", "tables"))
 
 
 class Simulate(ToolTest):
@@ -40,7 +40,7 @@ print("fast" if kind == "garbled" else int(workers) * 500 / int(job_ns) + int(su
         self.tool(f"{RUN} --kinds plain --json s.json")
         self.tool("report s.json --document doc.md")
         simulated, rest = page.read_text("utf-8").split("Stale")
-        self.assertTrue(rest.startswith(" throughput"))
+        self.assertTrue(rest.startswith(" tables"))
         self.assertIn("| ck_ring | plain | 2.00 | 10.0 |", simulated)
         chart = ElementTree.parse(self.folder / "docs/charts/many-cores.svg")
         self.assertLessEqual({"Many cores, simulated", "ringpool-unordered", "4:12", "10.0"},

@@ -129,7 +129,7 @@ static uint32_t machines_named(char *list)
 {
     uint32_t machines = 0;
     for (const char *name; (name = strsep(&list, ","));) {
-        uint32_t named = strcmp(name, "buffered") == 0 ? WEAK : 0; /* its name in release 0.1 */
+        uint32_t named = 0;
         for (uint32_t left = ANY_MACHINE; left; left &= left - 1)
             if (strcmp(name, machine_names[LOWEST(left)]) == 0)
                 named = BIT(LOWEST(left));
