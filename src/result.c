@@ -30,7 +30,7 @@ const char *rp_strerror(int result)
     case RP_EPANIC:
         return "the job panicked";
     case RP_EFORKED:
-        return "the pool belongs to the parent process";
+        return "inherited from the parent process";
     default:
         return "not a ringpool result";
     }

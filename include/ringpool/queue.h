@@ -63,7 +63,7 @@ void rp_queue_close(rp_queue *queue);
  * many there were. On a queue that is not closed it does nothing. */
 size_t rp_queue_clean(rp_queue *queue, void (*fn)(void *user, void *item), void *user);
 
-/* The state now. It only moves forward. */
+/* The state now. It only moves forward. A queue inherited through fork looks closed and empty. */
 rp_queue_state rp_queue_get_state(const rp_queue *queue);
 
 /* Unread items. While other calls run it can be too high, but never above the capacity. */

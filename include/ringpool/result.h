@@ -33,7 +33,7 @@ enum {
     RP_ENOENT = -5010,    /* the name is not registered */
     RP_EDEADLK = -5011,   /* the call would wait for its own caller */
     RP_EPANIC = -5012,    /* the job panicked */
-    RP_EFORKED = -5013,   /* the pool belongs to the parent process */
+    RP_EFORKED = -5013,   /* the pool, token, group or queue belongs to the parent process */
 };
 
 /* Anything beyond these limits is refused at once with RP_EINVAL. */

@@ -11,9 +11,8 @@
  * - Callbacks run with no library lock held and may submit. They run on a thread of the pool, or inside
  *   rp_pool_run, _discard, _stop, _cancel, _shutdown or _destroy; never inside a submit, a close, or the
  *   cancelling of a token or group.
- * - After fork, the child's calls on an inherited pool give RP_EFORKED (or do nothing, where they return no
- *   result), rp_pool_destroy returns at once, and new pools work. Do not use inherited tokens, groups or
- *   queues in the child.
+ * - After fork, the child's calls on an inherited pool, token, group or queue give RP_EFORKED, or do nothing
+ *   where they return no result. Destroying one returns at once, and new ones work.
  */
 #ifndef RINGPOOL_RINGPOOL_H
 #define RINGPOOL_RINGPOOL_H

@@ -15,9 +15,10 @@ int rp_group_create(rp_group **group, rp_token *parent, unsigned flags)
     made->cancel_on_failure = flags & RP_CANCEL_ON_FAILURE;
     made->ordered = flags & RP_ORDERED;
     list_init(&made->turns);
-    if (!rp_token_init(&made->token, parent, NEVER, TOKEN_IN_GROUP)) {
+    int result = rp_token_init(&made->token, parent, NEVER, TOKEN_IN_GROUP);
+    if (result != RP_OK) {
         free(made);
-        return RP_EINVAL;
+        return result;
     }
     *group = made;
     return RP_OK;
@@ -26,7 +27,7 @@ int rp_group_create(rp_group **group, rp_token *parent, unsigned flags)
 void rp_group_release(rp_group *group)
 {
     /* Threads may hold spare references for long, and a descriptor should not wait for them. */
-    if (group && flag_fd(&group->fd) >= 0) {
+    if (group_check(group) == RP_OK && flag_fd(&group->fd) >= 0) {
         lock_acquire(&group->lock);
         flag_close(&group->fd);
         group->raised = false;
@@ -62,8 +63,9 @@ void rp_group_refresh_fd(rp_group *group)
 
 int rp_group_fd(rp_group *group)
 {
-    if (!group)
-        return RP_EINVAL;
+    int result = group_check(group);
+    if (result != RP_OK)
+        return result;
     if (!flag_open(&group->fd))
         return RP_ENOMEM;
     rp_group_refresh_fd(group);
@@ -93,7 +95,8 @@ int rp_group_await(rp_group *group, int64_t deadline)
 
 int rp_group_result(const rp_group *group)
 {
-    return group ? (int)(uint32_t)load_relaxed(&group->result) : RP_EINVAL;
+    int result = group_check(group);
+    return result == RP_OK ? (int)(uint32_t)load_relaxed(&group->result) : result;
 }
 
 void rp_group_cancel(rp_group *group)

@@ -33,6 +33,14 @@ static inline rp_token *group_token(rp_group *group)
     return group ? &group->token : NULL;
 }
 
+/* The first check of every public call: RP_OK, RP_EINVAL or RP_EFORKED. */
+static inline int group_check(const rp_group *group)
+{
+    if (!group)
+        return RP_EINVAL;
+    return token_is_inherited(&group->token) ? RP_EFORKED : RP_OK;
+}
+
 /* Makes the descriptor, if there is one, agree with the count. */
 void rp_group_refresh_fd(rp_group *group);
 

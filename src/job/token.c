@@ -84,20 +84,24 @@ static uint64_t depth_of(const rp_token *token)
     return token ? load_relaxed(&token->state) % TOKEN_REFERENCE / TOKEN_DEPTH_ONE : 0;
 }
 
-bool rp_token_init(rp_token *token, rp_token *parent, int64_t expires, uint64_t flags)
+int rp_token_init(rp_token *token, rp_token *parent, int64_t expires, uint64_t flags)
 {
+    if (token_is_inherited(parent))
+        return RP_EFORKED;
     uint64_t depth = depth_of(parent) + 1;
     if (depth > RP_MAX_TOKEN_DEPTH)
-        return false;
+        return RP_EINVAL;
+    if (!rp_sys_fork_mark(&token->fork_mark))
+        return RP_ENOMEM;
     store_relaxed(&token->state, TOKEN_REFERENCE + depth * TOKEN_DEPTH_ONE + flags);
     token->deadline = MIN(expires, token_deadline(parent));
     token->parent = token_retain(parent);
     if (parent)
         attach(parent, &token->on_parent, IS_CHILD);
-    int inherited = rp_token_status(parent);
-    if (inherited != RP_OK)
-        decide(token, inherited);
-    return true;
+    int status = token_status(parent);
+    if (status != RP_OK)
+        decide(token, status);
+    return RP_OK;
 }
 
 int rp_token_create(rp_token **token, rp_token *parent, rp_deadline expires)
@@ -107,11 +111,12 @@ int rp_token_create(rp_token **token, rp_token *parent, rp_deadline expires)
     *token = calloc(1, sizeof **token);
     if (!*token)
         return RP_ENOMEM;
-    if (rp_token_init(*token, parent, time_of(expires), 0))
-        return RP_OK;
-    free(*token);
-    *token = NULL;
-    return RP_EINVAL;
+    int result = rp_token_init(*token, parent, time_of(expires), 0);
+    if (result != RP_OK) {
+        free(*token);
+        *token = NULL;
+    }
+    return result;
 }
 
 bool rp_token_refill(struct token_credit *credit, rp_token *token, struct listener *listener)
@@ -130,7 +135,7 @@ bool rp_token_refill(struct token_credit *credit, rp_token *token, struct listen
 void rp_token_cancel(rp_token *token)
 {
     /* Whoever sees the cancel may release the reference that the caller is borrowing. */
-    if (token_retain(token)) {
+    if (!token_is_inherited(token) && token_retain(token)) {
         cancel(token);
         rp_token_release(token);
     }
@@ -138,9 +143,13 @@ void rp_token_cancel(rp_token *token)
 
 int rp_token_status(const rp_token *token)
 {
-    if (!token || (!(load_relaxed(&token->state) & DECIDED) && !has_passed(token->deadline)))
+    return token_is_inherited(token) ? RP_EFORKED : token_status(token);
+}
+
+int rp_token_settle(const rp_token *token)
+{
+    if (!(load_relaxed(&token->state) & DECIDED) && !has_passed(token->deadline))
         return RP_OK;
-    /* Records an expiry, so that a racing cancel cannot change the answer. */
     int status = decide((rp_token *)(uintptr_t)token, RP_ETIMEDOUT);
     tsan_acquire(&token->state);
     return status;
@@ -168,7 +177,8 @@ void rp_token_drop(rp_token *token, uint64_t count)
 
 void rp_token_release(rp_token *token)
 {
-    rp_token_drop(token, 1);
+    if (!token_is_inherited(token))
+        rp_token_drop(token, 1);
 }
 
 void rp_token_watch(rp_token *token, struct watch *watch, void (*fire)(void *arg), void *arg)

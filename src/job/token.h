@@ -9,6 +9,7 @@
 
 #include "job/listener.h"
 #include "sys/clock.h"
+#include "sys/fork.h"
 
 #include <ringpool/result.h>
 #include <ringpool/token.h>
@@ -43,6 +44,7 @@ _Static_assert(RP_MAX_TOKEN_DEPTH < TOKEN_REFERENCE / TOKEN_DEPTH_ONE, "the dept
 struct rp_token {
     word state;
     int64_t deadline;
+    struct fork_mark fork_mark;
     rp_token *parent;
     struct hook on_parent;
     struct lock lock;
@@ -50,9 +52,12 @@ struct rp_token {
     word listeners;
 };
 
-/* Makes a token in zeroed memory from malloc, which its last release frees. Returns false if it is too deep.
- */
-bool rp_token_init(rp_token *token, rp_token *parent, int64_t expires, uint64_t flags);
+/* Makes a token in zeroed memory from malloc, which its last release frees. Returns what
+ * rp_token_create() does. */
+int rp_token_init(rp_token *token, rp_token *parent, int64_t expires, uint64_t flags);
+
+/* The token's status. It records an expiry, so that a racing cancel cannot change the answer. */
+int rp_token_settle(const rp_token *token);
 
 /* Drops `count` references. */
 void rp_token_drop(rp_token *token, uint64_t count);
@@ -84,6 +89,12 @@ static inline void token_credit_return(struct token_credit *credit)
 
 /* These take NULL for a token that is never cancelled. */
 
+/* Public calls leave such a token alone: threads that no longer exist may have held its locks. */
+static inline bool token_is_inherited(const rp_token *token)
+{
+    return token && unlikely(fork_mark_is_inherited(&token->fork_mark));
+}
+
 static inline rp_token *token_retain(rp_token *token)
 {
     if (token)
@@ -95,7 +106,7 @@ static inline int token_status(const rp_token *token)
 {
     bool is_plainly_live = !token || (!(load_relaxed(&token->state) & (TOKEN_CANCELED | TOKEN_TIMED_OUT)) &&
                                       token->deadline == NEVER);
-    return likely(is_plainly_live) ? RP_OK : rp_token_status(token);
+    return likely(is_plainly_live) ? RP_OK : rp_token_settle(token);
 }
 
 static inline int64_t token_deadline(const rp_token *token)

@@ -87,6 +87,8 @@ int rp_pool_create(rp_pool **pool, const rp_config *config)
     int result = rp_config_check(config) ? RP_EINVAL : parent ? pool_check(parent) : RP_OK;
     if (result != RP_OK)
         return result;
+    if (config && token_is_inherited(config->token))
+        return RP_EFORKED;
     rp_pool *made = rp_sys_alloc_aligned(sizeof *made);
     if (!made)
         return RP_ENOMEM;

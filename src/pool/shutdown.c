@@ -106,8 +106,9 @@ static bool is_of_group(rp_ctx *ctx, void *group)
 
 int rp_group_wait(rp_group *group, rp_deadline deadline)
 {
-    if (!group)
-        return RP_EINVAL;
+    int result = group_check(group);
+    if (result != RP_OK)
+        return result;
     return rp_ctx_any(ctx_innermost(), is_of_group, group) ? RP_EDEADLK
                                                            : rp_group_await(group, time_of(deadline));
 }

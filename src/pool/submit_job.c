@@ -219,6 +219,8 @@ ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadl
     int result = job_is_valid(job) ? pool_check(pool) : RP_EINVAL;
     if (result != RP_OK)
         return result;
+    if (token_is_inherited(job->token) || token_is_inherited(group_token(job->group)))
+        return RP_EFORKED;
     struct lane *lane = &pool->member.lane;
     struct lane_slot *slot = pool_enter(pool);
     struct entry *entry =

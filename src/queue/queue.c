@@ -3,6 +3,7 @@
 #include "sync/idle.h"
 #include "sync/room.h"
 #include "sys/clock.h"
+#include "sys/fork.h"
 #include "sys/memory.h"
 
 #include <ringpool/queue.h>
@@ -19,6 +20,7 @@ struct rp_queue {
     struct idle_set readers;
     struct room room;
     struct slots slots;
+    struct fork_mark fork_mark;
     alignas(CACHE_PAIR) word acknowledged;
     struct eventcount waiters;
 };
@@ -29,6 +31,15 @@ struct queue_slot {
     uint64_t reads; /* since the thread last waited */
     struct backoff writing, reading;
 };
+
+/* The first check of every call: RP_OK, RP_EINVAL or RP_EFORKED. An inherited queue is left as it is, since a
+ * thread that no longer exists may have been copying an item, and its descriptor is the parent's too. */
+static int check(const rp_queue *queue)
+{
+    if (unlikely(!queue))
+        return RP_EINVAL;
+    return unlikely(fork_mark_is_inherited(&queue->fork_mark)) ? RP_EFORKED : RP_OK;
+}
 
 static void demolish(rp_queue *queue)
 {
@@ -52,7 +63,8 @@ int rp_queue_create(rp_queue **queue, size_t item_size, size_t capacity)
     struct cells *cells = &made->cells;
     if (rp_cells_init(cells, item_size, capacity ? capacity : DEFAULT_CAPACITY) != RP_OK ||
         !rp_idle_init(&made->readers, cells->spin_rate) ||
-        !rp_room_init(&made->room, cells->capacity, 1, cells->spin_rate) || !rp_slots_init(&made->slots)) {
+        !rp_room_init(&made->room, cells->capacity, 1, cells->spin_rate) || !rp_slots_init(&made->slots) ||
+        !rp_sys_fork_mark(&made->fork_mark)) {
         demolish(made);
         return RP_ENOMEM;
     }
@@ -62,7 +74,7 @@ int rp_queue_create(rp_queue **queue, size_t item_size, size_t capacity)
 
 void rp_queue_destroy(rp_queue *queue)
 {
-    if (!queue)
+    if (check(queue) != RP_OK)
         return;
     rp_queue_close(queue);
     rp_slots_await_empty(&queue->slots);
@@ -97,10 +109,11 @@ static NEVER_INLINE int await_and_write(rp_queue *queue, struct queue_slot *slot
 
 int rp_queue_write(rp_queue *queue, const void *item, rp_deadline deadline)
 {
-    if (!queue || !item)
-        return RP_EINVAL;
+    int result = item ? check(queue) : RP_EINVAL;
+    if (result != RP_OK)
+        return result;
     struct queue_slot *slot = slots_enter(&queue->slots);
-    int result = room_is_kept(&queue->room) ? RP_EFULL : rp_cells_write(&queue->cells, item, 0);
+    result = room_is_kept(&queue->room) ? RP_EFULL : rp_cells_write(&queue->cells, item, 0);
     if (result == RP_EFULL)
         result = await_and_write(queue, slot, item, time_of(deadline));
     if (result != RP_OK)
@@ -149,11 +162,12 @@ static NEVER_INLINE int await_and_read(rp_queue *queue, struct queue_slot *slot,
 
 int rp_queue_read(rp_queue *queue, void *item, rp_deadline deadline)
 {
-    if (!queue || !item)
-        return RP_EINVAL;
+    int result = item ? check(queue) : RP_EINVAL;
+    if (result != RP_OK)
+        return result;
     struct queue_slot *slot = slots_enter(&queue->slots);
     uint64_t position;
-    int result = rp_cells_read(&queue->cells, item, &position);
+    result = rp_cells_read(&queue->cells, item, &position);
     if (result == RP_ETIMEDOUT)
         result = await_and_read(queue, slot, item, time_of(deadline), &position);
     if (result == RP_OK) {
@@ -176,7 +190,7 @@ static bool wait_is_over(void *arg)
 
 void rp_queue_ack(rp_queue *queue)
 {
-    if (!queue)
+    if (check(queue) != RP_OK)
         return;
     struct queue_slot *slot = slots_enter(&queue->slots);
     tsan_release(&queue->acknowledged);
@@ -192,10 +206,11 @@ void rp_queue_ack(rp_queue *queue)
 
 int rp_queue_wait(rp_queue *queue, rp_deadline deadline)
 {
-    if (!queue)
-        return RP_EINVAL;
+    int result = check(queue);
+    if (result != RP_OK)
+        return result;
     struct queue_slot *slot = slots_enter(&queue->slots);
-    int result = RP_ETIMEDOUT;
+    result = RP_ETIMEDOUT;
     if (rp_eventcount_await(&queue->waiters, wait_is_over, queue, time_of(deadline))) {
         result =
             load_relaxed(&queue->cells.tail) & CELLS_CLOSED ? rp_cells_finish_closing(&queue->cells) : RP_OK;
@@ -208,7 +223,7 @@ int rp_queue_wait(rp_queue *queue, rp_deadline deadline)
 
 static void end(rp_queue *queue, uint64_t how)
 {
-    if (!queue)
+    if (check(queue) != RP_OK)
         return;
     struct queue_slot *slot = slots_enter(&queue->slots);
     tsan_release(&queue->cells.tail);
@@ -234,7 +249,7 @@ void rp_queue_close(rp_queue *queue)
 
 size_t rp_queue_clean(rp_queue *queue, void (*fn)(void *user, void *item), void *user)
 {
-    if (rp_queue_get_state(queue) != RP_QUEUE_CLOSED || !queue)
+    if (check(queue) != RP_OK || rp_queue_get_state(queue) != RP_QUEUE_CLOSED)
         return 0;
     struct queue_slot *slot = slots_enter(&queue->slots);
     size_t count = 0;
@@ -246,7 +261,7 @@ size_t rp_queue_clean(rp_queue *queue, void (*fn)(void *user, void *item), void 
 
 rp_queue_state rp_queue_get_state(const rp_queue *queue)
 {
-    if (!queue)
+    if (check(queue) != RP_OK)
         return RP_QUEUE_CLOSED;
     /* Both loads pair with end(). A close that is half done does not count yet. */
     uint64_t tail = load_acquire(&queue->cells.tail);
@@ -259,10 +274,11 @@ rp_queue_state rp_queue_get_state(const rp_queue *queue)
 
 size_t rp_queue_size(const rp_queue *queue)
 {
-    return queue ? rp_cells_size(&queue->cells) : 0;
+    return check(queue) == RP_OK ? rp_cells_size(&queue->cells) : 0;
 }
 
 int rp_queue_fd(rp_queue *queue)
 {
-    return queue ? rp_idle_fd(&queue->readers, read_would_not_block, &queue->cells) : RP_EINVAL;
+    int result = check(queue);
+    return result == RP_OK ? rp_idle_fd(&queue->readers, read_would_not_block, &queue->cells) : result;
 }

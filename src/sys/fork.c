@@ -17,6 +17,12 @@ enum {
 /* A child inherits this count, so its generation differs from those of all its ancestors. */
 static word generations;
 
+/* The address of the process's generation, once forks are watched for; until then 0. */
+static word watched;
+
+/* Forks that have run the first handler and not the last. Meanwhile a generation may be the parent's. */
+static word forks_under_way;
+
 static size_t page_bytes(void)
 {
     return (size_t)sysconf(_SC_PAGESIZE);
@@ -35,29 +41,39 @@ static bool is_of_this_process(uint64_t generation)
     return (uint32_t)generation == (uint32_t)getpid();
 }
 
+static void begin_fork(void)
+{
+    fetch_add(&forks_under_way, 1);
+}
+
+static void end_fork_in_parent(void)
+{
+    fetch_sub(&forks_under_way, 1);
+}
+
 /* One of the program's own handlers may have run first and made a pool, whose mark must stay valid. */
-static void forget_parent(void)
+static void end_fork_in_child(void)
 {
     word *current = current_generation();
     uint64_t generation = load_relaxed(current);
     if (!is_of_this_process(generation))
         compare_swap(current, generation, 0);
+    exchange(&forks_under_way, 0);
 }
 
-/* Threads that race here may each install the handler, which does no harm. */
+/* Threads that race here may each install the handlers, which does no harm. */
 static bool watch_for_forks(void)
 {
-    static word watching;
-    if (load_relaxed(&watching))
+    if (load_relaxed(&watched))
         return true;
-    if (pthread_atfork(NULL, NULL, forget_parent) != 0)
+    if (pthread_atfork(begin_fork, end_fork_in_parent, end_fork_in_child) != 0)
         return false;
     madvise(current_generation(), page_bytes(), MADV_WIPEONFORK);
-    exchange(&watching, 1);
+    exchange(&watched, (uintptr_t)current_generation());
     return true;
 }
 
-bool rp_sys_fork_mark(struct fork_mark *mark)
+static NEVER_INLINE bool mark_with_system_calls(struct fork_mark *mark)
 {
     if (!watch_for_forks())
         return false;
@@ -67,4 +83,13 @@ bool rp_sys_fork_mark(struct fork_mark *mark)
         compare_swap(current, generation, fetch_add(&generations, 1) << PID_BITS | (uint32_t)getpid());
     *mark = (struct fork_mark){current, generation};
     return true;
+}
+
+/* Every token has a mark, and asking for the id of the process would cost more than the rest of making one.
+ */
+bool rp_sys_fork_mark(struct fork_mark *mark)
+{
+    const word *current = (const word *)(uintptr_t)load_relaxed(&watched);
+    *mark = (struct fork_mark){current, current ? load_relaxed(current) : 0};
+    return (mark->generation != 0 && !load_relaxed(&forks_under_way)) || mark_with_system_calls(mark);
 }
