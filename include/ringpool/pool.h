@@ -67,7 +67,7 @@ typedef struct rp_config {
         weight; /* children only: the share of worker time among equal priorities; 0 = 1, as the parent */
 
     double rate;    /* in any t seconds, at most burst + rate * t attempts start; 0 = no limit */
-    unsigned burst; /* with a rate: how many may start at once after a rest; 0 = 1 */
+    unsigned burst; /* how many may start at once after a rest; 0 = 10 ms of the rate, and at least 1 */
 
     unsigned key_limit;  /* jobs with one key that may run at once, taken in order; 0 = 1 */
     size_t key_capacity; /* jobs with one key that are accepted and not running; 0 = only the pool's bound */

@@ -8,7 +8,8 @@ enum {
      * about what a timer's slack and two wakes take. */
     LEAD_NS = 150000,
     LEAD_BELOW_NS = 20000000, /* with longer periods, a late wake costs under a percent */
-    GATHER_NS = 500000 /* a larger bucket waits for this many nanoseconds' tokens, to wake less often */
+    GATHER_NS = 500000, /* a larger bucket waits for this many nanoseconds' tokens, to wake less often */
+    DEFAULT_BURST_NS = 10000000 /* this long's tokens make up for a wake that is a few time slices late */
 };
 
 static void refill(struct rate *rate, int64_t now)
@@ -25,7 +26,7 @@ void rp_rate_set(struct rate *rate, double per_second, unsigned burst, int64_t n
     refill(rate, now);
     /* The floor is one in the age of the universe, and keeps a tiny rate from rounding to no limit. */
     rate->per_ns = per_second > 0 ? MAX(per_second / NS_PER_S, 1e-27) : 0;
-    rate->burst = MAX(burst, 1);
+    rate->burst = burst ? burst : MAX(per_second / ((double)NS_PER_S / DEFAULT_BURST_NS), 1);
     rate->tokens = was_set ? MIN(rate->tokens, rate->burst) : rate->burst;
 }
 

@@ -17,7 +17,8 @@ static inline bool rate_is_set(const struct rate *rate)
     return rate->per_ns > 0;
 }
 
-/* A bucket that had no limit starts full. Any other keeps what it has, up to the new burst. */
+/* A `burst` of 0 is the default. A bucket that had no limit starts full. Any other keeps what it has, up to
+ * the new burst. */
 void rp_rate_set(struct rate *rate, double per_second, unsigned burst, int64_t now);
 
 /* Returns 0 if a token can be taken, or else when to ask again. */

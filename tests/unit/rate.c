@@ -1,5 +1,7 @@
 /* The most attempts that start in a second. */
+#include "sched/rate.h"
 #include "scenes.h"
+#include "sys/compiler.h"
 
 #include <float.h>
 #include <limits.h>
@@ -73,6 +75,40 @@ Test(rate, starts_with_a_full_burst_and_the_rest_keep_their_slots)
         EXPECT_EQ(stats().active, 0);
         EXPECT_OK(stop_pool(NULL));
         EXPECT_EQ(stats().discarded, 5);
+    }
+}
+
+Test(rate, the_default_burst_is_10_ms_of_it_and_at_least_1)
+{
+    static const struct {
+        double rate;
+        unsigned at_once;
+    } cases[] = {{HOURLY, 1}, {100, 1}, {250, 2}, {10000, 100}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct rate bucket = {0};
+        rp_rate_set(&bucket, cases[i].rate, 0, 1);
+        unsigned at_once = 0;
+        for (; rp_rate_ask(&bucket, NS_PER_S) == 0; at_once++)
+            rp_rate_take(&bucket, NS_PER_S);
+        EXPECT_EQ(at_once, cases[i].at_once);
+    }
+}
+
+/* The clock is simulated, so the machine's speed does not matter. */
+Test(rate, is_reached_with_the_default_burst_although_wakes_are_late)
+{
+    static const int64_t lateness_ns[] = {60000, 90000, 250000, 60000, 4 * NS_PER_MS};
+    for (unsigned per_second = 1000; per_second <= 100000; per_second *= 10) {
+        struct rate bucket = {0};
+        rp_rate_set(&bucket, per_second, 0, 1);
+        unsigned started = 0, wakes = 0;
+        for (int64_t now = 1; now <= NS_PER_S;) {
+            int64_t again = rp_rate_ask(&bucket, now);
+            started += again == 0;
+            now = again ? again + lateness_ns[wakes++ % COUNT_OF(lateness_ns)]
+                        : MAX(rp_rate_take(&bucket, now), now);
+        }
+        EXPECT_IN(started, per_second * 99 / 100, per_second * 101 / 100);
     }
 }
 

@@ -164,8 +164,8 @@ static void audit(struct subject *subject, const struct books *before, int64_t b
         site->totals.failed += books.entries[i][FAILED] - before->entries[i][FAILED];
         site->totals.discarded += discarded;
         expect_totals(site->pool, &site->totals);
-        double allowed =
-            MAX(site->config.burst, 1) + site->config.rate * (double)(now_ns() - began) / NS_PER_S;
+        double allowed = (site->config.burst ? site->config.burst : MAX(site->config.rate / 100, 1)) +
+                         site->config.rate * (double)(now_ns() - began) / NS_PER_S;
         REQUIRE(site->config.rate == 0 || (double)(accepted - discarded) <= allowed);
     }
 }

@@ -154,7 +154,7 @@ static void change_rate(struct site *site)
 {
     const rp_config *config = &site->config;
     double lower = config->rate > 0 ? config->rate / (1 + below(4)) : SLOWEST_RATE;
-    int result = rp_pool_set_rate(site->pool, lower, config->burst / 2);
+    int result = rp_pool_set_rate(site->pool, lower, MAX(config->burst / 2, 1));
     REQUIRE(result == RP_OK || is_refusal(result));
     linger();
     result = rp_pool_set_rate(site->pool, config->rate, config->burst);
