@@ -1,5 +1,5 @@
 /*
- * Inside a job. The context is valid on the job's own thread until the attempt returns.
+ * Inside a job. The context is valid on the job's own thread, and in its parts, until the attempt returns.
  *
  * Cancellation is cooperative: a long job checks its status, sleeps through rp_ctx_sleep, or polls rp_ctx_fd
  * beside its own descriptors.

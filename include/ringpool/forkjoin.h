@@ -8,10 +8,11 @@
  * A thread that waits in a split runs only parts of that split, or parts split off from them. So nothing else
  * runs under its locks or on its stack.
  *
- * A part's context is valid on its thread. It has the job's status, deadline, attempt, data, pool, group and
- * token, and the worker index and local of the thread that runs it. A part's rp_ctx_fail message goes with
- * its result. After rp_ctx_panic in a part, parts not yet started may be dropped, those that had started end
- * first, and then the attempt ends as panicked: the split does not return.
+ * A part's context has the job's status, deadline, attempt, data, pool, group and token, and the worker index
+ * and local of the thread that runs it. A part may as well use the context of a part or job that encloses it:
+ * the call acts on the calling thread's own. A part's rp_ctx_fail message goes with its result. After
+ * rp_ctx_panic in a part, parts not yet started may be dropped, those that had started end first, and then
+ * the attempt ends as panicked: the split does not return.
  *
  *     static int scale(rp_ctx *ctx, void *numbers, size_t begin, size_t end)
  *     {

@@ -5,8 +5,7 @@
  *     void sort(rp_ctx *ctx, int *first, int *last)
  *     {
  *         ...
- *         rp::join(ctx, [=](rp_ctx *part) { sort(part, first, middle); },
- *                       [=](rp_ctx *part) { sort(part, middle, last); });
+ *         rp::join(ctx, [&] { sort(ctx, first, middle); }, [&] { sort(ctx, middle, last); });
  *     }
  */
 #ifndef RINGPOOL_FORKJOIN_HPP
@@ -72,7 +71,7 @@ template <class F> struct loop {
 
 } // namespace detail
 
-/* Runs both callables, perhaps at once. Each may take the rp_ctx * of its own part, and may return an int.
+/* Runs both callables, perhaps at once. Each may take an rp_ctx * or capture `ctx`, and may return an int.
  * Returns left's result unless that is 0, else right's. */
 template <class Left, class Right> int join(rp_ctx *ctx, Left &&left, Right &&right)
 {

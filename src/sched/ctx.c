@@ -24,6 +24,9 @@ void rp_ctx_open(rp_ctx *ctx, struct sched *sched, struct member *member)
     ctx->record = &rp_no_record;
     ctx->worker = within ? within->worker : NO_WORKER;
     ctx->local = within ? within->local : NULL;
+    if (ctx->outer)
+        store_relaxed(&ctx->outer->innermost_on, 0);
+    store_relaxed(&ctx->innermost_on, thread_key());
     rp_sys_local_set(ctx);
 }
 
@@ -43,6 +46,42 @@ bool rp_ctx_any(rp_ctx *ctx, bool (*test)(rp_ctx *ctx, void *arg), void *arg)
         if (test(ctx, arg) || (ctx->is_helper && rp_ctx_any(ctx->outer, test, arg)))
             return true;
     return false;
+}
+
+static const rp_ctx *root_of_split(const rp_ctx *ctx)
+{
+    while (ctx->owner)
+        ctx = ctx->owner;
+    return ctx;
+}
+
+/* The calling thread's innermost context in the same split as `given`, or NULL. */
+static rp_ctx *own_in_split(const rp_ctx *given)
+{
+    const rp_ctx *root = root_of_split(given);
+    rp_ctx *own = ctx_innermost();
+    while (own && root_of_split(own) != root)
+        own = own->outer;
+    return own;
+}
+
+static bool is_same(rp_ctx *ctx, void *other)
+{
+    return ctx == other;
+}
+
+/* The calling thread's innermost context if `given` encloses that, and otherwise `given`. */
+static rp_ctx *innermost_within(const rp_ctx *given)
+{
+    rp_ctx *innermost = ctx_innermost(), *outer = (rp_ctx *)(uintptr_t)given;
+    return rp_ctx_any(innermost, is_same, outer) ? innermost : outer;
+}
+
+/* A thread has no context in the split if it helps with a loop that the split runs on another pool. */
+rp_ctx *rp_ctx_find_own(const rp_ctx *given)
+{
+    rp_ctx *own = own_in_split(given);
+    return own ? own : innermost_within(given);
 }
 
 static void watch_attempt(const rp_ctx *ctx, struct attempt_watch *watch, void (*fire)(void *arg), void *arg)
@@ -72,10 +111,9 @@ char *rp_ctx_end_attempt(rp_ctx *ctx)
     return message;
 }
 
-int rp_ctx_status(const rp_ctx *ctx)
+/* It reads only what is fixed for the attempt, so any thread may call it. */
+static int look_up_status(const rp_ctx *ctx)
 {
-    if (ctx->status != RP_OK)
-        return ctx->status;
     if (has_passed(ctx->halt_at))
         rp_family_halt(ctx->member);
     int status = record_status(ctx->record);
@@ -83,10 +121,19 @@ int rp_ctx_status(const rp_ctx *ctx)
         status = token_status(ctx->member->token);
     if (status == RP_OK && has_passed(ctx->times_out))
         status = RP_ETIMEDOUT;
-    if (status != RP_OK) {
-        /* The job is about to give up. If that is the doing of the pool's token, the next must not start. */
+    /* The job is about to give up. If that is the doing of the pool's token, the next must not start. */
+    if (status != RP_OK)
         rp_family_heed_token(ctx->member);
-        rp_ctx *own = (rp_ctx *)(uintptr_t)ctx;
+    return status;
+}
+
+int rp_ctx_status(const rp_ctx *ctx)
+{
+    rp_ctx *own = likely(ctx_is_innermost(ctx)) ? (rp_ctx *)(uintptr_t)ctx : own_in_split(ctx);
+    if (own && own->status != RP_OK)
+        return own->status;
+    int status = look_up_status(ctx);
+    if (own && status != RP_OK) {
         own->status = status;
         own->touched = true;
     }
@@ -134,6 +181,7 @@ static void ring_alarm(void *arg)
 
 int rp_ctx_fd(rp_ctx *ctx)
 {
+    ctx = ctx_own(ctx);
     if (ctx->fd >= 0)
         return ctx->fd;
     ctx->fd = rp_sys_alarm_open();
@@ -156,12 +204,12 @@ unsigned rp_ctx_attempt(const rp_ctx *ctx)
 
 int rp_ctx_worker(const rp_ctx *ctx)
 {
-    return ctx->worker;
+    return ctx_own(ctx)->worker;
 }
 
 void *rp_ctx_local(const rp_ctx *ctx)
 {
-    return ctx->local;
+    return ctx_own(ctx)->local;
 }
 
 void *rp_ctx_data(const rp_ctx *ctx)
@@ -208,7 +256,7 @@ void rp_ctx_unstash_message(rp_ctx *ctx, const struct stash *stash, bool wins)
 
 int rp_ctx_fail(rp_ctx *ctx, int result, const char *message)
 {
-    rp_ctx_set_message(ctx, message ? strdup(message) : NULL);
+    rp_ctx_set_message(ctx_own(ctx), message ? strdup(message) : NULL);
     return result;
 }
 
@@ -223,6 +271,7 @@ void rp_ctx_unwind(rp_ctx *ctx)
 
 void rp_ctx_panic(rp_ctx *ctx, const char *message)
 {
+    ctx = innermost_within(ctx); /* A jump past an inner context would leave that open for ever. */
     rp_ctx_fail(ctx, RP_EPANIC, message);
     rp_ctx_unwind(ctx);
 }

@@ -50,6 +50,9 @@ struct rp_ctx {
     unsigned deque_hint;
     bool in_callback; /* or in a hook: the thread is in user code, but not in the attempt */
 
+    /* Its thread's key while it is that thread's innermost context, and otherwise 0. A thread matches only a
+     * key that it stored itself, so this needs no ordering. Thieves read it, so it is far from `top`. */
+    word innermost_on;
     rp_ctx *outer;         /* on this thread */
     struct runner *runner; /* if it is a runner's own */
     struct part *origin;   /* if it runs a stolen part: that, and who offered it where */
@@ -75,7 +78,23 @@ void rp_ctx_open(rp_ctx *ctx, struct sched *sched, struct member *member);
 
 static inline void ctx_close(const rp_ctx *ctx)
 {
+    if (ctx->outer)
+        store_relaxed(&ctx->outer->innermost_on, thread_key());
     rp_sys_local_set(ctx->outer);
+}
+
+ALWAYS_INLINE bool ctx_is_innermost(const rp_ctx *ctx)
+{
+    return load_relaxed(&ctx->innermost_on) == thread_key();
+}
+
+rp_ctx *rp_ctx_find_own(const rp_ctx *given);
+
+/* The context that a public call acts on. A part may pass that of any part or job that encloses it, which
+ * another thread may be using, so every call that touches a thread's state must begin with this. */
+static inline rp_ctx *ctx_own(const rp_ctx *given)
+{
+    return likely(ctx_is_innermost(given)) ? (rp_ctx *)(uintptr_t)given : rp_ctx_find_own(given);
 }
 
 /* Runs `fn` in an open context. Returns false if it panicked. */

@@ -19,6 +19,7 @@ static NEVER_INLINE int join_in_full(rp_ctx *ctx, rp_job_fn left, void *left_arg
 {
     if (!ctx || !left || !right)
         return RP_EINVAL;
+    ctx = ctx_own(ctx);
     struct part part = {.fn = right, .arg = right_arg};
     struct stash earlier;
     ctx_stash_message(ctx, &earlier);
@@ -31,10 +32,11 @@ static NEVER_INLINE int join_in_full(rp_ctx *ctx, rp_job_fn left, void *left_arg
     return result;
 }
 
-/* join_in_full(), unrolled for a nested join with no message about. */
+/* join_in_full(), unrolled for a nested join in the caller's own context, with no message about. */
 int rp_join(rp_ctx *ctx, rp_job_fn left, void *left_arg, rp_job_fn right, void *right_arg)
 {
-    if (unlikely(!ctx || !left || !right || (uintptr_t)ctx->top >= (uintptr_t)ctx->quick_end || ctx->message))
+    if (unlikely(!ctx || !left || !right || !ctx_is_innermost(ctx) ||
+                 (uintptr_t)ctx->top >= (uintptr_t)ctx->quick_end || ctx->message))
         return join_in_full(ctx, left, left_arg, right, right_arg);
     {
         struct part part;

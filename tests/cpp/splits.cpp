@@ -30,6 +30,29 @@ Test(splits, join_rethrows_the_left_exception_after_both_sides_have_ended)
     REQUIRE(reports == "panic boom;");
 }
 
+static long fibonacci(rp_ctx *ctx, int n)
+{
+    long left = n, right = 0;
+    if (n >= 2)
+        rp::join(
+            ctx, [&] { left = fibonacci(ctx, n - 1); }, [&] { right = fibonacci(ctx, n - 2); });
+    return left + right;
+}
+
+Test(splits, join_recurses_with_a_captured_context)
+{
+    rp::pool pool = threaded(3);
+    std::atomic<int> started{0};
+    pool.call([&](rp_ctx *ctx) {
+        auto half = [&] {
+            started++;
+            AWAIT(started == 2);
+            REQUIRE(fibonacci(ctx, 22) == 17711);
+        };
+        rp::join(ctx, half, half);
+    });
+}
+
 Test(splits, parallel_for_covers_each_index_once)
 {
     rp::pool pool = threaded(2);

@@ -17,6 +17,8 @@ static struct plan {
     unsigned leaves_from; /* parts below this split */
     unsigned meeting;     /* how many leaves wait for each other, which a program may not, to force steals */
     unsigned fails, panics;
+    bool captures; /* every part uses the context of its tree's root, and not the one that it is given */
+    rp_ctx *root_ctx[2];
     unsigned trees_begun, steals;
     struct tally leaves_begun;
     const struct part *splitting[MOST_THREADS]; /* the innermost join that each thread is in */
@@ -59,6 +61,8 @@ static int run_part(rp_ctx *ctx, void *arg)
 {
     struct part *part = arg;
     const struct part *waiting_in = plan.splitting[this_thread()];
+    if (plan.captures)
+        ctx = plan.root_ctx[part->tree];
     CHECK(part->runs++ == 0 && has_happened(part->last_active) && rp_ctx_pool(ctx));
     CHECK(!waiting_in || descends_from(part, waiting_in));
     part->runner = this_thread();
@@ -82,6 +86,7 @@ static int run_tree(rp_ctx *ctx, void *arg)
     (void)arg;
     CHECK(!plan.splitting[this_thread()]);
     unsigned tree = plan.trees_begun++;
+    plan.root_ctx[tree] = ctx;
     for (unsigned i = 0; i < MOST_PARTS; i++)
         trees[tree][i] = (struct part){.tree = tree, .last_active = this_moment()};
     int result = run_part(ctx, &trees[tree][1]);
@@ -92,6 +97,7 @@ static int run_tree(rp_ctx *ctx, void *arg)
 static void open_splitting(unsigned workers, struct plan wanted)
 {
     plan = wanted;
+    plan.captures = vary(2);
     open_pool((rp_config){.workers = workers, .capacity = 2, .unordered = vary(2)});
 }
 
