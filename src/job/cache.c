@@ -3,34 +3,16 @@
 #include <stdlib.h>
 
 enum {
-    SLAB_RECORDS = MAGAZINE_RECORDS / 2,
-    WORTH_TRIMMING = 4096, /* records; fewer are about a megabyte at most, and not worth a thread */
-    BEING_FREED = -1
+    WORTH_TRIMMING =
+        4096, /* records in a family; fewer are about a megabyte at most, and not worth a thread */
+    /* These make a step of a trim take about a millisecond, for which it holds up the timers. */
+    MAGAZINES_PER_STEP = 128,
+    REGIONS_PER_STEP = 8
 };
 
-struct slab {
-    struct link link;
-    int spare; /* how many of its records a trim has found; 0 between trims */
-    struct record records[];
-};
-
-static size_t bytes_of(enum record_size size)
+void rp_cache_init(struct record_cache *cache, word *family_records)
 {
-    static const size_t bytes[] = {sizeof(struct record), sizeof(struct record_with_arg),
-                                   sizeof(struct long_record)};
-    return bytes[size];
-}
-
-static struct slab *slab_of(struct record *record)
-{
-    return container_of((char *)record - record->seat * bytes_of(record->size), struct slab, records);
-}
-
-void rp_cache_init(struct record_cache *cache)
-{
-    list_init(&cache->slabs);
-    for (enum record_size size = 0; size < RECORD_SIZES; size++)
-        list_init(&cache->loose[size]);
+    rp_slabs_init(&cache->slabs, family_records);
 }
 
 static void push(struct magazine **stack, struct magazine *magazine)
@@ -60,34 +42,12 @@ static void free_all(struct magazine *stack)
         free(pop(&stack));
 }
 
-static void free_slabs(struct link *slabs)
-{
-    LIST_EACH (link, slabs)
-        free(container_of(link, struct slab, link));
-}
-
 void rp_cache_destroy(struct record_cache *cache)
 {
     for (enum record_size size = 0; size < RECORD_SIZES; size++)
         free_all(cache->full[size]);
     free_all(cache->empty);
-    free_slabs(&cache->slabs);
-}
-
-static void fill_from_new_slab(struct record_cache *cache, struct magazine *magazine, enum record_size size)
-{
-    struct slab *slab = rp_sys_alloc_aligned(sizeof *slab + SLAB_RECORDS * bytes_of(size));
-    if (!slab)
-        return;
-    for (unsigned seat = SLAB_RECORDS; seat-- > 0;) {
-        struct record *record = (void *)((char *)slab->records + seat * bytes_of(size));
-        record->size = size & 3U;
-        record->seat = seat & 63U;
-        magazine->records[magazine->count++] = record;
-    }
-    lock_acquire(&cache->lock);
-    list_append(&cache->slabs, &slab->link);
-    lock_release(&cache->lock);
+    rp_slabs_destroy(&cache->slabs);
 }
 
 struct record *rp_cache_refill(struct record_cache *cache, struct magazine **magazine, enum record_size size,
@@ -96,7 +56,6 @@ struct record *rp_cache_refill(struct record_cache *cache, struct magazine **mag
     lock_acquire(&cache->lock);
     prefetch_magazine(cache->full[size]);
     struct magazine *full = pop(&cache->full[size]);
-    struct record *loose = full ? NULL : record_linked_by(list_pop(&cache->loose[size]));
     if (full) {
         if (*magazine)
             push(&cache->empty, *magazine);
@@ -105,13 +64,21 @@ struct record *rp_cache_refill(struct record_cache *cache, struct magazine **mag
         cache->least_spare = MIN(cache->least_spare, cache->spare);
     }
     lock_release(&cache->lock);
-    if (loose || (!*magazine && !(*magazine = calloc(1, sizeof **magazine))))
-        return loose;
+    if (!*magazine && !(*magazine = malloc(sizeof **magazine)))
+        return NULL;
     if (!full)
-        fill_from_new_slab(cache, *magazine, size);
+        (*magazine)->count = rp_slabs_take(&cache->slabs, size, (*magazine)->records);
     for (size_t i = (*magazine)->count; i > 0 && i + MAGAZINE_PREFETCH >= (*magazine)->count; i--)
         record_prefetch((uintptr_t)(*magazine)->records[i - 1], lines);
     return (*magazine)->count ? (*magazine)->records[--(*magazine)->count] : NULL;
+}
+
+/* A burst may be spread over many children, each with little to spare. So once the family has much, a
+ * quarter of a pool's own records is enough. */
+static bool is_worth_trimming(const struct record_cache *cache, size_t spare)
+{
+    return spare >= WORTH_TRIMMING || (spare > 0 && spare >= load_relaxed(&cache->slabs.records) / 4 &&
+                                       load_relaxed(cache->slabs.family_records) >= WORTH_TRIMMING);
 }
 
 bool rp_cache_overflow(struct record_cache *cache, struct magazine **magazine, struct record *record)
@@ -123,91 +90,70 @@ bool rp_cache_overflow(struct record_cache *cache, struct magazine **magazine, s
     }
     prefetch_magazine(cache->empty);
     *magazine = pop(&cache->empty);
-    bool asks = !cache->awaits_trim && cache->spare >= cache->fragmented + WORTH_TRIMMING;
+    bool asks = !cache->awaits_trim && is_worth_trimming(cache, cache->spare);
     cache->awaits_trim |= asks;
     lock_release(&cache->lock);
 
     if (*magazine || (*magazine = malloc(sizeof **magazine))) {
         (*magazine)->count = 1;
         (*magazine)->records[0] = record;
-        return asks;
+    } else {
+        rp_slabs_give(&cache->slabs, &record, 1);
     }
-    lock_acquire(&cache->lock);
-    list_append(&cache->loose[record->size], &record->link);
-    lock_release(&cache->lock);
     return asks;
 }
 
-/* Removes from a magazine the records whose whole slab is spare, and moves such slabs to `unused`. */
-static void sift(struct record_cache *cache, struct magazine *magazine, struct link *unused)
+/* Returns the next magazine for the trim to free, or NULL. */
+static struct magazine *take_for_trim(struct record_cache *cache)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < magazine->count; i++) {
-        struct slab *slab = slab_of(magazine->records[i]);
-        if (slab->spare == SLAB_RECORDS) {
-            slab->spare = BEING_FREED;
-            lock_acquire(&cache->lock);
-            list_remove(&slab->link);
-            lock_release(&cache->lock);
-            list_append(unused, &slab->link);
-        } else if (slab->spare != BEING_FREED) {
-            slab->spare = 0;
-            magazine->records[kept++] = magazine->records[i];
-        }
+    struct magazine *magazine = NULL;
+    lock_acquire(&cache->lock);
+    for (enum record_size size = 0; !magazine && cache->to_trim > 0 && size < RECORD_SIZES; size++)
+        magazine = pop(&cache->full[size]);
+    if (magazine) {
+        cache->spare -= magazine->count;
+        cache->to_trim -= MIN(cache->to_trim, magazine->count);
+    } else {
+        cache->to_trim = 0;
+        magazine = pop(&cache->empty);
     }
-    magazine->count = kept;
+    lock_release(&cache->lock);
+    return magazine;
 }
 
-/* Returns how many spare records remain. */
-static size_t free_unused(struct record_cache *cache, enum record_size size)
+/* Returns whether more steps are needed. Pages go only after all the records, so that each goes once. */
+static bool trim_step(struct record_cache *cache)
 {
-    lock_acquire(&cache->lock);
-    struct magazine *taken = cache->full[size], *sifted = NULL;
-    cache->full[size] = NULL;
-    lock_release(&cache->lock);
-
-    size_t before = 0, after = 0;
-    for (const struct magazine *magazine = taken; magazine; magazine = magazine->next)
-        for (size_t i = 0; i < magazine->count; i++, before++)
-            slab_of(magazine->records[i])->spare++;
-    struct link unused;
-    list_init(&unused);
-    for (struct magazine *magazine; (magazine = pop(&taken));) {
-        sift(cache, magazine, &unused);
-        after += magazine->count;
-        if (magazine->count)
-            push(&sifted, magazine);
-        else
-            free(magazine);
+    unsigned magazines = 0, regions = 0;
+    for (struct magazine *magazine; (magazine = take_for_trim(cache));) {
+        rp_slabs_give(&cache->slabs, magazine->records, magazine->count);
+        free(magazine);
+        if (++magazines == MAGAZINES_PER_STEP)
+            return true;
     }
-    free_slabs(&unused);
-
-    lock_acquire(&cache->lock);
-    while (sifted)
-        push(&cache->full[size], pop(&sifted));
-    cache->spare -= before - after;
-    lock_release(&cache->lock);
-    return after;
+    while (rp_slabs_purge(&cache->slabs))
+        if (++regions == REGIONS_PER_STEP)
+            return true;
+    return false;
 }
 
 unsigned rp_cache_trim(struct record_cache *cache)
 {
     lock_acquire(&cache->lock);
-    bool frees = cache->least_spare >= WORTH_TRIMMING && cache->least_spare >= cache->spare / 4 * 3;
-    struct magazine *empty = frees ? cache->empty : NULL;
-    if (frees)
-        cache->empty = NULL;
+    if (!cache->is_trimming) {
+        cache->is_trimming =
+            is_worth_trimming(cache, cache->least_spare) && cache->least_spare >= cache->spare / 4 * 3;
+        cache->to_trim = cache->spare;
+    }
+    bool frees = cache->is_trimming;
     lock_release(&cache->lock);
-
-    size_t fragmented = 0;
-    free_all(empty);
-    for (enum record_size size = 0; frees && size < RECORD_SIZES; size++)
-        fragmented += free_unused(cache, size);
+    if (frees && trim_step(cache))
+        return TRIM_GOES_ON;
 
     lock_acquire(&cache->lock);
-    cache->fragmented = frees ? fragmented : MIN(cache->fragmented, cache->least_spare);
+    cache->is_trimming = false;
     cache->least_spare = cache->spare;
-    bool again = cache->awaits_trim = cache->spare >= cache->fragmented + WORTH_TRIMMING;
+    bool again = cache->awaits_trim = is_worth_trimming(cache, cache->spare);
     lock_release(&cache->lock);
     return (again ? TRIM_AGAIN : 0U) | (frees ? TRIM_FREED : 0U);
 }

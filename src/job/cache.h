@@ -6,7 +6,7 @@
 #ifndef RP_JOB_CACHE_H
 #define RP_JOB_CACHE_H
 
-#include "job/record.h"
+#include "job/slabs.h"
 
 enum {
     MAGAZINE_RECORDS = 62, /* makes the lock's cost small, and a thread hoards no more of a size */
@@ -19,18 +19,21 @@ struct magazine {
     struct record *records[MAGAZINE_RECORDS];
 };
 
+_Static_assert((int)MOST_SLAB_RECORDS <= (int)MAGAZINE_RECORDS, "a magazine holds a slab's records");
+
 struct record_cache {
-    alignas(CACHE_PAIR) struct lock lock; /* guards all of it */
+    alignas(CACHE_PAIR) struct lock lock; /* guards all but the slabs */
     struct magazine *full[RECORD_SIZES], *empty;
     size_t spare;       /* records in `full` */
-    size_t least_spare; /* the fewest since the last trim */
-    size_t fragmented;  /* spare records that the last trim could not free */
+    size_t least_spare; /* the fewest since a trim last ended */
     bool awaits_trim;
-    struct link loose[RECORD_SIZES]; /* records for which there was no memory for a magazine */
-    struct link slabs;
+    bool is_trimming; /* a trim has begun, and has steps to go */
+    size_t to_trim;   /* spare records that it may still take */
+    struct slabs slabs;
 };
 
-void rp_cache_init(struct record_cache *cache);
+/* `family_records` is a count that the pools with one service thread share. It must outlive the cache. */
+void rp_cache_init(struct record_cache *cache, word *family_records);
 
 /* Frees every record. Threads' magazines are theirs to free(). */
 void rp_cache_destroy(struct record_cache *cache);
@@ -84,11 +87,13 @@ ALWAYS_INLINE bool cache_give(struct record_cache *cache, struct magazine **maga
 }
 
 enum trim_result {
-    TRIM_AGAIN = 1, /* call it again in a while */
-    TRIM_FREED = 2
+    TRIM_GOES_ON = 1, /* call it again as soon as other work has had a turn */
+    TRIM_FREED = 2,   /* it has ended, and has given memory back */
+    TRIM_AGAIN = 4    /* it has ended; call it again in a while */
 };
 
-/* Frees spare records if most were not needed since the last call. Returns any of the bits above. */
+/* Gives spare records back to the kernel if most were not needed since the last trim. It works in steps of
+ * about a millisecond, for one thread at a time. Returns any of the bits above. */
 unsigned rp_cache_trim(struct record_cache *cache);
 
 #endif

@@ -44,9 +44,9 @@ struct record {
     int64_t expires;
     unsigned attempts;
     uint8_t options;
-    uint8_t shard;              /* whose bound it counts against */
-    uint8_t size : 2, seat : 6; /* its record_size, and its index in its slab; these never change */
-    bool roomless;              /* it is dead, and its room is already free */
+    uint8_t shard; /* whose bound it counts against */
+    uint8_t size;  /* its record_size, which never changes */
+    bool roomless; /* it is dead, and its room is already free */
 
     /* While it waits outside the ring; each is guarded by the lock of the place where it waits. */
     struct link link;

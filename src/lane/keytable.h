@@ -32,7 +32,7 @@ struct key {
 
 _Static_assert(sizeof(struct key) == sizeof(struct record) &&
                    offsetof(struct key, for_the_cache) == offsetof(struct record, attempts),
-               "a key fits around a record's size and seat");
+               "a key fits around a record's size");
 
 struct overflow {
     uint32_t mask;

@@ -41,7 +41,7 @@ int rp_lane_init(struct lane *lane, const struct lane_shape *shape)
     INVARIANT(shape->shards >= 1 && shape->shards <= MIN(MOST_SHARDS, shape->capacity));
     lane->shape = *shape;
     lane->registry.seed = lane->seed = rp_sys_random_seed();
-    rp_cache_init(&lane->cache);
+    rp_cache_init(&lane->cache, shape->family_records);
     list_init(&lane->delays.periodic);
     list_init(&lane->dead.queue);
     word *times[] = {&lane->delays.next_due, &lane->reaper.due, &lane->reaper.scan_at, &lane->reaper.trim_at};

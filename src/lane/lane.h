@@ -95,6 +95,7 @@ struct lane_shape {
     bool counts_running; /* a job keeps its room until it ends */
     bool keeps_time, has_histograms;
     struct spin_rate spin_rate;
+    word *family_records; /* see job/cache.h */
     /* Delivers news that no caller could: a cancel's. It may run with a token locked. */
     void (*tell)(struct lane *lane, unsigned news);
 };

@@ -178,10 +178,10 @@ static void trim(struct lane *lane)
 {
     exchange(&lane->reaper.trim_at, NEVER);
     unsigned result = rp_cache_trim(&lane->cache);
-    if (result & TRIM_FREED) {
+    if (result & TRIM_GOES_ON)
+        lower_time(&lane->reaper.trim_at, rp_sys_now());
+    if (result & TRIM_FREED)
         rp_delays_shrink(lane);
-        rp_sys_trim();
-    }
     if (result & TRIM_AGAIN)
         rp_reaper_note_spare(lane);
 }

@@ -1,6 +1,6 @@
 #include "lane/timers.h"
 
-#include "sys/compiler.h"
+#include "sys/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -191,7 +191,7 @@ void rp_timers_shrink(struct timers *timers, void (*moved)(uintptr_t owner, uint
     for (uint32_t run = 0; run < timers->run_count; run++)
         count += (size_t)(timers->runs[run].end - timers->runs[run].first);
     size_t runs = count / RUN_SLOTS + 1;
-    if (runs * SPARSE > timers->room)
+    if (runs >= timers->room || (count > 0 && runs * SPARSE > timers->room))
         return;
     struct timers small = {0};
     while (small.room < runs)
@@ -210,6 +210,8 @@ void rp_timers_shrink(struct timers *timers, void (*moved)(uintptr_t owner, uint
 
 void rp_timers_destroy(struct timers *timers)
 {
+    /* malloc would keep the pages if anything of the program's lay above them. */
+    rp_sys_purge(timers->slots, (size_t)timers->room * RUN_SLOTS * sizeof *timers->slots);
     free(timers->slots);
     free(timers->runs);
     free(timers->tree);

@@ -96,6 +96,7 @@ static int init_lane(struct member *member)
         .keeps_time = config->timing || config->observer,
         .has_histograms = config->timing,
         .spin_rate = member->sched->spin_rate,
+        .family_records = &member->sched->records,
         .tell = tell,
     };
     return rp_lane_init(&member->lane, &shape);

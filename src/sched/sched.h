@@ -140,6 +140,7 @@ struct sched {
     struct link levels;
     word children;
     word members_used; /* a high-water mark */
+    word records;      /* of all the members, which count them without the lock; see job/cache.h */
 
     alignas(CACHE_PAIR) word references; /* one for each member */
     word undrained;                      /* members */

@@ -1,6 +1,7 @@
 #include "sync/slots.h"
 
 #include "sync/words.h"
+#include "sys/lsan.h"
 #include "sys/memory.h"
 #include "sys/thread.h"
 
@@ -12,23 +13,17 @@ static const size_t MAPPED_BYTES = (size_t)MOST_THREADS * SLOT_BYTES;
 
 _Static_assert((int)MOST_THREADS > (int)THREAD_INDEXES, "some slots are spare");
 
-/* Slots point to allocated memory, and LeakSanitizer looks in no mapping unless it is told to. */
-extern void __lsan_register_root_region(const void *start, size_t size) __attribute__((weak));
-extern void __lsan_unregister_root_region(const void *start, size_t size) __attribute__((weak));
-
 bool rp_slots_init(struct slots *slots)
 {
     slots->threads = own_thread_numbering();
     slots->memory = rp_sys_local_prepare() ? rp_sys_map_sparse(MAPPED_BYTES) : NULL;
-    if (slots->memory && __lsan_register_root_region)
-        __lsan_register_root_region(slots->memory, MAPPED_BYTES);
+    lsan_scan(slots->memory, MAPPED_BYTES);
     return slots->memory != NULL;
 }
 
 void rp_slots_destroy(struct slots *slots)
 {
-    if (slots->memory && __lsan_unregister_root_region)
-        __lsan_unregister_root_region(slots->memory, MAPPED_BYTES);
+    lsan_stop_scanning(slots->memory, MAPPED_BYTES);
     rp_sys_unmap(slots->memory, MAPPED_BYTES);
 }
 

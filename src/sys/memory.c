@@ -1,9 +1,9 @@
 #include "sys/memory.h"
 
-#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 void *rp_sys_alloc_aligned(size_t size)
 {
@@ -33,9 +33,9 @@ void rp_sys_unmap(void *pages, size_t size)
         munmap(pages, size);
 }
 
-void rp_sys_trim(void)
+void rp_sys_purge(void *memory, size_t size)
 {
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), lead = (0 - (uintptr_t)memory) % page;
+    if (size >= lead + page)
+        madvise((char *)memory + lead, (size - lead) / page * page, MADV_DONTNEED);
 }

@@ -17,8 +17,8 @@ void *rp_sys_map_sparse(size_t size);
 
 void rp_sys_unmap(void *pages, size_t size);
 
-/* Gives malloc's free memory back to the kernel, where libc does not do so by itself. It can take long. */
-void rp_sys_trim(void);
+/* Gives the kernel the whole pages within memory whose content is no longer needed. It stays usable. */
+void rp_sys_purge(void *memory, size_t size);
 
 /* Asks for a line that this thread will soon write. */
 ALWAYS_INLINE void prefetch_for_write(uintptr_t address)

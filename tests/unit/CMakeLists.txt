@@ -10,7 +10,7 @@ target_compile_definitions(unit_tests PRIVATE PROJECT_VERSION="${PROJECT_VERSION
                                               PLUGIN_PATH="$<TARGET_FILE:unit_plugin>")
 # The tests' own speed matters little, and optimising them would take most of the build's time.
 target_compile_options(unit_tests PRIVATE -Og)
-foreach(function malloc calloc aligned_alloc realloc strdup free) # counted in memory.c
+foreach(function malloc calloc aligned_alloc realloc strdup free mmap munmap) # counted in memory.c
   target_link_options(unit_tests PRIVATE LINKER:--wrap=${function})
 endforeach()
 

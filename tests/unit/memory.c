@@ -2,6 +2,7 @@
 #include "scenes.h"
 
 #include <malloc.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 SUITE(memory);
@@ -51,6 +52,19 @@ WRAP(void *, realloc, void *block, size_t size)
 WRAP(char *, strdup, const char *text)
 {
     return count(__real_strdup(text));
+}
+
+WRAP(void *, mmap, void *address, size_t size, int protection, int flags, int fd, off_t offset)
+{
+    atomic_fetch_add_explicit(&allocations, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&live_bytes, (long)size, memory_order_relaxed);
+    return __real_mmap(address, size, protection, flags, fd, offset);
+}
+
+WRAP(int, munmap, void *address, size_t size)
+{
+    atomic_fetch_sub_explicit(&live_bytes, (long)size, memory_order_relaxed);
+    return __real_munmap(address, size);
 }
 
 WRAP(void, free, void *block)
@@ -155,17 +169,22 @@ Test(memory, submitting_threads_that_come_and_go_leave_it_flat)
     EXPECT_IN(live_bytes, 0, before + (64 << 10));
 }
 
-Test(memory, a_delayed_job_takes_a_short_record_and_a_timer)
+static long resident_bytes(void)
+{
+    return (long)thread_status(gettid(), "RssAnon", 10) * 1024;
+}
+
+Test(memory, a_delayed_job_takes_a_short_record_and_a_timer, .disabled = UNDER_ASAN || UNDER_TSAN)
 {
     enum {
-        JOBS = 1 << 14,
+        JOBS = 1 << 17,
         BYTES_EACH = 128 + 24
     };
     OPEN_POOL(.workers = 1, .capacity = JOBS);
-    long before = live_bytes;
+    long before = resident_bytes();
     for (unsigned i = 0; i < JOBS; i++)
         EXPECT_OK(SUBMIT(.fn = count_job, .not_before = FAR));
-    EXPECT_IN((live_bytes - before) / JOBS, BYTES_EACH, BYTES_EACH * 11 / 10);
+    EXPECT_IN((resident_bytes() - before) / JOBS, BYTES_EACH * 9 / 10, BYTES_EACH * 11 / 10);
     EXPECT_EQ(rp_pool_discard(pool, SIZE_MAX), JOBS);
 }
 
@@ -188,11 +207,6 @@ Test(memory, a_full_pool_grows_no_array_for_a_job_that_it_refuses)
     fill_and_be_refused(10, (rp_job){.fn = count_job, .key = "k"});          /* only the timers lack room */
 }
 
-static long resident_bytes(void)
-{
-    return (long)thread_status(gettid(), "VmRSS", 10) * 1024;
-}
-
 /* The sanitizers keep shadow memory for what is only reserved. */
 Test(memory, a_large_capacity_costs_nothing_until_used, .disabled = UNDER_ASAN || UNDER_TSAN)
 {
@@ -207,7 +221,7 @@ Test(memory, a_million_distinct_keys_leave_it_flat)
 {
     /* A leak of one byte a key would exceed the slack; the sanitizers find leaks by themselves. */
     const unsigned keys = UNDER_ASAN || UNDER_TSAN ? 50000 : 1000000;
-    const long slack = 256 << 10;
+    const long slack = 512 << 10; /* Records are mapped 256 KiB at a time. */
     OPEN_POOL(.workers = 1, .capacity = 1024);
     long settled = 0;
     hold_workers(1);

@@ -8,7 +8,8 @@
 #include <string.h>
 
 enum {
-    PAGE_BYTES = 256, /* every block starts a page */
+    PAGE_BYTES = 256,         /* every block starts a page */
+    MAPPING_ALIGNMENT = 4096, /* as the kernel's */
     PAGE_WORDS = PAGE_BYTES / sizeof(word),
     PAGES = 32 * 1024,
     MOST_BLOCKS = 512,
@@ -16,7 +17,7 @@ enum {
     POISON = 0xDD               /* as a pointer, it faults */
 };
 
-static alignas(PAGE_BYTES) char heap[PAGES][PAGE_BYTES];
+static alignas(MAPPING_ALIGNMENT) char heap[PAGES][PAGE_BYTES];
 static size_t pages_used;
 static bool freed[PAGES];
 
@@ -88,13 +89,19 @@ size_t heap_contended_words(void)
     return contended_words;
 }
 
-void *rp_sys_map(size_t size)
+static void *allocate(size_t size)
 {
     size_t pages = size / PAGE_BYTES + 1;
     CHECK(block_count < MOST_BLOCKS && pages <= PAGES - pages_used);
     blocks[block_count++] = (struct block){pages_used, pages};
     pages_used += pages;
     return heap[pages_used - pages];
+}
+
+void *rp_sys_map(size_t size)
+{
+    pages_used += (PAGES - pages_used) % (MAPPING_ALIGNMENT / PAGE_BYTES);
+    return allocate(size);
 }
 
 void *rp_sys_map_sparse(size_t size)
@@ -104,7 +111,7 @@ void *rp_sys_map_sparse(size_t size)
 
 void *rp_sys_alloc_aligned(size_t size)
 {
-    void *memory = rp_sys_map(size);
+    void *memory = allocate(size);
     heap_may_touch(memory, size);
     return memory;
 }
@@ -157,8 +164,9 @@ void rp_sys_unmap(void *pages, size_t size)
     release(pages, __builtin_return_address(0));
 }
 
-void rp_sys_trim(void)
+void rp_sys_purge(void *memory, size_t size)
 {
+    (void)memory, (void)size;
 }
 
 void *__wrap_malloc(size_t size);
