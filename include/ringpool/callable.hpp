@@ -3,9 +3,10 @@
 #define RINGPOOL_CALLABLE_HPP
 
 #include <ringpool/ctx.h>
-#include <ringpool/result.h>
+#include <ringpool/result.hpp>
 
 #include <exception>
+#include <system_error>
 #include <type_traits>
 #include <utility>
 
@@ -27,16 +28,40 @@ template <class F, class... Args> decltype(auto) call(F &fn, [[maybe_unused]] rp
 template <class F, class... Args>
 using value_of = decltype(detail::call(std::declval<F &>(), nullptr, std::declval<Args>()...));
 
-/* Returns the callable's result if that is an int or an RP_E constant, and otherwise 0. */
+template <class F, class... Args>
+inline constexpr bool gives_error_code = std::is_same_v<std::decay_t<value_of<F, Args...>>, std::error_code>;
+
+/* Returns the callable's result if that is an int, an RP_E constant or a std::error_code, and otherwise 0. */
 template <class F, class... Args> int call_for_result(F &fn, rp_ctx *ctx, Args... args)
 {
     using value = value_of<F, Args...>;
     if constexpr (std::is_same_v<value, int> || std::is_same_v<value, decltype(RP_OK)>) {
         return detail::call(fn, ctx, args...);
+    } else if constexpr (gives_error_code<F, Args...>) {
+        std::error_code code = detail::call(fn, ctx, args...);
+        return code ? rp_ctx_fail(ctx, code.value(), code.message().c_str()) : 0;
     } else {
         static_cast<void>(detail::call(fn, ctx, args...));
         return 0;
     }
+}
+
+/* The same, but a std::error_code is thrown, since a C call returns no message to its caller. */
+template <class F, class... Args> int call_or_throw(F &fn, rp_ctx *ctx, Args... args)
+{
+    if constexpr (gives_error_code<F, Args...>) {
+        if (std::error_code code = detail::call(fn, ctx, args...))
+            throw error(code.value(), code.message().c_str());
+        return 0;
+    } else {
+        return detail::call_for_result(fn, ctx, args...);
+    }
+}
+
+/* Gives the attempt an exception's message, and returns `result`. Null stands for one of another type. */
+inline int fail_with(rp_ctx *ctx, int result, const std::exception *thrown) noexcept
+{
+    return rp_ctx_fail(ctx, result, thrown ? thrown->what() : "an exception that is not a std::exception");
 }
 
 /* Runs a posted callable, and turns an exception into a panic. */
@@ -45,9 +70,9 @@ template <class F> int call_as_job(F &fn, rp_ctx *ctx) noexcept
     try {
         return detail::call_for_result(fn, ctx);
     } catch (const std::exception &thrown) {
-        return rp_ctx_fail(ctx, RP_EPANIC, thrown.what());
+        return detail::fail_with(ctx, RP_EPANIC, &thrown);
     } catch (...) {
-        return rp_ctx_fail(ctx, RP_EPANIC, "an exception that is not a std::exception");
+        return detail::fail_with(ctx, RP_EPANIC, nullptr);
     }
 }
 

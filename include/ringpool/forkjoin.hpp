@@ -57,7 +57,7 @@ template <class F> struct loop {
     {
         loop &self = *static_cast<loop *>(arg);
         try {
-            return detail::call_for_result(self.body, ctx, begin, end);
+            return detail::call_or_throw(self.body, ctx, begin, end);
         } catch (...) {
             std::lock_guard<std::mutex> hold(self.lock);
             if (!self.thrown || begin < self.thrown_at) {
@@ -71,8 +71,8 @@ template <class F> struct loop {
 
 } // namespace detail
 
-/* Runs both callables, perhaps at once. Each may take an rp_ctx * or capture `ctx`, and may return an int.
- * Returns left's result unless that is 0, else right's. */
+/* Runs both callables, perhaps at once. Each may take an rp_ctx * or capture `ctx`, and may return an int or
+ * a std::error_code. Returns left's result unless that is 0, else right's. */
 template <class Left, class Right> int join(rp_ctx *ctx, Left &&left, Right &&right)
 {
     detail::part<Left> first{left};
@@ -84,7 +84,8 @@ template <class Left, class Right> int join(rp_ctx *ctx, Left &&left, Right &&ri
 }
 
 /* Calls body(begin, end), or body(ctx, begin, end), for ranges that cover [0, count), as rp_parallel_for
- * does. Throws rp::error if the pool is closed, the job is cancelled, or the body returns a non-zero int. */
+ * does. Throws rp::error if the pool is closed, the job is cancelled, or the body returns a non-zero int or
+ * std::error_code. */
 template <class F> void parallel_for_ranges(rp_pool *pool, std::size_t count, std::size_t grain, F &&body)
 {
     detail::loop<F> loop{body};
@@ -99,7 +100,7 @@ template <class F> void parallel_for(rp_pool *pool, std::size_t count, std::size
 {
     rp::parallel_for_ranges(pool, count, grain, [&body](rp_ctx *ctx, std::size_t begin, std::size_t end) {
         for (std::size_t i = begin; i < end; i++)
-            if (int result = detail::call_for_result(body, ctx, i))
+            if (int result = detail::call_or_throw(body, ctx, i))
                 return result;
         return 0;
     });

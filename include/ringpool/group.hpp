@@ -1,6 +1,7 @@
 /*
  * A group that waits for its jobs when it is destroyed, so they may refer to anything declared before it. If
- * an exception is leaving its scope, it cancels them first.
+ * an exception is leaving its scope, it cancels them first. It also cancels them if the wait could never end,
+ * as in one of its own jobs, and then waits for all that can end before the destructor returns.
  *
  *     rp::group parts(RP_CANCEL_ON_FAILURE);
  *     for (part &each : all)
@@ -15,7 +16,7 @@
 #include <ringpool/token.hpp>
 
 #include <exception>
-#include <memory>
+#include <utility>
 
 namespace rp
 {
@@ -26,16 +27,35 @@ class group
     /* The flags are RP_CANCEL_ON_FAILURE and RP_ORDERED. */
     explicit group(unsigned flags = 0, rp_token *parent = nullptr)
     {
-        rp_group *created = nullptr;
-        detail::check(rp_group_create(&created, parent, flags));
-        handle_.reset(created);
+        detail::check(rp_group_create(&handle_, parent, flags));
     }
 
     group(unsigned flags, const token &parent) : group(flags, parent.get())
     {
     }
 
-    /* Waits until none of its jobs is unfinished, whatever their results. */
+    group(group &&other) noexcept
+        : handle_(std::exchange(other.handle_, nullptr)), exceptions_at_start_(other.exceptions_at_start_)
+    {
+    }
+
+    group &operator=(group &&other) noexcept
+    {
+        if (this != &other) {
+            finish(); /* Its last jobs may still use this object. */
+            handle_ = std::exchange(other.handle_, nullptr);
+            exceptions_at_start_ = other.exceptions_at_start_;
+        }
+        return *this;
+    }
+
+    ~group()
+    {
+        finish();
+    }
+
+    /* Waits until none of its jobs is unfinished, whatever their results. Throws rp::error(RP_EDEADLK) if
+     * that could never be. */
     void wait()
     {
         detail::check(rp_group_wait(get(), RP_FOREVER));
@@ -46,7 +66,8 @@ class group
         return detail::in_time(rp_group_wait(get(), limit.get()));
     }
 
-    /* The result of the first job that did not succeed, or 0. A posted job that threw gives RP_EPANIC. */
+    /* The result of the first job that did not succeed, or 0. A job that threw gives RP_EPANIC if it was
+     * posted, and 1 if it was submitted. */
     int result() const noexcept
     {
         return rp_group_result(get());
@@ -59,23 +80,26 @@ class group
 
     rp_group *get() const noexcept
     {
-        return handle_.get();
+        return handle_;
     }
 
   private:
-    struct finish {
-        int exceptions_at_start;
-
-        void operator()(rp_group *handle) const noexcept
-        {
-            if (std::uncaught_exceptions() > exceptions_at_start)
-                rp_group_cancel(handle);
-            rp_group_wait(handle, RP_FOREVER);
-            rp_group_release(handle);
+    void finish() noexcept
+    {
+        if (!handle_)
+            return;
+        if (std::uncaught_exceptions() > exceptions_at_start_)
+            cancel();
+        if (rp_group_wait(handle_, RP_FOREVER) == RP_EDEADLK) {
+            cancel();
+            /* If this fails too, every job that is left is held up by this thread, and ends later. */
+            rp_group_wait(handle_, RP_FOREVER);
         }
-    };
+        rp_group_release(handle_);
+    }
 
-    std::unique_ptr<rp_group, finish> handle_{nullptr, finish{std::uncaught_exceptions()}};
+    rp_group *handle_ = nullptr;
+    int exceptions_at_start_ = std::uncaught_exceptions();
 };
 
 } // namespace rp

@@ -1,16 +1,19 @@
 /*
- * The pool. Destroying it runs the jobs that remain, so declare it after whatever they refer to.
+ * The pool. Destroying it runs the jobs that remain, so declare it after whatever they refer to. In one of
+ * its own jobs the destructor returns at once, and the pool drains and goes away by itself.
  *
  * A job is any callable, move-only too, that takes nothing or an rp_ctx *. It is moved or copied into the
- * pool and destroyed exactly once, before a wait for the job returns or the submit is refused. Retries and
- * the beats of a period call the same object.
+ * pool and destroyed exactly once, before its future is ready or a wait for the job returns. Retries and the
+ * beats of a period call the same object. A refused rvalue is moved back, if moving it cannot throw.
  *
- * A posted callable that returns an int gives the job's result, as in C; other values are dropped. Its
- * exception is a panic with what() as the message, and goes to `report` or, with none, to stderr. If it has a
- * member `void done(const rp_outcome &) noexcept`, that is the job's `done`.
+ * A posted callable that returns an int gives the job's result, as in C. A std::error_code gives its value()
+ * and message(), and other values are dropped. Its exception is a panic with what() as the message, and goes
+ * to `report` or, with none, to stderr. If it has a member `void done(const rp_outcome &) noexcept`, that is
+ * the job's `done`.
  *
- * A submitted callable's value or exception goes only to its future: to the pool and to a group, the job has
- * succeeded. If the job is discarded, the future holds an rp::error. It cannot be retried or periodic.
+ * A submitted callable's value or exception goes to its future. An exception also fails the job, with result
+ * 1 and what() as the message, but prints nothing. If the job is discarded, or fails in any other way, the
+ * future holds an rp::error. It cannot be retried or periodic.
  */
 #ifndef RINGPOOL_POOL_HPP
 #define RINGPOOL_POOL_HPP
@@ -22,8 +25,6 @@
 #include <ringpool/submit.hpp>
 
 #include <cstddef>
-#include <future>
-#include <memory>
 #include <optional>
 #include <utility>
 
@@ -115,9 +116,9 @@ class pool
 
     template <class F> [[nodiscard]] detail::future_of<F> submit(const options &how, F &&fn)
     {
-        detail::future_of<F> future;
-        detail::check(detail::submit(handle_, how.get(), RP_FOREVER, std::forward<F>(fn), future));
-        return future;
+        detail::future_of<F> accepted;
+        detail::check(detail::submit(handle_, how.get(), RP_FOREVER, std::forward<F>(fn), accepted));
+        return accepted;
     }
 
     /* As submit, but returns nothing if no room comes in time. With no deadline given, it does not wait. */
@@ -134,10 +135,10 @@ class pool
     template <class F>
     [[nodiscard]] std::optional<detail::future_of<F>> try_submit(deadline limit, const options &how, F &&fn)
     {
-        detail::future_of<F> future;
-        if (!detail::in_time(detail::submit(handle_, how.get(), limit.get(), std::forward<F>(fn), future)))
+        detail::future_of<F> accepted;
+        if (!detail::in_time(detail::submit(handle_, how.get(), limit.get(), std::forward<F>(fn), accepted)))
             return std::nullopt;
-        return future;
+        return accepted;
     }
 
     /* See rp::parallel_for and rp::parallel_for_ranges. A grain of 0 lets the pool choose. */
@@ -157,10 +158,11 @@ class pool
     }
 
     /* Runs the callable on this thread, with a context that rp::join can split, and rethrows its exception.
-     * Throws rp::error if the pool is closed or the callable returns a non-zero int. */
+     * Throws rp::error if the pool is closed or the callable returns a non-zero int or std::error_code. */
     template <class F> void call(F &&fn)
     {
-        detail::part<F> whole{fn};
+        auto throwing = [&fn](rp_ctx *ctx) { return detail::call_or_throw(fn, ctx); };
+        detail::part<decltype(throwing)> whole{throwing};
         int result = rp_pool_call(handle_, whole.run, &whole);
         whole.rethrow();
         detail::check(result);

@@ -4,7 +4,7 @@
  *
  *     rp::pool pool;
  *     pool.post([text = std::string("hello")] { std::puts(text.c_str()); });
- *     std::future<int> answer = pool.submit([] { return 42; });
+ *     rp::future<int> answer = pool.submit([] { return 42; });
  *     pool.wait();
  *
  * Throw instead of calling rp_ctx_panic, which runs no destructors.
@@ -16,6 +16,7 @@
 
 #include <ringpool/deadline.hpp>
 #include <ringpool/forkjoin.hpp>
+#include <ringpool/future.hpp>
 #include <ringpool/group.hpp>
 #include <ringpool/options.hpp>
 #include <ringpool/pool.hpp>

@@ -3,34 +3,23 @@
  *
  * A callable that can be copied as bytes needs no destructor and no allocation. It goes in the job's pointer
  * if it fits there and the job has no options, which is the plain path, and otherwise by arg_size. Any other
- * callable goes on the heap, and `done` deletes it, because `done` runs once however the job ends.
+ * callable goes on the heap, and `done` deletes it, because `done` runs once however the job ends. A
+ * submitted callable shares its allocation with its future's state.
  */
 #ifndef RINGPOOL_SUBMIT_HPP
 #define RINGPOOL_SUBMIT_HPP
 
 #include <ringpool/callable.hpp>
+#include <ringpool/future.hpp>
 #include <ringpool/log.h>
 #include <ringpool/result.hpp>
 #include <ringpool/submit.h>
 
 #include <cstddef>
 #include <cstring>
-#include <future>
 #include <memory>
 #include <new>
-
-#if defined(__SANITIZE_THREAD__)
-#define RP_DETAIL_TSAN
-#elif defined(__has_feature)
-#if __has_feature(thread_sanitizer)
-#define RP_DETAIL_TSAN
-#endif
-#endif
-
-#ifdef RP_DETAIL_TSAN
-extern "C" void AnnotateIgnoreWritesBegin(const char *file, int line);
-extern "C" void AnnotateIgnoreWritesEnd(const char *file, int line);
-#endif
+#include <optional>
 
 namespace rp::detail
 {
@@ -72,6 +61,7 @@ template <class F> int run_copied(rp_ctx *ctx, void *arg) noexcept
 template <class F> struct posted {
     F fn;
     rp_pool *pool;
+    bool has_group;
 
     static int run(rp_ctx *ctx, void *arg) noexcept
     {
@@ -80,10 +70,10 @@ template <class F> struct posted {
 
     /* The library prints no line for a job with a `done`, so this asks for one. A group or the callable's own
      * `done` learns of a failure, but not what an exception said. */
-    template <bool has_group> static void end(void *arg, const rp_outcome *outcome) noexcept
+    static void end(void *arg, const rp_outcome *outcome) noexcept
     {
         auto *self = static_cast<posted *>(arg);
-        constexpr bool has_listener = has_group || has_done<F>;
+        bool has_listener = self->has_group || has_done<F>;
         if (outcome->end == RP_END_PANICKED || (outcome->end == RP_END_FAILED && !has_listener))
             rp_log_failure(self->pool, outcome);
         if constexpr (has_done<F>) {
@@ -95,70 +85,51 @@ template <class F> struct posted {
     }
 };
 
-/*
- * Gives the exception to the future, and drops this thread's references to it. The C++ runtime counts those
- * where ThreadSanitizer cannot see, so if the last were dropped here, freeing the exception would look like a
- * race with the thread that caught it.
- */
-template <class T> void reject(std::promise<T> &promise, std::exception_ptr &thrown) noexcept
-{
-#ifdef RP_DETAIL_TSAN
-    AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
-#endif
-    std::promise<T>(std::move(promise)).set_exception(std::exchange(thrown, nullptr));
-#ifdef RP_DETAIL_TSAN
-    AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
-#endif
-}
+/* The result of a job whose exception went to its future. */
+inline constexpr int thrown_to_future = 1;
 
-/* A submitted callable. Its exception is no failure of the job's, so only the future sees it. */
-template <class F> struct submitted {
-    F fn;
-    std::promise<value_of<F>> promise{};
+/* A submitted callable. It is destroyed when the job ends, and its memory goes with the future's state. */
+template <class F> struct submitted final : shared_state<value_of<F>> {
+    std::optional<F> fn;
+
+    template <class G> submitted(std::in_place_t, G &&source) : fn(std::in_place, std::forward<G>(source))
+    {
+    }
 
     static int run(rp_ctx *ctx, void *arg) noexcept
     {
-        auto *self = static_cast<submitted *>(arg);
-        std::exception_ptr thrown;
+        auto *self = static_cast<submitted *>(submitted::of(arg));
         try {
-            if constexpr (std::is_void_v<value_of<F>>) {
-                detail::call(self->fn, ctx);
-                self->promise.set_value();
-            } else {
-                self->promise.set_value(detail::call(self->fn, ctx));
-            }
+            self->set_value_from([self, ctx]() -> value_of<F> { return detail::call(*self->fn, ctx); });
+            return 0;
+        } catch (const std::exception &thrown) {
+            self->set_exception(std::current_exception());
+            return detail::fail_with(ctx, thrown_to_future, &thrown);
         } catch (...) {
-            thrown = std::current_exception();
+            self->set_exception(std::current_exception());
+            return detail::fail_with(ctx, thrown_to_future, nullptr);
         }
-        if (thrown)
-            detail::reject(self->promise, thrown);
-        return 0;
     }
 
     static void end(void *arg, const rp_outcome *outcome) noexcept
     {
-        std::unique_ptr<submitted> self(static_cast<submitted *>(arg));
-        if (outcome->end == RP_END_SUCCEEDED)
-            return;
-        std::exception_ptr thrown;
-        try {
-            thrown = std::make_exception_ptr(error(outcome->result, outcome->message));
-        } catch (...) { /* There was no memory for the message. */
-            thrown = std::current_exception();
-        }
-        detail::reject(self->promise, thrown);
+        auto *self = static_cast<submitted *>(submitted::of(arg));
+        self->fn.reset();
+        self->publish(*outcome);
     }
 };
 
-/* Hands the box to the pool, or destroys it if the job is refused. */
-template <class Box> int send_owned(rp_pool *pool, rp_job &job, rp_deadline limit, std::unique_ptr<Box> box)
+/* Moves a refused callable back to where it came from, if it was moved from there and that cannot throw. A
+ * lambda cannot be assigned to, so it is constructed again in place. */
+template <class G, class F>
+void give_back([[maybe_unused]] std::remove_reference_t<G> &origin, [[maybe_unused]] F &refused) noexcept
 {
-    job.fn = Box::run;
-    job.arg = box.get();
-    int result = rp_submit_job(pool, &job, limit);
-    if (result == RP_OK)
-        static_cast<void>(box.release());
-    return result;
+    if constexpr (std::is_same_v<G, F> && std::is_nothrow_move_assignable_v<F>) {
+        origin = std::move(refused);
+    } else if constexpr (std::is_same_v<G, F> && std::is_nothrow_move_constructible_v<F>) {
+        origin.F::~F(); // NOLINT(clang-analyzer-cplusplus.Move): a moved-from object may be destroyed.
+        ::new (static_cast<void *>(std::addressof(origin))) F(std::move(refused));
+    }
 }
 
 template <class T> int send_copy(rp_pool *pool, rp_job &job, rp_deadline limit, rp_job_fn run, T value)
@@ -173,35 +144,47 @@ template <class G> int post(rp_pool *pool, rp_job job, rp_deadline limit, G &&fn
 {
     using F = std::decay_t<G>;
     using box = posted<F>;
+    bool has_group = job.group != nullptr;
     if constexpr (travels_as_bytes<F> && !has_done<F>) {
-        if (!job.group) /* The library reports this job's failure by itself. */
+        if (!has_group) /* The library reports this job's failure by itself. */
             return detail::send_copy<F>(pool, job, limit, run_copied<F>, std::forward<G>(fn));
     }
-    job.done = job.group ? box::template end<true> : box::template end<false>;
+    job.done = box::end;
     if constexpr (travels_as_bytes<box>) {
-        return detail::send_copy(pool, job, limit, box::run, box{F(std::forward<G>(fn)), pool});
+        return detail::send_copy(pool, job, limit, box::run, box{F(std::forward<G>(fn)), pool, has_group});
     } else {
-        std::unique_ptr<box> owned(new box{F(std::forward<G>(fn)), pool});
-        return detail::send_owned(pool, job, limit, std::move(owned));
+        std::unique_ptr<box> owned(new box{F(std::forward<G>(fn)), pool, has_group});
+        job.fn = box::run;
+        job.arg = owned.get();
+        int result = rp_submit_job(pool, &job, limit);
+        if (result == RP_OK)
+            static_cast<void>(owned.release());
+        else if (result != RP_EALREADY) /* To a post, a merge is a success. */
+            detail::give_back<G>(fn, owned->fn);
+        return result;
     }
 }
 
-template <class G> using future_of = std::future<value_of<std::decay_t<G>>>;
+template <class G> using future_of = future<value_of<std::decay_t<G>>>;
 
-template <class G> int submit(rp_pool *pool, rp_job job, rp_deadline limit, G &&fn, future_of<G> &future)
+template <class G> int submit(rp_pool *pool, rp_job job, rp_deadline limit, G &&fn, future_of<G> &accepted)
 {
     using F = std::decay_t<G>;
     static_assert(!has_done<F>, "a callable with a done() must be posted, not submitted");
     if (job.idempotent || job.every_ns != 0)
         throw error(RP_EINVAL, "a job with a future runs once: post it to have it retried or repeated");
-    std::unique_ptr<submitted<F>> owned(new submitted<F>{F(std::forward<G>(fn))});
+    auto owned = std::make_unique<submitted<F>>(std::in_place, std::forward<G>(fn));
+    job.fn = submitted<F>::run;
     job.done = submitted<F>::end;
-    future = owned->promise.get_future();
-    return detail::send_owned(pool, job, limit, std::move(owned));
+    job.arg = owned->latch();
+    int result = rp_submit_job(pool, &job, limit);
+    if (result == RP_OK)
+        accepted = future_of<G>(*owned.release());
+    else
+        detail::give_back<G>(fn, *owned->fn);
+    return result;
 }
 
 } // namespace rp::detail
-
-#undef RP_DETAIL_TSAN
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <fcntl.h>
+#include <functional>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -163,6 +164,7 @@ Test(jobs, with_no_report_a_posted_failure_is_one_line_on_stderr)
     pool.post(job{&calls, 7});
     pool.post(rp::options().group(group), job{&calls, 8}); /* The group has this result, so it is silent. */
     std::future<void> silent = pool.submit(boom);
+    pool.post([state = tracked()] { return std::make_error_code(std::errc::io_error); });
     dup2(file, STDERR_FILENO);
     run_all(pool);
     dup2(original, STDERR_FILENO);
@@ -171,7 +173,9 @@ Test(jobs, with_no_report_a_posted_failure_is_one_line_on_stderr)
     REQUIRE(text == std::string("ringpool: pool cpp: job panicked with result -5012: boom\n"
                                 "ringpool: pool cpp: job panicked with result -5012: two lines\n"
                                 "ringpool: pool cpp: job panicked with result -5012: boom\n"
-                                "ringpool: pool cpp: job failed with result 7\n"));
+                                "ringpool: pool cpp: job failed with result 7\n"
+                                "ringpool: pool cpp: job failed with result 5: ") +
+                        std::make_error_code(std::errc::io_error).message() + '\n');
 }
 
 Test(jobs, a_stderr_that_nobody_reads_stops_no_posted_job)
@@ -185,4 +189,79 @@ Test(jobs, a_stderr_that_nobody_reads_stops_no_posted_job)
     pool.wait();
     dup2(original, STDERR_FILENO);
     REQUIRE(pool.stats().panics == 300);
+}
+
+/* Offers the callable, whose payload is 7, in every way that can be refused, and then has it run. */
+template <class F> static void offer_until_accepted(F fn)
+{
+    rp::pool pool = driven(1), closed = driven();
+    rp::options merge = rp::options().key("k", RP_KEY_MERGE);
+    pool.post(merge, [] {});
+    closed.close();
+    // NOLINTBEGIN(bugprone-use-after-move,clang-analyzer-cplusplus.Move): that is what is tested.
+    REQUIRE(!pool.try_post(std::move(fn)) && !pool.try_post(1ms, rp::options().key("j"), std::move(fn)));
+    REQUIRE(!pool.try_submit(std::move(fn)) && !pool.try_submit(1ms, std::move(fn)));
+    REQUIRE(CODE_OF(closed.post(std::move(fn))) == RP_ECLOSED);
+    REQUIRE(CODE_OF(closed.submit(std::move(fn)).wait()) == RP_ECLOSED);
+    REQUIRE(CODE_OF(pool.submit(merge, std::move(fn)).wait()) == RP_EALREADY);
+    REQUIRE(CODE_OF(pool.submit(rp::options().every(1s), std::move(fn)).wait()) == RP_EINVAL);
+    run_all(pool);
+    REQUIRE(tracked::alive == 1);
+    rp::future<int> future = pool.submit(std::move(fn));
+    // NOLINTEND(bugprone-use-after-move,clang-analyzer-cplusplus.Move)
+    run_all(pool);
+    REQUIRE(future.get() == 7 && tracked::alive == 0);
+}
+
+Test(jobs, a_refused_rvalue_is_given_back)
+{
+    offer_until_accepted([payload = std::make_unique<int>(7), state = tracked()] { return *payload; });
+    offer_until_accepted(std::function<int()>([state = std::make_shared<tracked>()] { return 7; }));
+}
+
+Test(jobs, a_refused_lvalue_is_left_alone)
+{
+    auto payload = std::make_shared<int>();
+    auto fn = [payload] {};
+    rp::pool pool = driven(1);
+    pool.post([] {});
+    REQUIRE(!pool.try_post(fn) && !pool.try_submit(fn) && !pool.try_post(std::as_const(fn)));
+    REQUIRE(payload.use_count() == 2);
+}
+
+Test(jobs, a_refused_rvalue_whose_move_may_throw_is_destroyed)
+{
+    struct risky : job {
+        explicit risky(int *counter) : job()
+        {
+            calls = counter;
+        }
+
+        // NOLINTNEXTLINE(performance-noexcept-move-constructor): that is what is tested.
+        risky(risky &&other) : job(std::move(other))
+        {
+        }
+    };
+    int calls = 0;
+    risky posted(&calls), submitted(&calls);
+    rp::pool pool = driven(1);
+    pool.post([] {});
+    REQUIRE(!pool.try_post(std::move(posted)) && !pool.try_submit(std::move(submitted)));
+    REQUIRE(tracked::alive == 0);
+}
+
+Test(jobs, an_error_code_is_a_failure_with_its_value_and_message)
+{
+    static const std::error_code full = std::make_error_code(std::errc::no_space_on_device);
+    rp::pool pool = driven();
+    rp::group group(RP_CANCEL_ON_FAILURE);
+    pool.post(rp::options().group(group), [] { return std::error_code(); });
+    run_all(pool);
+    REQUIRE(group.result() == 0 && reports.empty());
+    pool.post([] { return full; });
+    pool.post([state = tracked()]() -> const std::error_code & { return full; });
+    pool.post(rp::options().group(group), [](rp_ctx *) { return full; });
+    run_all(pool);
+    std::string report = full.message() + ';';
+    REQUIRE(group.result() == ENOSPC && pool.stats().failed == 3 && reports == report + report + report);
 }

@@ -123,3 +123,41 @@ Test(owners, deadlines_round_up_and_saturate)
     REQUIRE(in_an_hour > before + 3599 * NS_PER_S && in_an_hour < now_ns() + 3601 * NS_PER_S);
     REQUIRE(CODE_OF(ns_of(duration<double>(NAN))) == RP_EINVAL);
 }
+
+Test(owners, a_group_waits_when_it_is_destroyed_or_assigned_to)
+{
+    int calls = 0;
+    rp::pool pool = threaded(1);
+    {
+        rp::group first;
+        auto twice = [&calls, &pool](rp::group &group) {
+            pool.post(rp::options().group(group).not_before(2ms), [&calls, &pool, &group](rp_ctx *ctx) {
+                REQUIRE(group.get() == rp_ctx_group(ctx));
+                pool.post(rp::options().group(group).not_before(2ms), job{&calls});
+            });
+        };
+        rp::group second = std::move(first);
+        twice(second);
+        second = rp::group();
+        REQUIRE(calls == 1);
+        twice(second);
+    }
+    REQUIRE(calls == 2 && tracked::alive == 0 && reports.empty());
+}
+
+Test(owners, a_group_that_its_own_job_destroys_cancels_the_rest)
+{
+    int calls = 0;
+    rp::pool pool = driven();
+    for (bool is_in_callback : {false, true}) {
+        auto group = std::make_unique<rp::group>();
+        rp::options in_group = rp::options().group(*group);
+        pool.post(in_group, [is_in_callback, group = std::move(group)]() mutable {
+            if (!is_in_callback)
+                group.reset();
+        });
+        rp::future<int> sibling = pool.submit(in_group, job{&calls});
+        run_all(pool);
+        REQUIRE(CODE_OF(sibling.get()) == RP_ECANCELED && calls == 0 && tracked::alive == 0);
+    }
+}

@@ -83,3 +83,23 @@ Test(splits, parallel_for_rethrows_the_leftmost_exception)
     pool.close();
     REQUIRE(CODE_OF(pool.parallel_for(2, 1, body)) == RP_ECLOSED && reports.empty());
 }
+
+Test(splits, an_error_code_fails_a_split_with_its_value_and_message)
+{
+    const std::error_code fine, full = std::make_error_code(std::errc::no_space_on_device);
+    const auto expected = std::make_pair(ENOSPC, full.message());
+    auto index = [&](std::size_t i) { return i == 500 ? full : fine; };
+    auto range = [&](rp_ctx *, std::size_t, std::size_t end) { return end > 500 ? full : fine; };
+    auto succeed = [&] { return fine; };
+    auto fail = [&] { return full; };
+    rp::pool pool = threaded(2);
+    REQUIRE(CODE_OF(pool.parallel_for(500, index)) == RP_OK);
+    REQUIRE(CODE_OF(pool.parallel_for_ranges(500, 10, range)) == RP_OK &&
+            CODE_OF(pool.call(succeed)) == RP_OK);
+    REQUIRE(thrown_by([&] { pool.parallel_for(1000, index); }) == expected);
+    REQUIRE(thrown_by([&] { pool.parallel_for_ranges(1000, 10, range); }) == expected);
+    REQUIRE(thrown_by([&] { pool.call(fail); }) == expected);
+    pool.post([&](rp_ctx *ctx) { return rp::join(ctx, succeed, fail); });
+    pool.wait();
+    REQUIRE(reports == full.message() + ';');
+}
