@@ -14,21 +14,20 @@ target_include_directories(bench-harness PUBLIC harness)
 target_compile_definitions(bench-harness PUBLIC _GNU_SOURCE)
 target_link_libraries(bench-harness PUBLIC Threads::Threads m)
 target_include_directories(bench-harness SYSTEM PUBLIC ${RINGPOOL_CK_INCLUDE_DIR})
-add_library(bench-main OBJECT harness/main.c harness/throughput.c harness/latency.c harness/memory.c)
+add_library(bench-main OBJECT harness/main.c harness/throughput.c harness/mixed.c harness/latency.c
+            harness/memory.c)
 target_link_libraries(bench-main PUBLIC bench-harness)
 
 add_executable(bench-round-trip round_trip.c)
 target_link_libraries(bench-round-trip PRIVATE bench-harness)
 add_dependencies(ringpool-bench bench-round-trip)
 
-add_contender(ringpool ABOUT "rp_submit with default settings" VERSION ${PROJECT_VERSION} ROLE subject
-              SOURCES contenders/ringpool.c LIBRARIES ringpool::ringpool)
+add_contender(ringpool ABOUT "rp_submit with default settings" VERSION ${PROJECT_VERSION} ROLE subject MIXED
+              SOURCES contenders/ringpool.c contenders/ringpool_mixed.c LIBRARIES ringpool::ringpool)
 add_contender(ringpool-unordered ABOUT "rp_submit in an unordered pool" VERSION ${PROJECT_VERSION} ROLE subject
-              PROGRAM bench-ringpool VARIANT unordered)
+              MIXED PROGRAM bench-ringpool VARIANT unordered)
 if(RINGPOOL_BENCH_BASELINE)
-  add_contender(baseline ABOUT "another build of ringpool" ROLE baseline SOURCES contenders/ringpool.c
-                LIBRARIES ${RINGPOOL_BENCH_BASELINE} ringpool::dependencies)
-  target_include_directories(bench-baseline PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  include(Baseline.cmake)
 endif()
 
 add_contender(mutex ABOUT "a mutex and two condition variables" SOURCES contenders/mutex.c)

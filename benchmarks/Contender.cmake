@@ -5,13 +5,13 @@ function(json_string out text)
   set(${out} "\"${text}\"" PARENT_SCOPE)
 endfunction()
 
-# add_contender(<name> ABOUT <text> [VERSION <text>] [UNBOUNDED] [ONE_SUBMITTER] [TUNED] [ROLE <role>]
+# add_contender(<name> ABOUT <text> [VERSION <text>] [UNBOUNDED] [ONE_SUBMITTER] [TUNED] [MIXED] [ROLE <role>]
 #               SOURCES <file>... [LIBRARIES <library>...]     an adapter, linked with the harness
 #             | PROGRAM <file> [VARIANT <name>]                a program that is built some other way
 #             | SKIPPED <reason>)                              which also overrides the other two
 function(add_contender name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "UNBOUNDED;ONE_SUBMITTER;TUNED" "ABOUT;VERSION;ROLE;PROGRAM;VARIANT;SKIPPED"
-                        "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "UNBOUNDED;ONE_SUBMITTER;TUNED;MIXED"
+                        "ABOUT;VERSION;ROLE;PROGRAM;VARIANT;SKIPPED" "SOURCES;LIBRARIES")
   if(NOT arg_ROLE)
     set(arg_ROLE peer)
   endif()
@@ -30,7 +30,7 @@ function(add_contender name)
     string(TOLOWER ${key} field)
     string(APPEND entry ", \"${field}\": ${value}")
   endforeach()
-  foreach(key UNBOUNDED ONE_SUBMITTER TUNED)
+  foreach(key UNBOUNDED ONE_SUBMITTER TUNED MIXED)
     string(TOLOWER ", \"${key}\": ${arg_${key}}" field)
     string(APPEND entry "${field}")
   endforeach()

@@ -50,11 +50,11 @@ add_contender(libuv ABOUT "libuv uv_queue_work" VERSION "${LIBUV_VERSION}" UNBOU
               SKIPPED "${skipped}" SOURCES contenders/libuv.c LIBRARIES PkgConfig::LIBUV)
 
 skip_unless(TBB_FOUND libtbb-dev)
-add_contender(tbb ABOUT "oneTBB task_arena" VERSION "${TBB_VERSION}" UNBOUNDED SKIPPED "${skipped}"
+add_contender(tbb ABOUT "oneTBB task_arena" VERSION "${TBB_VERSION}" UNBOUNDED MIXED SKIPPED "${skipped}"
               SOURCES contenders/tbb.cpp LIBRARIES PkgConfig::TBB)
 
 skip_unless(Boost_FOUND libboost-dev)
-add_contender(asio ABOUT "Boost.Asio thread_pool" VERSION "${Boost_VERSION}" UNBOUNDED SKIPPED "${skipped}"
+add_contender(asio ABOUT "Boost.Asio thread_pool" VERSION "${Boost_VERSION}" UNBOUNDED MIXED SKIPPED "${skipped}"
               SOURCES contenders/asio.cpp LIBRARIES Boost::boost)
 
 skip_unless(MOODYCAMEL_INCLUDE libconcurrentqueue-dev)
@@ -93,7 +93,7 @@ if(version VERSION_GREATER_EQUAL 1.19)
   set(has_go TRUE)
 endif()
 skip_unless(has_go "golang-go 1.19 or later")
-add_contender(go ABOUT "goroutines on a buffered channel" VERSION "${version}" SKIPPED "${skipped}"
+add_contender(go ABOUT "goroutines on a buffered channel" VERSION "${version}" MIXED SKIPPED "${skipped}"
               PROGRAM bench-go)
 if(NOT skipped)
   add_custom_target(build-bench-go # go does its own dependency tracking

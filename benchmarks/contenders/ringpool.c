@@ -1,23 +1,22 @@
-/* ringpool with default settings, or unordered. It uses only the plain calls, so any older build links. */
+/* ringpool with default settings, or unordered. It is also built against the baseline's headers. */
 #include "ringpool_common.h"
 
 #include <string.h>
 
-static rp_pool *pool;
+rp_pool *contender_pool;
 
 void contender_start(unsigned workers, size_t capacity, const char *variant)
 {
-    rp_config config = {
-        .workers = workers, .capacity = capacity, .unordered = strcmp(variant, "unordered") == 0};
-    check(rp_pool_create(&pool, &config));
+    contender_pool =
+        create_pool((rp_config){.workers = workers, .capacity = capacity}, strcmp(variant, "unordered") == 0);
 }
 
 void contender_submit(void *arg)
 {
-    check(rp_submit(pool, run_job, arg));
+    check(rp_submit(contender_pool, run_job, arg));
 }
 
 void contender_stop(void)
 {
-    rp_pool_destroy(pool);
+    rp_pool_destroy(contender_pool);
 }

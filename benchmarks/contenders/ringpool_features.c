@@ -1,4 +1,6 @@
-/* ringpool with one feature in use, chosen by --variant. Callbacks are empty, to time only the library. */
+/* ringpool with one feature in use, chosen by --variant. Callbacks are empty, to time only the library.
+ * With "unordered+" before the feature's name, the pool is unordered. */
+#include "harness.h"
 #include "ringpool_common.h"
 
 #include <stdint.h>
@@ -9,6 +11,8 @@ enum {
     BATCH = 64,
     MANY_KEYS = 1024, /* as many as the default capacity, so most jobs find their key free */
     FEW_KEYS = 8,     /* most jobs wait behind another */
+    CHILDREN = 4,
+    EXPIRY_MS = 3600000, /* longer than any run, so that no job expires */
 };
 
 /* An argument of 48 bytes. */
@@ -20,6 +24,8 @@ struct request {
 static const char job_name[] = "resize-image";
 
 static rp_pool *pool;
+static rp_pool *children[CHILDREN];
+static rp_deadline first_expiry;
 static rp_group *group;
 static rp_token *token;
 static void (*submit)(void *arg);
@@ -67,12 +73,27 @@ static int run_request(rp_ctx *ctx, void *request)
     return run_job(ctx, ((struct request *)request)->arg);
 }
 
+#ifndef BENCH_RELEASE_0_1
+
 static void submit_by_value(void *arg)
 {
     struct request request = {.arg = arg};
     rp_job job = {.fn = run_request, .arg = &request, .arg_size = sizeof request};
     check(rp_submit_job(pool, &job, RP_FOREVER));
 }
+
+static void create_children(size_t capacity)
+{
+    for (int i = 0; i < CHILDREN; i++)
+        children[i] = create_pool((rp_config){.parent = pool, .capacity = capacity}, false);
+}
+
+static void submit_to_child(void *arg)
+{
+    check(rp_submit(children[(uintptr_t)arg % CHILDREN], run_job, arg));
+}
+
+#endif
 
 static int run_and_free_request(rp_ctx *ctx, void *request)
 {
@@ -90,6 +111,16 @@ static void submit_allocated(void *arg)
     check(rp_submit(pool, run_and_free_request, request));
 }
 
+/* No two jobs have the same expiry, and each submitter's rise. A real caller would read the clock for each,
+ * which would cost about as much as the job. */
+static void submit_with_expiry(void *arg)
+{
+    int64_t submitter = (intptr_t)arg >> JOB_NUMBER_BITS,
+            number = (intptr_t)arg - (submitter << JOB_NUMBER_BITS);
+    rp_deadline expires = {first_expiry.ns + number * MAX_THREADS + submitter};
+    check(rp_submit_job(pool, &(rp_job){.fn = run_job, .arg = arg, .expires = expires}, RP_FOREVER));
+}
+
 static void submit_with_token(void *arg)
 {
     check(rp_submit_job(pool, &(rp_job){.fn = run_job, .arg = arg, .token = token}, RP_FOREVER));
@@ -105,22 +136,31 @@ static void submit_named(void *arg)
     check(rp_submit_named(pool, job_name, arg));
 }
 
-/* Every submitter cycles through the same keys. */
-static void submit_keyed(void *arg, uint64_t keys)
+static void submit_keyed(void *arg, uint64_t key)
 {
-    uint64_t key = (uintptr_t)arg % keys;
     rp_job job = {.fn = run_job, .arg = arg, .key_bytes = &key, .key_len = sizeof key};
     check(rp_submit_job(pool, &job, RP_FOREVER));
 }
 
+/* Every submitter cycles through the same keys. */
 static void submit_many_keys(void *arg)
 {
-    submit_keyed(arg, MANY_KEYS);
+    submit_keyed(arg, (uintptr_t)arg % MANY_KEYS);
 }
 
 static void submit_few_keys(void *arg)
 {
-    submit_keyed(arg, FEW_KEYS);
+    submit_keyed(arg, (uintptr_t)arg % FEW_KEYS);
+}
+
+static void submit_4096_keys(void *arg)
+{
+    submit_keyed(arg, mix((uintptr_t)arg) % 4096);
+}
+
+static void submit_16_keys(void *arg)
+{
+    submit_keyed(arg, mix((uintptr_t)arg) % 16);
 }
 
 static const struct feature {
@@ -128,18 +168,24 @@ static const struct feature {
     void (*submit)(void *arg);
     rp_config config;
     rp_definition definition;
-    const char *since; /* the first release that has it; an older baseline would ignore its field */
+    void (*prepare)(size_t capacity); /* optional; called once the pool exists */
 } features[] = {
+#ifndef BENCH_RELEASE_0_1
+    {.name = "arg", .submit = submit_by_value},
+    {.name = "children", .submit = submit_to_child, .prepare = create_children},
+#endif
     {.name = "batch", .submit = submit_batched},
     {.name = "done", .submit = submit_with_done},
-    {.name = "arg", .submit = submit_by_value, .since = "0.2.0"},
     {.name = "malloc", .submit = submit_allocated},
+    {.name = "expires", .submit = submit_with_expiry},
     {.name = "group", .submit = submit_in_group},
     {.name = "token", .submit = submit_with_token},
     {.name = "named", .submit = submit_named, .definition = {.fn = run_job}},
     {.name = "named-done", .submit = submit_named, .definition = {.fn = run_job, .done = done}},
     {.name = "keyed", .submit = submit_many_keys},
     {.name = "few-keys", .submit = submit_few_keys},
+    {.name = "4096-keys", .submit = submit_4096_keys},
+    {.name = "16-keys", .submit = submit_16_keys},
     {.name = "observer", .submit = submit_plain, .config = {.observer = observe}},
     {.name = "timing", .submit = submit_plain, .config = {.timing = true}},
 };
@@ -149,24 +195,31 @@ static const struct feature *find_feature(const char *name)
     for (size_t i = 0; i < sizeof features / sizeof features[0]; i++)
         if (strcmp(name, features[i].name) == 0)
             return &features[i];
+#ifdef BENCH_RELEASE_0_1
+    bench_skip("needs ringpool 0.2");
+#else
     bench_fail("unknown variant: %s", name);
+#endif
 }
 
 void contender_start(unsigned workers, size_t capacity, const char *variant)
 {
-    const struct feature *feature = find_feature(variant);
-    if (feature->since && strverscmp(rp_version(), feature->since) < 0)
-        bench_skip("needs ringpool %s", feature->since);
+    static const char prefix[] = "unordered+";
+    bool unordered = strncmp(variant, prefix, strlen(prefix)) == 0;
+    const struct feature *feature = find_feature(unordered ? variant + strlen(prefix) : variant);
     rp_config config = feature->config;
     config.workers = workers;
     config.capacity = capacity;
-    check(rp_pool_create(&pool, &config));
+    pool = create_pool(config, unordered);
+    if (feature->prepare)
+        feature->prepare(capacity);
     if (feature->definition.fn)
         check(rp_register(pool, job_name, &feature->definition));
     if (feature->submit == submit_in_group)
         check(rp_group_create(&group, NULL, 0));
     if (feature->submit == submit_with_token)
         check(rp_token_create(&token, NULL, RP_FOREVER));
+    first_expiry = rp_in_ms(EXPIRY_MS);
     submit = feature->submit;
 }
 
@@ -177,6 +230,8 @@ void contender_submit(void *arg)
 
 void contender_stop(void)
 {
+    for (int i = 0; i < CHILDREN; i++)
+        rp_pool_destroy(children[i]);
     rp_pool_destroy(pool);
     rp_group_release(group);
     rp_token_release(token);

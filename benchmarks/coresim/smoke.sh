@@ -16,9 +16,15 @@ expect() {
 for contender in ringpool ringpool-unordered mutex ck_ring; do
     expect 0.3 0.41 $contender plain 1 4 10000
 done
-for kind in chain batch 'done' group token named arg keyed; do
+for kind in chain batch 'done' group token named arg keyed 16-keys mixed; do
     expect 0.3 0.41 ringpool $kind 1 4 10000
 done
+for kind in keyed 16-keys mixed; do
+    expect 0.3 0.41 ringpool-unordered $kind 1 4 10000
+done
+
+# Sixteen keys let at most sixteen jobs run at once, however many workers there are.
+expect 0.8 1.61 ringpool 16-keys 1 24 10000
 
 # Splits of such large pieces keep two workers nearly always busy.
 for kind in fib loop long-loop; do

@@ -6,10 +6,25 @@
 #define BENCH_CONTENDER_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* A mixed job has one of this many functions, and is in one of this many groups. */
+enum {
+    BENCH_FUNCTIONS = 4,
+    BENCH_GROUPS = 64,
+};
+
+/* A mixed job's argument, of 32 bytes. Only the harness looks inside. */
+struct bench_request {
+    void *arg;
+    uint64_t random, question, answer;
+};
+
+typedef void (*bench_function)(struct bench_request *request);
 
 /* The adapter defines these. The start and the stop run on the main thread, which is also a submitter. */
 
@@ -25,10 +40,27 @@ void contender_flush(void);
 /* Called once every job has run. It is not timed. */
 void contender_stop(void);
 
+/* An adapter that runs the mixed workload defines these too. */
+
+/* Optional. Called before contender_start, to make the groups. */
+void contender_start_mixed(void);
+
+/* Copies the request, and has a worker call bench_functions[function] and then bench_done with that copy.
+ * Waits for room if need be. */
+void contender_submit_mixed(unsigned function, const struct bench_request *request, unsigned group);
+
+/* Waits until bench_done has returned for each of the group's jobs. It is called once for each group, on the
+ * main thread, after the last submit. */
+void contender_wait_group(unsigned group);
+
 /* The harness defines these. */
 
 /* The job body, the same for every contender. */
 void bench_job(void *arg);
+
+/* A mixed job's functions, and its callback. */
+extern const bench_function bench_functions[BENCH_FUNCTIONS];
+void bench_done(const struct bench_request *request);
 
 /* For pools made of a queue and threads: starts `count` threads in `loop`, and joins them. */
 void bench_start_workers(unsigned count, void *(*loop)(void *unused));

@@ -1,4 +1,4 @@
-/* The parts of the harness that adapters do not see. contenders/go mirrors them: change both together. */
+/* The parts of the harness that a peer does not need. contenders/go mirrors them: change both together. */
 #ifndef BENCH_HARNESS_H
 #define BENCH_HARNESS_H
 
@@ -51,6 +51,14 @@ static inline void *job_arg(int64_t submitter, int64_t number)
 
 /* job.c */
 
+enum {
+    MAX_THREADS = 8192 /* that may run jobs: twice the most workers that ringpool allows */
+};
+
+/* Gives each caller an index of its own, below MAX_THREADS; and says how many of those have been given. */
+int claim_thread_index(atomic_int *count);
+int threads_in_use(atomic_int *count);
+
 /* Chooses the work. If `start_times` is not NULL, job n of submitter 0 stores its start time at index n. */
 void job_configure(const struct run *run, _Atomic int64_t *start_times);
 
@@ -60,9 +68,18 @@ void job_await(int64_t total);
 /* Fails the run unless exactly jobs 1 to counts[s] of each submitter s have run, once each. */
 void job_verify(const int64_t *counts, int64_t submitters);
 
+/* throughput.c: submits jobs of one kind as fast as it can, verifies them and prints their rate. */
+struct job_kind {
+    void (*submit)(void *arg);
+    void (*wait)(void);                                        /* optional; timed, after the last submit */
+    void (*verify)(const int64_t *counts, int64_t submitters); /* optional; after job_verify() */
+};
+void measure_job_kind(const struct run *run, const struct job_kind *kind);
+
 /* The workloads. Each prints one JSON object of figures. */
 void measure_job(const struct run *run);
 void measure_throughput(const struct run *run);
+void measure_mixed(const struct run *run);
 void measure_memory(const struct run *run);
 void measure_back_to_back(const struct run *run);
 void measure_idle(const struct run *run);

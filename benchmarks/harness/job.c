@@ -12,7 +12,6 @@
 #include <stdio.h>
 
 enum {
-    MAX_THREADS = 8192, /* twice the most workers that ringpool allows */
     BLOCK_BYTES = 4096,
     MAX_BLOCKS = 64,        /* 256 KiB: more than a first-level cache holds, as with real input */
     AWAIT_POLL_NS = 250000, /* 0.25% of a default run, and too seldom to take time from the workers */
@@ -78,12 +77,23 @@ void job_configure(const struct run *run, _Atomic int64_t *start_times)
         blocks[i / BLOCK_BYTES][i % BLOCK_BYTES] = (unsigned char)mix(i);
 }
 
-static struct tally *claim_tally(void)
+int claim_thread_index(atomic_int *count)
 {
-    int index = atomic_fetch_add_explicit(&tally_count, 1, memory_order_relaxed);
+    int index = atomic_fetch_add_explicit(count, 1, memory_order_relaxed);
     if (index >= MAX_THREADS)
         bench_fail("more than %d threads ran jobs", MAX_THREADS);
-    own_tally = &tallies[index];
+    return index;
+}
+
+int threads_in_use(atomic_int *count)
+{
+    int claimed = atomic_load_explicit(count, memory_order_relaxed);
+    return claimed < MAX_THREADS ? claimed : MAX_THREADS;
+}
+
+static struct tally *claim_tally(void)
+{
+    own_tally = &tallies[claim_thread_index(&tally_count)];
     return own_tally;
 }
 
@@ -105,16 +115,10 @@ __attribute__((noinline)) void bench_job(void *arg)
                           memory_order_release);
 }
 
-static int tallies_in_use(void)
-{
-    int count = atomic_load_explicit(&tally_count, memory_order_relaxed);
-    return count < MAX_THREADS ? count : MAX_THREADS;
-}
-
 static int64_t jobs_run(void)
 {
     int64_t total = 0;
-    for (int i = 0; i < tallies_in_use(); i++) /* pairs with the release in bench_job() */
+    for (int i = 0; i < threads_in_use(&tally_count); i++) /* pairs with the release in bench_job() */
         total += atomic_load_explicit(&tallies[i].count, memory_order_acquire);
     return total;
 }
@@ -141,7 +145,7 @@ void job_verify(const int64_t *counts, int64_t submitters)
         for (int64_t number = 1; number <= counts[submitter]; number++)
             difference += mix((uintptr_t)job_arg(submitter, number));
     }
-    for (int i = 0; i < tallies_in_use(); i++)
+    for (int i = 0; i < threads_in_use(&tally_count); i++)
         difference -= tallies[i].sum;
     if (run != total)
         bench_fail("jobs were %s: %" PRId64 " submitted, %" PRId64 " ran", run < total ? "lost" : "repeated",

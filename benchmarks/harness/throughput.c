@@ -13,6 +13,7 @@ static struct {
 } time_up;
 
 static pthread_barrier_t start_line;
+static void (*submit)(void *arg);
 static int64_t quota;      /* jobs per submitter */
 static int64_t *counts;    /* by submitter */
 static int64_t *starts_ns; /* by submitter */
@@ -20,11 +21,12 @@ static int64_t *starts_ns; /* by submitter */
 static void *submit_jobs(void *index)
 {
     const int64_t submitter = (intptr_t)index, most = quota;
+    void (*const submit_one)(void *arg) = submit;
     int64_t count = 0;
     pthread_barrier_wait(&start_line);
     starts_ns[submitter] = now_ns();
     do /* relaxed: the flag publishes nothing */
-        contender_submit(job_arg(submitter, ++count));
+        submit_one(job_arg(submitter, ++count));
     while (count < most && !atomic_load_explicit(&time_up.raised, memory_order_relaxed));
     contender_flush();
     counts[submitter] = count;
@@ -39,13 +41,14 @@ static void *keep_time(void *duration_ns)
     return NULL;
 }
 
-void measure_throughput(const struct run *run)
+void measure_job_kind(const struct run *run, const struct job_kind *kind)
 {
     size_t submitters = (size_t)run->submitters;
     pthread_t *threads = bench_allocate(submitters, sizeof *threads);
     counts = bench_allocate(submitters, sizeof *counts);
     starts_ns = bench_allocate(submitters, sizeof *starts_ns);
     quota = (run->jobs + run->submitters - 1) / run->submitters;
+    submit = kind->submit;
     job_configure(run, NULL);
     start_pool(run);
 
@@ -61,15 +64,24 @@ void measure_throughput(const struct run *run)
         total += counts[i];
         start = starts_ns[i] < start ? starts_ns[i] : start;
     }
+    if (kind->wait)
+        kind->wait();
     job_await(total);
     int64_t elapsed = now_ns() - start;
 
     pthread_join(timekeeper, NULL);
     contender_stop();
     job_verify(counts, run->submitters);
+    if (kind->verify)
+        kind->verify(counts, run->submitters);
     printf("{\"jobs\": %" PRId64 ", \"jobs_per_second\": %.1f}\n", total,
            (double)total * NS_PER_SECOND / (double)elapsed);
     free(threads);
     free(counts);
     free(starts_ns);
+}
+
+void measure_throughput(const struct run *run)
+{
+    measure_job_kind(run, &(struct job_kind){.submit = contender_submit});
 }

@@ -5,8 +5,9 @@ import itertools
 from dataclasses import dataclass, replace
 from typing import Any, Callable, Iterable, NamedTuple
 
+RATE_WORKLOADS = ("throughput", "mixed", "features")
 LATENCY_WORKLOADS = ("back-to-back", "idle", "open-loop")
-WORKLOADS = ("throughput", "features", *LATENCY_WORKLOADS, "memory", "scaling")
+WORKLOADS = (*RATE_WORKLOADS, *LATENCY_WORKLOADS, "memory", "scaling")
 STUDIES = ("overload", "sharing", "fork-join", "timers", "cpp", "gzip")  # programs with cases of their own
 
 # Nanoseconds of arithmetic in a job. The other work, "crc32", takes as long as it takes.
@@ -66,13 +67,14 @@ class Grid:
     capacities: Iterable[int] = (DEFAULT_CAPACITY,)
     loads: Iterable[int] = (0,)
     sizes: Iterable[int] = (0,)
+    contenders: Iterable[str] = ("*",)  # patterns for those that run, unless the user names some
 
     def overridden(self, axes: dict[str, Any]) -> Grid:
         """Replaces those axes that mean something to this workload."""
         if self.workload == "scaling":
             usable = {"cpus", "sizes"}
         else:
-            usable = {"cpus", "shapes", "work", "capacities"}
+            usable = {"cpus", "shapes", "work", "capacities", "contenders"}
         if self.workload == "open-loop":
             usable.add("loads")
         return replace(self, **{axis: values for axis, values in axes.items() if axis in usable and values})
@@ -80,7 +82,7 @@ class Grid:
     def cases(self) -> Iterable[Case]:
         axes = itertools.product(self.cpus, self.capacities, self.work, self.shapes, self.loads, self.sizes)
         for cpus, capacity, work, shape, load, size in axes:
-            submitters = shape.submitters if self.workload in ("throughput", "features") else 1
+            submitters = shape.submitters if self.workload in RATE_WORKLOADS else 1
             yield Case(self.workload, work, submitters, shape.workers, capacity, cpus, load, size)
 
 
@@ -93,6 +95,7 @@ def quick_suite(n: int) -> list[Grid]:
     every, single, default_pool = [n], [Shape(1, 1)], [Shape(1, n)]
     return [
         Grid("throughput", every, standard_shapes(n), ["empty", "1us"]),
+        Grid("mixed", every, [Shape(1, 1), Shape(n, n), Shape(8 * n, 8 * n)], ["empty", "100ns"]),
         Grid("features", every, [Shape(1, 1), Shape(2, 2)]),
         Grid("back-to-back", every, single + default_pool),
         Grid("idle", every, default_pool),
@@ -118,6 +121,20 @@ def full_suite(n: int) -> list[Grid]:
     ]
 
 
+def short_jobs_suite(n: int) -> list[Grid]:
+    """What a change to a job's path can gain or lose, in both kinds of pool. Only the closest peers run."""
+    pools, shapes = ["ringpool", "ringpool-unordered", "baseline"], [Shape(2, 2)]
+    features = "arg expires done group token named 4096-keys 16-keys children batch".split()
+    return [
+        Grid("mixed", [n], shapes, ["empty", "100ns"]),
+        Grid("features", [n], shapes, contenders=[f"*+{feature}" for feature in features]),
+        Grid("throughput", [n], shapes, contenders=pools),
+        Grid("throughput", [n], [Shape(submitters, 2) for submitters in (1, 2, 16, 64)], ["100ns"],
+             contenders=[*pools, "moodycamel-bulk"]),
+        Grid("throughput", [n], shapes, ["1us"]),
+    ]
+
+
 def smoke_suite(n: int) -> list[Grid]:
     """A little of everything, of the same size on any machine."""
     small = {"shapes": [Shape(2, 2)], "loads": [50], "sizes": [1000]}
@@ -138,11 +155,16 @@ class Suite:
 SUITES = {
     "quick": Suite(quick_suite, ("throughput",)),
     "full": Suite(full_suite, (*WORKLOADS, *STUDIES)),
-    "baseline": Suite(full_suite, ("throughput", "features", *LATENCY_WORKLOADS), repeats=11),
+    "baseline": Suite(full_suite, (*RATE_WORKLOADS, *LATENCY_WORKLOADS), repeats=11),
+    "short-jobs": Suite(short_jobs_suite, RATE_WORKLOADS),
     "smoke": Suite(smoke_suite, WORKLOADS),
 }
 
 
-def select(suite: str, cpus: int, workloads: Iterable[str], axes: dict[str, Any]) -> list[Case]:
-    grids = [grid.overridden(axes) for grid in SUITES[suite].grids(cpus) if grid.workload in workloads]
-    return list(dict.fromkeys(case for grid in grids for case in grid.cases()))
+def select(suite: str, cpus: int, workloads: Iterable[str], axes: dict[str, Any]) -> dict[Case, list[str]]:
+    """The cases, each with the patterns for its contenders."""
+    chosen: dict[Case, list[str]] = {}
+    for grid in (each.overridden(axes) for each in SUITES[suite].grids(cpus) if each.workload in workloads):
+        for case in grid.cases():
+            chosen.setdefault(case, []).extend(grid.contenders)
+    return chosen

@@ -104,8 +104,9 @@ def rankings(results: Results, title: str, subtitle: str, panels: list[Panel]) -
     def mark(name: str, figure: Figure, metric: str) -> Mark:
         contender, label = results.contenders[name], results.label(name)
         fill = UNBOUNDED if contender.unbounded else BOUNDED
-        return Mark(label.removeprefix(SUBJECT) if name.startswith(SUBJECT + "+") else label, figure,
-                    amount(metric, figure.median), OURS if name.startswith(SUBJECT) else fill)
+        if name.startswith((SUBJECT + "+", UNORDERED + "+")):
+            label = label.removeprefix(SUBJECT).removeprefix("-")
+        return Mark(label, figure, amount(metric, figure.median), OURS if name.startswith(SUBJECT) else fill)
 
     ranks = [[mark(name, figure, metric)
               for name, figure in results.ranked(case, metric, *POOL_ROLES, "feature")]

@@ -192,8 +192,10 @@ def run(options: argparse.Namespace, manifest: Path) -> int:
 
     settings = Settings(options.repeats or suite.repeats, options.duration_ms, options.timeout_s)
     results = Results(machine.describe(compiler), asdict(settings), choose(known, names))
-    chosen = cases.select(options.suite, results.machine["cpus"], workloads,
-                          {axis: getattr(options, axis) for axis in AXES})
+    axes = {axis: getattr(options, axis) for axis in AXES}
+    if options.contenders:
+        axes["contenders"] = ["*"]  # the user's choice, made above, replaces the suite's
+    chosen = cases.select(options.suite, results.machine["cpus"], workloads, axes)
     probe = Contender("round-trip", program=str(manifest.with_name("bench-round-trip")))
     session = Session(results, settings, known[SUBJECT], probe, options.verbose)
     return collect(results, lambda: session.run(chosen, programs), options.json)

@@ -7,11 +7,12 @@ import statistics
 import sys
 import time
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Iterable, TypeVar
 
 from . import studies
-from .cases import DEFAULT_CAPACITY, SPIN_NS, Case
+from .cases import DEFAULT_CAPACITY, RATE_WORKLOADS, SPIN_NS, Case
 from .machine import usable_cpus
 from .process import RunFailed, RunSkipped, execute
 from .results import (METRICS, BenchError, Contender, Measurement, Results, StudyMeasurement, by_name, number,
@@ -68,6 +69,8 @@ def takes_part(contender: Contender, case: Case) -> bool:
         return False  # it would not be doing the task, which is to hold the submitter back
     if case.workload == "scaling":
         return contender.role == "scaling"
+    if case.workload == "mixed":
+        return contender.mixed
     if case.workload == "features":
         return contender.role in ("subject", "baseline", "feature") or contender.name == "go"
     return contender.role not in ("feature", "scaling")
@@ -107,7 +110,7 @@ class Session:
         except RunFailed as error:
             raise BenchError(f"{contender.name} cannot time the job: {error}") from None
 
-    def calibrate(self, cases: list[Case], pools: list[Contender]) -> None:
+    def calibrate(self, cases: Iterable[Case], pools: list[Contender]) -> None:
         """Sizes each kind of work once, and checks that every contender computes the same thing."""
         step_ns = self.time_job(self.reference, {"steps": CALIBRATION_STEPS},
                                 CALIBRATION_NS)["job_ns"] / CALIBRATION_STEPS
@@ -130,10 +133,10 @@ class Session:
         ideal_interval = self.job_ns[case.work] / min(case.workers, case.cpus)
         flags: Flags = {"workload": case.workload, "submitters": case.submitters, "workers": case.workers,
                         "capacity": case.capacity, **self.work_flags[case.work], "jobs": LATENCY_SAMPLES}
-        if case.workload in ("throughput", "features"):
+        if case.workload in RATE_WORKLOADS:
             # Without a quota, a roomy pool would accept far more slow jobs than it can run in the time.
             quota = NO_QUOTA if case.work == "empty" else max(1, round(duration / ideal_interval))
-            flags.update(workload="throughput", jobs=quota)
+            flags.update(workload="mixed" if case.workload == "mixed" else "throughput", jobs=quota)
         elif case.workload == "idle":
             duration *= IDLE_DURATIONS
             flags.update({"jobs": duration // IDLE_INTERVAL_NS, "interval-ns": IDLE_INTERVAL_NS})
@@ -186,11 +189,12 @@ class Session:
         except RunFailed as error:
             raise BenchError(f"cannot time a cache line's round trip: {error}") from None
 
-    def run(self, cases: list[Case], programs: list[studies.Program]) -> None:
+    def run(self, cases: dict[Case, list[str]], programs: list[studies.Program]) -> None:
         """Each round runs every case and study once, so a slow spell costs none more than one sample."""
         everyone = list(self.results.contenders.values())
-        entrants = {case: contenders for case in cases
-                    if (contenders := [each for each in everyone if takes_part(each, case)])}
+        entrants = {case: contenders for case, patterns in cases.items()
+                    if (contenders := [each for each in everyone if takes_part(each, case)
+                                       and any(fnmatchcase(each.name, pattern) for pattern in patterns)])}
         if not entrants and not programs:
             raise BenchError("none of these contenders can run any of these cases")
         self.calibrate(cases, [each for each in everyone

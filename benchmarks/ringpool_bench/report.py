@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Callable
 from urllib.parse import quote
 
-from . import charts, summaries, tables, verdicts
+from . import charts, ratios, summaries, tables, verdicts
 from .cases import DEFAULT_CAPACITY, Case
 from .results import PERCENTILES, BenchError, Results
 from .text import Table, escape_markdown, printable
@@ -17,7 +17,8 @@ REGION = re.compile(r"<!-- ringpool-bench: (?P<name>\S+) -->(?P<body>.*?)"
 
 TABLES: dict[str, Callable[[Results], list[Table]]] = {
     "machine": tables.machine,
-    "throughput": tables.throughput,
+    "mixed": lambda results: tables.throughput(results, "mixed", "mixed jobs"),
+    "throughput": lambda results: tables.throughput(results, "throughput", "jobs"),
     "latency": lambda results: tables.per_case(results, "back-to-back", "open-loop"),
     "light-load": lambda results: tables.per_case(results, "idle"),
     "memory": lambda results: tables.per_case(results, "memory"),
@@ -27,6 +28,7 @@ TABLES: dict[str, Callable[[Results], list[Table]]] = {
     "simulated": tables.simulated,
     "round-trips": tables.round_trips,
     "baseline": verdicts.against_baseline,
+    "both-pools": ratios.both_pools,
     "losses": verdicts.losses,
     "summary": summaries.summary,
     "clear-losses": summaries.clear_losses,
@@ -59,10 +61,12 @@ def study(name: str, subtitle: str, times_only: bool = False) -> Chart:
     return lambda results, title: charts.study(results, title, subtitle, name, times_only)
 
 
-SIMULATED_KINDS = {"plain": "Plain jobs", "keyed": "Keyed jobs", "chain": "Jobs that submit their successors"}
+SIMULATED_KINDS = {"mixed": "Mixed jobs", "plain": "Plain jobs", "keyed": "Keyed jobs",
+                   "chain": "Jobs that submit their successors"}
 
 CHARTS: dict[str, tuple[str, Chart]] = {
     "headline": ("Throughput of empty jobs", rates("throughput", "empty")),
+    "mixed": ("Throughput of mixed jobs that do no work", rates("mixed", "empty")),
     "throughput-1us": ("Throughput of 1 µs jobs", rates("throughput", "1us")),
     "back-to-back": ("From submit to start, back to back", costs("back-to-back", "empty", PERCENTILES)),
     "light-load": ("One job per millisecond", costs("idle", "empty", ("p50_ns", "p99_ns", "cpu_ns_per_job"))),

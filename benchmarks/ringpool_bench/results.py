@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Iterable, NamedTuple
 
-from .cases import LATENCY_WORKLOADS, WORKLOADS, Case, Shape
+from .cases import LATENCY_WORKLOADS, RATE_WORKLOADS, WORKLOADS, Case, Shape
 
 FORMAT = "ringpool-bench"
 FORMAT_VERSION = 1
@@ -19,8 +19,7 @@ STUDY_RATE, STUDY_TIME = "a study's rate", "a study's time"  # these stand for m
 MORE_IS_BETTER = (RATE, STUDY_RATE)
 PERCENTILES = ("p50_ns", "p99_ns", "p999_ns")
 METRICS: dict[str, tuple[str, ...]] = {
-    "throughput": (RATE,),
-    "features": (RATE,),
+    **{workload: (RATE,) for workload in RATE_WORKLOADS},
     **{workload: PERCENTILES for workload in LATENCY_WORKLOADS},
     "idle": (*PERCENTILES, "cpu_ns_per_job"),
     "memory": ("bytes",),
@@ -41,6 +40,7 @@ class Contender:
     unbounded: bool = False
     one_submitter: bool = False
     tuned: bool = False  # a peer with changes that its documentation does not suggest first
+    mixed: bool = False  # it can run the mixed workload
     skipped: str = ""  # why it was not built, or cannot run
     program: str = ""
     variant: str = ""
@@ -115,6 +115,9 @@ class Simulated:
     @property
     def ideal(self) -> float:
         return ratio(self.workers * 1e9, self.job_ns)
+
+    def __str__(self) -> str:
+        return f"simulated {self.kind} {self.shape}, {self.job_ns:,} ns jobs"
 
 
 @dataclass

@@ -34,8 +34,8 @@ def summary(results: Results) -> list[Table]:
     def add(jobs: str, name: str, cases: list[Case]) -> None:
         rates, stock, overall, leaders = [], [], [], []
         for case in cases:
-            plain = replace(case, workload="throughput")
-            peers = results.ranked(plain, RATE, "peer") if plain in results.cases else []
+            theirs = replace(case, workload="throughput") if case.workload == "features" else case
+            peers = results.ranked(theirs, RATE, "peer") if theirs in results.cases else []
             if not (ours := results.figure(case, name, RATE)):
                 continue
             leads = [(peer, ratio(ours.median, figure.median)) for peer, figure in peers]
@@ -53,6 +53,8 @@ def summary(results: Results) -> list[Table]:
                  if case.cpus == results.machine.get("cpus") and case.capacity >= DEFAULT_CAPACITY]
         return list(grouped(cases, lambda case: case.setting).values())
 
+    for cases in settings("mixed"):
+        add(f"{cases[0].work}, mixed", SUBJECT, cases)
     for cases in settings("throughput"):
         add(cases[0].work, SUBJECT, cases)
     for cases in settings("features"):

@@ -51,10 +51,10 @@ def relative(results: Results, case: Case, name: str, other: str) -> str:
     return times(ratio(ours.median, theirs.median)) if ours and theirs else "-"
 
 
-def throughput(results: Results) -> list[Table]:
+def throughput(results: Results, workload: str, jobs: str) -> list[Table]:
     tables = []
-    for setting, cases in grouped(results.of("throughput"), lambda case: case.setting).items():
-        table = comparison(results, f"Million jobs per second by submitters:workers ({setting})",
+    for setting, cases in grouped(results.of(workload), lambda case: case.setting).items():
+        table = comparison(results, f"Million {jobs} per second by submitters:workers ({setting})",
                            [(str(case.shape), case, RATE) for case in cases])
         if results.ideal(cases[0]):
             table.rows.append(["ideal", *(amount(RATE, results.ideal(case) or 0) for case in cases)])

@@ -221,4 +221,9 @@ def changes(old: Results, new: Results, threshold: float, names: list[str] | Non
             if quantity.judged_as:
                 add([f"{study}: {quantity.case}", name, quantity.heading], quantity.judged_as,
                     earlier.get(name), later.get(quantity, {}).get(name), entrants[name].failure)
+    earlier_runs = {(run.contender, str(run)): run for run in old.simulated if not run.failure}
+    for run in new.simulated:
+        if (was := earlier_runs.get((run.contender, str(run)))) and chosen([run.contender]):
+            add([str(run), run.contender, METRIC_NAMES[RATE]], RATE, Figure.of([was.jobs_per_second]),
+                Figure.of([run.jobs_per_second]), run.failure)
     return with_tally(table)

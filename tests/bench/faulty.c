@@ -40,8 +40,38 @@ void contender_submit(void *arg)
     bench_job(arg);
 }
 
+/* The first mixed job, whose callback the faults "forgets-done" and "ends-late" hold back. */
+static struct bench_request first;
+
+void contender_submit_mixed(unsigned function, const struct bench_request *request, unsigned group)
+{
+    (void)group;
+    struct bench_request copy = *request;
+    bool is_first = (uintptr_t)copy.arg == 1;
+    if (is_first && is("loses"))
+        return;
+    if (is_first && is("damages"))
+        copy.question++;
+    if (is_first && is("miscalls"))
+        function = (function + 1) % BENCH_FUNCTIONS;
+    bench_functions[function](&copy);
+    if (is_first && is("repeats-done"))
+        bench_done(&copy);
+    if (is_first && (is("forgets-done") || is("ends-late")))
+        first = copy;
+    else
+        bench_done(is_first && is("copies-twice") ? request : &copy);
+}
+
+void contender_wait_group(unsigned group)
+{
+    (void)group;
+}
+
 void contender_stop(void)
 {
+    if (is("ends-late"))
+        bench_done(&first);
     if (is("repeats-late"))
         bench_job((void *)1);
 }

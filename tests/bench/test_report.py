@@ -22,7 +22,8 @@ def measured(name: str, metric: str, samples: list[float], **case: object) -> di
 
 
 def result_file(*measurements: dict[str, Any]) -> dict[str, Any]:
-    roles = {"ringpool": "subject", "scaling": "scaling", "baseline": "baseline", "ringpool+done": "feature"}
+    roles = {"ringpool": "subject", "ringpool-unordered": "subject", "scaling": "scaling",
+             "baseline": "baseline", "ringpool+done": "feature", "baseline+done": "feature"}
     names = dict.fromkeys(each["contender"] for each in measurements)
     return {"format": "ringpool-bench", "version": 1, "machine": {"cpus": 2}, "settings": {},
             "job_ns": {"1us": {"ringpool": 1000}}, "measurements": measurements,
@@ -89,6 +90,29 @@ class Report(ToolTest):
             measured("ringpool+done", RATE, [18e6], workload="features"))
         self.assertIn("| 1:1 to 2:2 | 30.0 to 40.0 | 2.50× to 4.00× | 1.25× to 2.50× | tuned, go |", text)
         self.assertIn("| empty, done | 1,024 | 2:2 | 18.0 | 1.50× | 1.50× | go |", text)
+
+    def test_mixed_jobs_are_set_against_the_same_job_in_the_peers(self) -> None:
+        runs = [measured("ringpool", RATE, [12e6], workload="mixed"), measured("go", RATE, [30e6]),
+                measured("go", RATE, [8e6], workload="mixed")]
+        self.assertIn("| empty, mixed | 1,024 | 2:2 | 12.0 | 1.50× | 1.50× | go |",
+                      self.region("summary", *runs))
+        self.assertIn("| ringpool / best peer | 1.50× |", self.table("mixed", *runs))
+        self.region("chart:mixed", *runs)
+        words = {each.text for each in ElementTree.parse(self.folder / "docs/charts/mixed.svg").iter()}
+        self.assertEqual(words & {"12.0", "8.00", "30.0"}, {"12.0", "8.00"})
+
+    def test_both_pools_are_set_against_the_baseline_and_the_best_peer_round_by_round(self) -> None:
+        rates = {"baseline": [1e6, 2e6, 4e6], "ringpool": [2e6, 2e6, 8e6],
+                 "ringpool-unordered": [3e6, 6e6, 4e6]}
+        text = self.table("both-pools", *(measured(name, RATE, each) for name, each in rates.items()),
+                          measured("go", RATE, [1e6] * 3), measured("tbb", RATE, [4e6] * 3),
+                          *(measured(f"{name}+done", RATE, rates[name], workload="features")
+                            for name in ("ringpool", "baseline")))
+        place = "2:2 | empty jobs, capacity 1,024, 2 CPUs"
+        for row in (f"| plain | {place} | 2.00 | 2.00 | 4.00 | 2.00× | 3.00× | 1.50× |",
+                    f"| done | {place} | 2.00 | 2.00 | - | 2.00× | - | - |",
+                    f"| plain | {place} | tbb | 4.00 | 0.50× | 0.50× | 1.00× |"):
+            self.assertIn(row, text)
 
     def test_clear_losses_keep_the_worst_case_whose_runs_do_not_overlap(self) -> None:
         text = self.region("clear-losses", *(

@@ -3,6 +3,7 @@ import json
 import os
 import re
 import unittest
+from pathlib import Path
 
 from tool import ToolTest
 
@@ -33,6 +34,34 @@ class Run(ToolTest):
 
     def test_a_loss_is_not_hidden_by_a_repeat(self) -> None:
         self.assertIn("lost and others repeated", self.tool(f"{BRIEFLY} {self.add('swaps')}", 1))
+
+    def test_each_way_to_mistreat_a_mixed_job_fails_the_run(self) -> None:
+        flags = f"{BRIEFLY} --workloads mixed --timeout-s 3"
+        self.assertRegex(self.tool(f"{flags} {self.add('sound', mixed=True)}"), r"\nsound +\d")
+        for fault, message in {
+            "loses": "jobs were lost", "damages": "was damaged", "miscalls": "its own function",
+            "copies-twice": "had not answered", "forgets-done": "callbacks were lost or repeated",
+            "repeats-done": "callbacks were lost or repeated", "ends-late": "before its last callback",
+        }.items():
+            with self.subTest(fault):
+                self.assertIn(message, self.tool(f"{flags} {self.add(fault, mixed=True)}", 1))
+
+    def test_only_contenders_that_say_so_run_mixed_jobs(self) -> None:
+        flags, mutex = f"{BRIEFLY} --workloads mixed", Path(os.environ["BENCH_TOOL"]).with_name("bench-mutex")
+        self.assertIn("none of these contenders", self.tool(f"{flags} {self.add('sound')}", 2))
+        boaster = self.add("boasts", program=str(mutex), mixed=True)
+        self.assertIn("does not define contender_submit_mixed", self.tool(f"{flags} {boaster}", 1))
+
+    def test_a_suite_picks_contenders_for_each_case_unless_the_user_names_some(self) -> None:
+        def ran(flags: str) -> set[str]:
+            self.tool(f"--suite short-jobs --duration-ms 1 --repeats 1 --json r.json {flags}")
+            saved = json.loads((self.folder / "r.json").read_text())
+            return {each["contender"] for each in saved["measurements"]}
+
+        features = ran("--workloads features")
+        self.assertLessEqual({"ringpool+children", "ringpool-unordered+16-keys"}, features)
+        self.assertFalse({"ringpool", "ringpool+timing"} & features)
+        self.assertEqual(ran("--workloads features --contenders ringpool+timing"), {"ringpool+timing"})
 
     def test_the_watchdog_ends_a_run_that_hangs(self) -> None:
         self.assertIn("no result within", self.tool(f"{BRIEFLY} {self.add('hangs')} --timeout-s 3", 1))

@@ -51,6 +51,13 @@ print("fast" if kind == "garbled" else int(workers) * 500 / int(job_ns) + int(su
         self.assertTrue(page.read_text("utf-8").startswith(simulated))
         self.assertNotIn("Stale", page.read_text("utf-8"))
 
+    def test_two_simulations_can_be_compared(self) -> None:
+        self.tool(f"{RUN} --contenders ringpool --kinds mixed --json old.json")
+        self.write_program("load", "print('2.00 M jobs/s')")
+        self.tool(f"{RUN} --contenders ringpool --kinds mixed,plain --json new.json")
+        self.assertRegex(self.tool("compare old.json new.json", 1),
+                         r"mixed 1:2.* 1.00× +same\n.*mixed 4:12.* 0.20× +worse\n0 better")
+
     def test_bad_arguments_are_refused(self) -> None:
         for arguments, message in {"--simulator none": "no simulator at none", "--job-ns 0": "from 1 to",
                                    "--contenders go": "is not one of", "--json no/r.json": "cannot write",

@@ -18,6 +18,7 @@ type tally struct {
 	_          [128]byte // keeps each worker's words on cache lines of their own
 	count      int64
 	sum, state uint64
+	doneSums   [groupCount]uint64 // of mixed jobs
 }
 
 var (
@@ -101,8 +102,8 @@ func fault(tallies []tally, counts []int64) string {
 	return ""
 }
 
-func verify(p *pool, counts ...int64) {
-	if message := fault(p.tallies, counts); message != "" {
+func (c *crew) verify(counts ...int64) {
+	if message := fault(c.tallies, counts); message != "" {
 		log.Fatal(message)
 	}
 }

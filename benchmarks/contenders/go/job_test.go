@@ -18,3 +18,16 @@ func TestVerificationNamesEachFault(t *testing.T) {
 		}
 	}
 }
+
+func TestAGroupMustHaveEachOfItsCallbacksOnce(t *testing.T) {
+	p := newMixedPool(2, 4)
+	for number := int64(1); number <= 1000; number++ {
+		p.submit(jobArg(0, number))
+	}
+	p.stop()
+	for submitted, sound := range map[int64]bool{999: false, 1000: true, 1001: false} {
+		if got := groupFault(p.sumsAfterWait, []int64{submitted}); (got == "") != sound {
+			t.Errorf("after 1000 callbacks for %d jobs: got %q", submitted, got)
+		}
+	}
+}

@@ -81,7 +81,7 @@ func measureLatency(pace pacer) figures {
 	})
 	p.stop()
 	cpu += cpuNs()
-	verify(p, count)
+	p.verify(count)
 
 	var waits []int64
 	for number := 1 + count*warmUpPercent/100; number <= count; number++ {

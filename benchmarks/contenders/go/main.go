@@ -48,6 +48,13 @@ func startPool() *pool {
 
 func measureThroughput() figures {
 	p := startPool()
+	rate, counts := measureRate(p.submit, p.stop)
+	p.verify(counts...)
+	return rate
+}
+
+// Also returns how many jobs each submitter sent. `stop` returns once every job has run.
+func measureRate(submit func(arg uint64), stop func()) (figures, []int64) {
 	quota := (run.jobs + run.submitters - 1) / run.submitters
 	counts := make([]int64, run.submitters)
 	startLine := make(chan struct{})
@@ -60,7 +67,7 @@ func measureThroughput() figures {
 			count := int64(0)
 			for count == 0 || count < quota && !timeUp.raised.Load() {
 				count++
-				p.submit(jobArg(submitter, count))
+				submit(jobArg(submitter, count))
 			}
 			counts[submitter] = count
 		}(int64(i))
@@ -69,15 +76,14 @@ func measureThroughput() figures {
 	start := now()
 	close(startLine)
 	submitters.Wait()
-	p.stop()
+	stop()
 	elapsed := now() - start
 
-	verify(p, counts...)
 	total := int64(0)
 	for _, count := range counts {
 		total += count
 	}
-	return figures{"jobs": total, "jobs_per_second": float64(total) * 1e9 / float64(elapsed)}
+	return figures{"jobs": total, "jobs_per_second": float64(total) * 1e9 / float64(elapsed)}, counts
 }
 
 func anonymousBytes() int64 {
@@ -101,7 +107,7 @@ func measureMemory() figures {
 	time.Sleep(settle)
 	after := anonymousBytes()
 	p.stop()
-	verify(p, run.jobs)
+	p.verify(run.jobs)
 	return figures{"jobs": run.jobs, "bytes": after - before}
 }
 
@@ -122,6 +128,7 @@ func main() {
 	measure, known := map[string]func() figures{
 		"job":          measureJob,
 		"throughput":   measureThroughput,
+		"mixed":        measureMixed,
 		"memory":       measureMemory,
 		"back-to-back": func() figures { return measureLatency(paceBackToBack) },
 		"idle":         func() figures { return measureLatency(paceIdle) },

@@ -9,24 +9,36 @@ type task struct {
 	arg uint64
 }
 
-// Goroutines that range over one buffered channel.
-type pool struct {
-	tasks   chan task
+// A pool's workers, each with its tally.
+type crew struct {
 	workers sync.WaitGroup
 	tallies []tally
 }
 
-func newPool(workers, capacity int64) *pool {
-	p := &pool{tasks: make(chan task, capacity), tallies: make([]tally, workers)}
-	for i := range p.tallies {
-		p.workers.Add(1)
+func (c *crew) start(workers int64, work func(own *tally)) {
+	c.tallies = make([]tally, workers)
+	for i := range c.tallies {
+		c.workers.Add(1)
 		go func(own *tally) {
-			defer p.workers.Done()
-			for t := range p.tasks {
-				t.fn(own, t.arg)
-			}
-		}(&p.tallies[i])
+			defer c.workers.Done()
+			work(own)
+		}(&c.tallies[i])
 	}
+}
+
+// Goroutines that range over one buffered channel.
+type pool struct {
+	crew
+	tasks chan task
+}
+
+func newPool(workers, capacity int64) *pool {
+	p := &pool{tasks: make(chan task, capacity)}
+	p.start(workers, func(own *tally) {
+		for t := range p.tasks {
+			t.fn(own, t.arg)
+		}
+	})
 	return p
 }
 

@@ -20,6 +20,8 @@ enum kind {
     NAMED,
     ARG,
     KEYED,
+    BUSY_KEYS,
+    MIXED,
     /* The kinds from here on split one job. */
     FIB,
     LOOP,

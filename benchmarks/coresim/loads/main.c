@@ -22,9 +22,10 @@ static const struct contender contenders[] = {
 };
 
 static const char *const kind_names[KINDS] = {
-    [PLAIN] = "plain", [CHAIN] = "chain", [BATCH] = "batch", [DONE] = "done",
-    [GROUP] = "group", [TOKEN] = "token", [NAMED] = "named", [ARG] = "arg",
-    [KEYED] = "keyed", [FIB] = "fib",     [LOOP] = "loop",   [LONG_LOOP] = "long-loop",
+    [PLAIN] = "plain",       [CHAIN] = "chain", [BATCH] = "batch", [DONE] = "done",
+    [GROUP] = "group",       [TOKEN] = "token", [NAMED] = "named", [ARG] = "arg",
+    [KEYED] = "keyed",       [FIB] = "fib",     [LOOP] = "loop",   [LONG_LOOP] = "long-loop",
+    [BUSY_KEYS] = "16-keys", [MIXED] = "mixed",
 };
 
 static const struct contender *parse_contender(const char *name)
@@ -40,7 +41,9 @@ static enum kind parse_kind(const char *name)
     for (enum kind kind = 0; kind < KINDS; kind++)
         if (strcmp(name, kind_names[kind]) == 0)
             return kind;
-    bench_fail("KIND is plain, chain, batch, done, group, token, named, arg, keyed, fib, loop or long-loop");
+    bench_fail(
+        "KIND is plain, chain, batch, done, group, token, named, arg, keyed, 16-keys, mixed, fib, loop "
+        "or long-loop");
 }
 
 static int parse_number(const char *name, const char *text, int least, int most)
