@@ -110,7 +110,7 @@ int rp_register(rp_pool *pool, const char *name, const rp_definition *definition
  * unknown name; RP_EDEADLK, with nothing changed, from a job of that name or its callbacks. */
 int rp_unregister(rp_pool *pool, const char *name, rp_deadline deadline);
 
-/* Submits a registered job and waits for room. The lookup takes no lock. */
+/* Submits a registered job and waits for room. The lookup takes no lock, except in a forked child. */
 int rp_submit_named(rp_pool *pool, const char *name, void *arg);
 
 #ifdef __cplusplus

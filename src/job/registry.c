@@ -1,7 +1,6 @@
 #include "job/registry.h"
 
 #include "job/hash.h"
-#include "sys/rcu.h"
 
 #include <ringpool/result.h>
 
@@ -11,7 +10,7 @@
 enum {
     TOMBSTONE = 1, /* a slot whose name was removed; probes go on past it */
     FEWEST_SLOTS = 16,
-    GRAVES_PER_GRACE = 64 /* a grace period can take milliseconds */
+    GRAVES_PER_GRACE = 256 /* some tens of kilobytes; each grace period costs the start of a thread */
 };
 
 /* The hash is here so that probing and growing touch no other name's entry. A slot is filled once. */
@@ -71,6 +70,14 @@ static void bury(struct registry *registry, struct grave *grave)
     registry->grave_count++;
 }
 
+static struct grave *take_graves(struct registry *registry)
+{
+    struct grave *graves = registry->graves;
+    registry->graves = NULL;
+    registry->grave_count = 0;
+    return graves;
+}
+
 static void free_graves(struct grave *grave)
 {
     for (struct grave *next; grave; grave = next) {
@@ -79,6 +86,24 @@ static void free_graves(struct grave *grave)
             rp_inflight_destroy(&container_of(grave, struct entry, grave)->jobs);
         free(grave);
     }
+}
+
+/* Ends a writer's turn: releases the lock, and frees the graves that no reader can still be looking at. */
+static void unlock_and_reclaim(struct registry *registry)
+{
+    struct grave *unseen = NULL;
+    if (!registry->uses_rcu) {
+        unseen = take_graves(registry);
+    } else if (registry->in_grace && rp_sys_rcu_grace_has_ended(registry->grace, registry)) {
+        unseen = registry->in_grace;
+        registry->in_grace = NULL;
+    }
+    if (!registry->in_grace && registry->grave_count >= GRAVES_PER_GRACE) {
+        registry->in_grace = take_graves(registry);
+        registry->grace = rp_sys_rcu_begin_grace();
+    }
+    lock_release(&registry->lock);
+    free_graves(unseen);
 }
 
 /* Returns a table with a slot to spare, or NULL. */
@@ -99,6 +124,8 @@ static struct table *make_room(struct registry *registry)
         if (entry)
             place(table, entry, load_relaxed(&old->slots[i].hash));
     }
+    if (!old)
+        registry->uses_rcu = rp_sys_rcu_is_usable();
     store_pointer_release(&registry->table, table);
     registry->slots_used = registry->names;
     if (old)
@@ -109,7 +136,7 @@ static struct table *make_room(struct registry *registry)
 int rp_registry_add(struct registry *registry, const char *name, const rp_definition *definition)
 {
     size_t size = strlen(name) + 1;
-    struct entry *entry = rp_sys_rcu_prepare() ? calloc(1, sizeof *entry + size) : NULL;
+    struct entry *entry = calloc(1, sizeof *entry + size);
     if (!entry)
         return RP_ENOMEM;
     entry->grave.is_entry = true;
@@ -127,24 +154,30 @@ int rp_registry_add(struct registry *registry, const char *name, const rp_defini
         registry->names++;
         registry->slots_used++;
     }
-    lock_release(&registry->lock);
+    unlock_and_reclaim(registry);
     if (table)
         return RP_OK;
     free(entry);
     return taken ? RP_EEXIST : RP_ENOMEM;
 }
 
-bool rp_registry_begin_peek(const struct registry *registry)
+bool rp_registry_begin_peek(struct registry *registry)
 {
-    if (!load_acquire(&registry->table)) /* pairs with make_room(): RCU has been prepared */
+    if (!load_acquire(&registry->table)) /* pairs with make_room(): uses_rcu is set */
         return false;
-    rp_sys_rcu_enter();
+    if (likely(registry->uses_rcu))
+        rp_sys_rcu_enter();
+    else
+        lock_acquire(&registry->lock);
     return true;
 }
 
 void rp_registry_end_peek(struct registry *registry)
 {
-    rp_sys_rcu_leave(registry);
+    if (likely(registry->uses_rcu))
+        rp_sys_rcu_leave(registry);
+    else
+        lock_release(&registry->lock);
 }
 
 struct entry *rp_registry_enter(struct registry *registry, const char *name, unsigned thread)
@@ -204,17 +237,7 @@ int rp_registry_remove(struct registry *registry, struct entry *entry, int64_t d
     unused |= !is_listed; /* Another call has found it so. */
     if (--entry->unregistering == 0 && unused)
         bury(registry, &entry->grave);
-    struct grave *graves = NULL;
-    if (registry->grave_count >= GRAVES_PER_GRACE) {
-        graves = registry->graves;
-        registry->graves = NULL;
-        registry->grave_count = 0;
-    }
-    lock_release(&registry->lock);
-    if (graves) {
-        rp_sys_rcu_synchronize(registry);
-        free_graves(graves);
-    }
+    unlock_and_reclaim(registry);
     return unused ? RP_OK : RP_ETIMEDOUT;
 }
 
@@ -226,4 +249,5 @@ void rp_registry_destroy(struct registry *registry)
             bury(registry, &entry_in(&table->slots[i])->grave);
     free(table);
     free_graves(registry->graves);
+    free_graves(registry->in_grace);
 }

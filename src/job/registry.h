@@ -1,6 +1,7 @@
 /*
  * A pool's named jobs. Lookups walk an open-addressed table inside an RCU read section. Writers take a lock,
- * and free what they unlink in batches, after a grace period.
+ * and never wait for readers: what they unlink is freed in batches, by the first writer to find that a grace
+ * period has passed. In a forked child, which must keep clear of liburcu, lookups take the lock instead.
  *
  * liburcu's own hash table is not used: it aborts when memory runs out and leaves a thread behind.
  */
@@ -10,6 +11,7 @@
 #include "sync/eventcount.h"
 #include "sync/inflight.h"
 #include "sync/lock.h"
+#include "sys/rcu.h"
 #include "sys/seed.h"
 
 #include <ringpool/submit.h>
@@ -32,14 +34,17 @@ struct entry {
 };
 
 struct registry {
-    word table; /* NULL until the first name; published with a release, as are its slots */
+    word table;    /* NULL until the first name; published with a release, as are its slots */
+    bool uses_rcu; /* set before the first table is published */
     struct seed seed;
     struct eventcount unregisterers;
     struct lock lock; /* guards the rest */
     size_t names;
-    size_t slots_used; /* by names and by tombstones */
-    struct grave *graves;
-    unsigned grave_count;
+    size_t slots_used;    /* by names and by tombstones */
+    struct grave *graves; /* for which no grace period has begun */
+    size_t grave_count;
+    struct grave *in_grace; /* those that wait for `grace` */
+    struct grace_period grace;
 };
 
 /* No call may be in progress. */
@@ -48,13 +53,13 @@ void rp_registry_destroy(struct registry *registry);
 /* RP_OK, RP_EEXIST or RP_ENOMEM. */
 int rp_registry_add(struct registry *registry, const char *name, const rp_definition *definition);
 
-/* Counts one job into the name's entry, which then stays valid; or returns NULL. Takes no lock. */
+/* Counts one job into the name's entry, which then stays valid; or returns NULL. */
 struct entry *rp_registry_enter(struct registry *registry, const char *name, unsigned thread);
 void rp_registry_leave(struct registry *registry, struct entry *entry, uint64_t jobs);
 
 /* Between these, an entry that has a job at any moment in between is not freed. Peeking returns false, and
  * needs no end, if no name was ever registered. */
-bool rp_registry_begin_peek(const struct registry *registry);
+bool rp_registry_begin_peek(struct registry *registry);
 void rp_registry_end_peek(struct registry *registry);
 
 /* Refuses the name from now on, or returns NULL for an unknown one. rp_registry_remove() must follow. */

@@ -23,6 +23,15 @@ static word watched;
 /* Forks that have run the first handler and not the last. Meanwhile a generation may be the parent's. */
 static word forks_under_way;
 
+/* These are 0 until they are known. The first tells of a fork that came before any mark, and the second of
+ * one whose child has the id of an ancestor, as it can in another namespace. */
+static word loading_process, first_generation;
+
+__attribute__((constructor)) static void note_loading_process(void)
+{
+    store_relaxed(&loading_process, (uint32_t)getpid());
+}
+
 static size_t page_bytes(void)
 {
     return (size_t)sysconf(_SC_PAGESIZE);
@@ -81,6 +90,7 @@ static NEVER_INLINE bool mark_with_system_calls(struct fork_mark *mark)
     uint64_t generation;
     while (!is_of_this_process(generation = load_relaxed(current)))
         compare_swap(current, generation, fetch_add(&generations, 1) << PID_BITS | (uint32_t)getpid());
+    compare_swap(&first_generation, 0, generation);
     *mark = (struct fork_mark){current, generation};
     return true;
 }
@@ -92,4 +102,10 @@ bool rp_sys_fork_mark(struct fork_mark *mark)
     const word *current = (const word *)(uintptr_t)load_relaxed(&watched);
     *mark = (struct fork_mark){current, current ? load_relaxed(current) : 0};
     return (mark->generation != 0 && !load_relaxed(&forks_under_way)) || mark_with_system_calls(mark);
+}
+
+bool rp_sys_is_forked_child(void)
+{
+    uint64_t loader = load_relaxed(&loading_process), first = load_relaxed(&first_generation);
+    return (loader && !is_of_this_process(loader)) || (first && first != load_relaxed(current_generation()));
 }

@@ -12,6 +12,9 @@ struct fork_mark {
 /* Returns false if memory ran out. A mark holds nothing that needs freeing. */
 bool rp_sys_fork_mark(struct fork_mark *mark);
 
+/* Whether the process has come from a fork since the library was loaded. */
+bool rp_sys_is_forked_child(void);
+
 /* It is async-signal-safe. */
 static inline bool fork_mark_is_inherited(const struct fork_mark *mark)
 {

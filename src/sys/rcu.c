@@ -1,59 +1,26 @@
 #include "sys/rcu.h"
 
-#include "sys/local.h"
+#include "sys/fork.h"
+#include "sys/thread.h"
 #include "sys/tsan.h"
 
-#include <pthread.h>
+#include <ringpool/result.h>
+
 #include <urcu/urcu-bp.h>
 
-/*
- * Without liburcu's fork handlers, a child could wait for ever on a reader or a lock that its parent's
- * threads held. But they deadlock if they run twice, and every plugin that links this archive installs its
- * own. All that those copies share is liburcu itself. So the first to run opens a read section for the
- * length of the fork, and the others take that as the sign to do nothing.
- */
-static bool fork_handlers_installed;
-static word forking_thread; /* the key of the thread for which this copy holds liburcu's locks, or 0 */
+enum {
+    HAS_THREAD = 1, /* in grace_counts.begun */
+    ONE_PERIOD = 2
+};
 
-static void before_fork(void)
-{
-    /* This registers the thread, so the read section below needs none of the locks that it then holds. */
-    urcu_bp_register_thread();
-    if (urcu_bp_read_ongoing())
-        return;
-    urcu_bp_before_fork();
-    urcu_bp_read_lock();
-    store_relaxed(&forking_thread, thread_key());
-}
+struct grace_counts {
+    word begun; /* the number of the latest period, above HAS_THREAD */
+    word ended; /* every period up to this number has */
+};
 
-static void after_fork(void (*unlock)(void))
+bool rp_sys_rcu_is_usable(void)
 {
-    if (!compare_swap(&forking_thread, thread_key(), 0))
-        return;
-    urcu_bp_read_unlock();
-    unlock();
-}
-
-static void after_fork_in_parent(void)
-{
-    after_fork(urcu_bp_after_fork_parent);
-}
-
-static void after_fork_in_child(void)
-{
-    after_fork(urcu_bp_after_fork_child);
-}
-
-static void install_fork_handlers(void)
-{
-    fork_handlers_installed = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
-}
-
-bool rp_sys_rcu_prepare(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, install_fork_handlers);
-    return fork_handlers_installed;
+    return !rp_sys_is_forked_child();
 }
 
 void rp_sys_rcu_enter(void)
@@ -69,9 +36,50 @@ void rp_sys_rcu_leave(void *domain)
     urcu_bp_read_unlock();
 }
 
-void rp_sys_rcu_synchronize(void *domain)
+/* liburcu's own call_rcu is not used: its thread never ends, and it aborts if that cannot be started. */
+static void *await_grace_periods(void *arg)
 {
-    urcu_bp_synchronize_rcu();
+    struct grace_counts *counts = arg;
+    rp_sys_thread_name("ringpool", "rcu");
+    uint64_t begun;
+    do {
+        /* This pairs with the addition that began a period: what was unlinked before that is visible. */
+        begun = load_acquire(&counts->begun);
+        urcu_bp_synchronize_rcu();
+        store_release(&counts->ended, begun / ONE_PERIOD); /* Pairs with rp_sys_rcu_grace_has_ended(). */
+    } while (!compare_swap(&counts->begun, begun, begun - HAS_THREAD));
+    return NULL;
+}
+
+static void need_thread(struct grace_counts *counts)
+{
+    for (uint64_t begun = 0; !compare_swap(&counts->begun, begun, begun | HAS_THREAD);)
+        if ((begun = load_relaxed(&counts->begun)) & HAS_THREAD)
+            return;
+    pthread_t thread;
+    if (rp_sys_thread_start(&thread, await_grace_periods, counts, &(struct thread_options){.cpu = ANY_CPU}) ==
+        RP_OK)
+        pthread_detach(thread);
+    else
+        clear_bits(&counts->begun, HAS_THREAD);
+}
+
+struct grace_period rp_sys_rcu_begin_grace(void)
+{
+    static struct grace_counts counts;
+    uint64_t number = fetch_add(&counts.begun, ONE_PERIOD) / ONE_PERIOD + 1;
+    need_thread(&counts);
+    return (struct grace_period){&counts, number};
+}
+
+bool rp_sys_rcu_grace_has_ended(struct grace_period period, void *domain)
+{
+    /* This pairs with the release in await_grace_periods(): the readers' loads are over. */
+    if (load_acquire(&period.counts->ended) < period.number) {
+        need_thread(period.counts);
+        return false;
+    }
     if (__tsan_acquire)
         __tsan_acquire(domain);
+    return true;
 }

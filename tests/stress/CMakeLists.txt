@@ -10,7 +10,7 @@ target_link_libraries(stress_harness PUBLIC ringpool test_support PRIVATE ringpo
 
 # Routes calls of each of these to __wrap_<function>, in conditions.c and inject.c.
 set(wrapped clock_gettime syscall malloc calloc realloc aligned_alloc strdup getline __getdelim free mmap munmap
-    pthread_create pthread_join eventfd timerfd_create fopen)
+    pthread_create pthread_join pthread_detach eventfd timerfd_create fopen)
 list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
 target_link_options(stress_harness INTERFACE ${wrapped})
 

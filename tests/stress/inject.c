@@ -180,6 +180,12 @@ WRAP(int, pthread_join, pthread_t thread, void **result)
     return __real_pthread_join(thread, result);
 }
 
+WRAP(int, pthread_detach, pthread_t thread)
+{
+    ADD(threads, -1);
+    return __real_pthread_detach(thread);
+}
+
 WRAP(int, eventfd, unsigned count, int flags)
 {
     return refuses(DESCRIPTORS) ? -1 : __real_eventfd(count, flags);

@@ -4,7 +4,7 @@ target_include_directories(unit_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
 file(GLOB topics CONFIGURE_DEPENDS *.c)
 add_executable(unit_tests ${topics})
 add_dependencies(unit_tests unit_plugin)
-target_link_libraries(unit_tests PRIVATE ringpool test_criterion ${CMAKE_DL_LIBS})
+target_link_libraries(unit_tests PRIVATE ringpool ringpool::dependencies test_criterion ${CMAKE_DL_LIBS})
 target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/src) # for the parts that have tests of their own
 target_compile_definitions(unit_tests PRIVATE PROJECT_VERSION="${PROJECT_VERSION}"
                                               PLUGIN_PATH="$<TARGET_FILE:unit_plugin>")

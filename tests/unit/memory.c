@@ -236,3 +236,19 @@ Test(memory, a_million_distinct_keys_leave_it_flat)
     EXPECT_EQ(tally_count(&ran), keys);
     EXPECT_IN(live_bytes - settled, -settled, slack);
 }
+
+static long live_bytes_after_a_name_comes_and_goes(void)
+{
+    EXPECT_OK(REGISTER("brief", .fn = count_job));
+    EXPECT_OK(rp_unregister(pool, "brief", RP_NO_WAIT));
+    return live_bytes;
+}
+
+Test(memory, names_that_have_gone_are_freed_while_the_pool_lives)
+{
+    OPEN_POOL(.caller_driven = true);
+    long before = live_bytes;
+    for (unsigned i = 0; i < 20000; i++)
+        live_bytes_after_a_name_comes_and_goes();
+    AWAIT(live_bytes_after_a_name_comes_and_goes() < before + (128 << 10));
+}

@@ -221,7 +221,7 @@ Test(registry, a_plugin_may_be_unloaded_once_unregister_returns_though_submits_r
 
 static void churn_or_look_up(unsigned index)
 {
-    for (unsigned i = 0; index == 0 && i < 200; i++) {
+    for (unsigned i = 0; index == 0 && i < 1000; i++) {
         EXPECT_OK(REGISTER("brief", .fn = count_job));
         EXPECT_OK(unregister("brief"));
     }

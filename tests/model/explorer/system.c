@@ -201,31 +201,41 @@ void rp_sys_nap(int64_t ns)
     sleep_on(NULL, run.now + ns, false, "nap");
 }
 
-static unsigned rcu_readers;
+/* Grace periods end whenever no reader is left. */
+static struct rcu {
+    unsigned readers;
+    uint64_t begun, ended;
+} rcu;
 
-bool rp_sys_rcu_prepare(void)
+bool rp_sys_rcu_is_usable(void)
 {
-    return true;
+    return vary(4) != 1;
 }
 
 void rp_sys_rcu_enter(void)
 {
-    rcu_readers++;
+    rcu.readers++;
 }
 
 void rp_sys_rcu_leave(void *domain)
 {
-    if (--rcu_readers == 0)
-        wake(domain, WAKE_ALL);
+    (void)domain;
+    if (--rcu.readers == 0)
+        rcu.ended = rcu.begun;
 }
 
-void rp_sys_rcu_synchronize(void *domain)
+struct grace_period rp_sys_rcu_begin_grace(void)
 {
     system_call("grace period");
     fence_everywhere();
-    if (rcu_readers > 0)
-        sleep_on(domain, NEVER, false, "grace period");
+    return (struct grace_period){.number = ++rcu.begun};
+}
+
+bool rp_sys_rcu_grace_has_ended(struct grace_period period, void *domain)
+{
+    (void)domain;
     fence_everywhere();
+    return rcu.readers == 0 || rcu.ended >= period.number;
 }
 
 void rp_sys_stderr_line(struct stderr_log *log, const char *line, size_t length)
@@ -243,4 +253,5 @@ void system_end_run(void)
 {
     last_yield = (struct yield){0};
     indexes = (struct indexes){0};
+    rcu = (struct rcu){0};
 }
