@@ -81,17 +81,17 @@ typedef struct rp_config {
     void (*stuck)(void *user, const rp_running *job); /* on the service thread; NULL = a line on stderr */
 
     /* Workers get the signal mask of the thread that creates the pool: for jobs that start programs, which
-     * inherit it, and for profilers that sample by signal. */
+     * inherit it. */
     bool unblock_signals;
 } rp_config;
 
 /* NULL if rp_pool_create would accept the config, else a static sentence that names the bad field. */
 const char *rp_config_check(const rp_config *config);
 
-/* Starts the workers and waits for every worker_init. The pool's threads block asynchronous signals, and have
- * the calling thread's affinity, scheduling policy and nice value, whoever later causes one to start. On
- * failure (RP_EINVAL, RP_ENOMEM, worker_init's error, or RP_ECLOSED for a closed parent) *pool is NULL and
- * nothing is left behind. */
+/* Starts the workers and waits for every worker_init. The pool's threads have the calling thread's affinity,
+ * scheduling policy and nice value, whoever later causes one to start. They block asynchronous signals, but
+ * SIGPROF and SIGVTALRM only if the calling thread does. On failure (RP_EINVAL, RP_ENOMEM, worker_init's
+ * error, or RP_ECLOSED for a closed parent) *pool is NULL and nothing is left behind. */
 int rp_pool_create(rp_pool **pool, const rp_config *config);
 
 /* Closes, drains and frees the pool. NULL is fine. Calls already blocked on the pool are released and waited

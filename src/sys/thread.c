@@ -82,11 +82,38 @@ static bool policy_differs(const struct launch *launch)
            launch->wanted->priority != launch->inherited->priority;
 }
 
+/* A profiler's timers send these to the thread that is using the CPU. If that blocks them, the sample goes to
+ * some other thread. */
+static const int profiling_signals[] = {SIGPROF, SIGVTALRM};
+
+/* The mask of a thread that has these traits, and does not ask for their own mask. Faults stay unblocked:
+ * blocking them would bypass the program's crash handler. */
+static sigset_t usual_mask(const struct thread_traits *traits)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    sigset_t mask;
+    sigfillset(&mask);
+    for (size_t i = 0; i < sizeof faults / sizeof faults[0]; i++)
+        sigdelset(&mask, faults[i]);
+    for (size_t i = 0; i < sizeof profiling_signals / sizeof profiling_signals[0]; i++)
+        if (!sigismember(&traits->signal_mask, profiling_signals[i]))
+            sigdelset(&mask, profiling_signals[i]);
+    return mask;
+}
+
+static bool mask_differs(const struct launch *launch)
+{
+    for (size_t i = 0; i < sizeof profiling_signals / sizeof profiling_signals[0]; i++)
+        if (sigismember(&launch->wanted->signal_mask, profiling_signals[i]) !=
+            sigismember(&launch->inherited->signal_mask, profiling_signals[i]))
+            return true;
+    return launch->options->unblock_signals;
+}
+
 static bool is_all_inherited(const struct launch *launch)
 {
-    return launch->options->cpu == ANY_CPU && !launch->options->unblock_signals &&
-           !affinity_differs(launch) && !policy_differs(launch) &&
-           launch->wanted->nice == launch->inherited->nice;
+    return launch->options->cpu == ANY_CPU && !mask_differs(launch) && !affinity_differs(launch) &&
+           !policy_differs(launch) && launch->wanted->nice == launch->inherited->nice;
 }
 
 static bool pin_to(int cpu)
@@ -113,8 +140,8 @@ static bool take_on_traits(const struct launch *launch)
     if (policy_differs(launch))
         pthread_setschedparam(pthread_self(), wanted->policy,
                               &(struct sched_param){.sched_priority = wanted->priority});
-    if (launch->options->unblock_signals)
-        pthread_sigmask(SIG_SETMASK, &wanted->signal_mask, NULL);
+    sigset_t mask = launch->options->unblock_signals ? wanted->signal_mask : usual_mask(wanted);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
     return true;
 }
 
@@ -143,29 +170,27 @@ static int await_launch(pthread_t thread, struct launch *launch)
     return RP_EINVAL;
 }
 
-/* A new thread inherits its creator's mask, so there is no moment at which it could take a signal. Faults
- * stay unblocked: blocking them would bypass the program's crash handler. */
+/* A new thread inherits its creator's mask, so there is no moment at which it could take a signal that either
+ * of them should not. */
 static int create_with_signals_blocked(pthread_t *thread, const pthread_attr_t *attributes,
-                                       void *(*main)(void *), void *arg)
+                                       void *(*main)(void *), void *arg, const struct launch *launch)
 {
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-    sigset_t blocked, before;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < sizeof faults / sizeof faults[0]; i++)
-        sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    sigset_t theirs = usual_mask(launch->wanted), ours = usual_mask(launch->inherited), blocked;
+    sigorset(&blocked, &theirs, &ours);
+    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
     int error = pthread_create(thread, attributes, main, arg);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_sigmask(SIG_SETMASK, &launch->inherited->signal_mask, NULL);
     return error;
 }
 
-static int create(pthread_t *thread, void *(*main)(void *), void *arg, size_t stack_size)
+static int create(pthread_t *thread, void *(*main)(void *), void *arg, const struct launch *launch)
 {
+    size_t stack_size = launch->options->stack_size;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     int error = stack_size ? pthread_attr_setstacksize(&attributes, stack_size) : 0;
     if (!error)
-        error = create_with_signals_blocked(thread, &attributes, main, arg);
+        error = create_with_signals_blocked(thread, &attributes, main, arg, launch);
     pthread_attr_destroy(&attributes);
     if (error)
         return error == EINVAL ? RP_EINVAL : RP_ENOMEM;
@@ -180,8 +205,8 @@ int rp_sys_thread_start(pthread_t *thread, void *(*main)(void *), void *arg,
     struct launch launch = {
         main, arg, options, &own, options->traits ? options->traits : &own, {LAUNCH_PENDING}};
     if (is_all_inherited(&launch))
-        return create(thread, main, arg, options->stack_size);
-    int result = create(thread, launch_main, &launch, options->stack_size);
+        return create(thread, main, arg, &launch);
+    int result = create(thread, launch_main, &launch, &launch);
     return result == RP_OK ? await_launch(*thread, &launch) : result;
 }
 

@@ -24,7 +24,7 @@ struct thread_options {
     const struct thread_traits *traits; /* NULL for the calling thread's */
     size_t stack_size;                  /* 0 for the default */
     int cpu;                            /* takes the place of the traits' affinity, unless it is ANY_CPU */
-    bool unblock_signals;               /* gives the traits' mask; else asynchronous signals are blocked */
+    bool unblock_signals; /* gives the traits' mask; else only faults and profilers get through */
 };
 
 /* Records the calling thread's traits. */

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -51,6 +52,67 @@ Test(guest, pool_threads_block_asynchronous_signals_and_the_caller_keeps_its_mas
         /* A blocked fault would bypass the program's crash handler. */
         AWAIT(!blocks(ids[i], SIGSEGV) && !blocks(ids[i], SIGBUS) && !blocks(ids[i], SIGFPE));
     }
+}
+
+static void set_blocked(int number, bool is_blocked)
+{
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    EXPECT_OK(pthread_sigmask(is_blocked ? SIG_BLOCK : SIG_UNBLOCK, &one, NULL));
+}
+
+static int expect_only_one_blocked(rp_ctx *ctx, void *number)
+{
+    EXPECT_EQ(blocks(gettid(), SIGPROF), AS_NUMBER(number) == SIGPROF);
+    EXPECT_EQ(blocks(gettid(), SIGVTALRM), AS_NUMBER(number) == SIGVTALRM);
+    EXPECT(blocks(gettid(), SIGTERM));
+    return meet_job(ctx, AS_ARG(2));
+}
+
+Test(guest, workers_block_a_profilers_signal_only_if_the_pools_creator_did_whoever_starts_them)
+{
+    const int numbers[] = {SIGPROF, SIGVTALRM};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        set_blocked(numbers[i], true);
+        OPEN_POOL(.workers = 1);
+        set_blocked(numbers[i], false);
+        set_blocked(numbers[1 - i], true);
+        EXPECT_OK(rp_pool_resize(pool, 2));
+        submit_copies(pool, 2, expect_only_one_blocked, AS_ARG(numbers[i]));
+        drain();
+    }
+}
+
+static atomic_int profiled_thread;
+static struct tally samples_of_the_job;
+
+static void take_sample(int number)
+{
+    (void)number;
+    if (gettid() == profiled_thread)
+        tally_add(&samples_of_the_job);
+}
+
+static int spin_until_sampled(rp_ctx *ctx, void *unused)
+{
+    (void)ctx, (void)unused;
+    profiled_thread = gettid();
+    for (rp_deadline deadline = PATIENTLY; tally_count(&samples_of_the_job) < 3;)
+        EXPECT(now_ns() < deadline.ns);
+    return 0;
+}
+
+Test(guest, a_profiler_that_samples_by_signal_sees_the_jobs)
+{
+    const struct timeval millisecond = {.tv_usec = 1000};
+    handle(SIGPROF, take_sample);
+    OPEN_POOL(.workers = 1);
+    EXPECT_OK(setitimer(ITIMER_PROF, &(struct itimerval){millisecond, millisecond}, NULL));
+    EXPECT_OK(rp_submit(pool, spin_until_sampled, NULL));
+    drain();
+    EXPECT_OK(setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL));
+    EXPECT_EQ(stats().succeeded, 1);
 }
 
 static size_t thread_count(void)
