@@ -13,7 +13,7 @@ enum {
 struct broker {
     const char *host;
     int port;
-    const char *password; /* or NULL */
+    const char *password; /* NULL or empty if there is none */
     const char *stream, *group;
 
     redisContext *connection;
@@ -22,7 +22,8 @@ struct broker {
     char problem[256];    /* the last one printed, so that an outage is not a line for each command */
 };
 
-/* Connects, and creates the stream and the group if they are missing. The commands call it when needed. */
+/* Connects unless it is connected. The commands call it when needed. Both it and they create the stream and
+ * the group if the broker says that those are missing. */
 bool broker_connect(struct broker *broker);
 void broker_disconnect(struct broker *broker);
 

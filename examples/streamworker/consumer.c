@@ -24,6 +24,7 @@ enum {
 struct delivery {
     redisReply *entry; /* [id, [field, value, ...]]; `message` points into it */
     struct message message;
+    long long times_delivered; /* by the broker's count, this time included */
     LIST_ENTRY(delivery) link;
 };
 
@@ -32,6 +33,7 @@ static rp_pool *pool;
 static struct broker reader; /* the main thread's */
 static int room_fd;          /* readable after a delivery has ended */
 static atomic_ulong handled, dead, left_pending;
+static atomic_bool broken; /* the command cannot be started, so no more messages are taken */
 
 static pthread_mutex_t writer_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct broker writer; /* for acknowledgements and dead letters, from any thread */
@@ -80,8 +82,22 @@ static void acknowledge(const redisReply *entry, const char *failure)
         told = try_acknowledge(entry, failure);
     pthread_mutex_unlock(&writer_lock);
     atomic_fetch_add(!told ? &left_pending : failure ? &dead : &handled, 1);
-    if (told && failure)
+    if (!told)
+        warnx("%s stays pending: the broker could not be told", entry->element[0]->str);
+    else if (failure)
         warnx("%s is a dead letter: %s", entry->element[0]->str, failure);
+}
+
+/* Takes this delivery off the broker's count, so that it brings the message no nearer to a dead letter. */
+static void leave_pending(const struct delivery *delivery, const char *reason)
+{
+    pthread_mutex_lock(&writer_lock);
+    freeReplyObject(broker_command(&writer, "XCLAIM %s %s %s 0 %s RETRYCOUNT %lld JUSTID", writer.stream,
+                                   writer.group, settings.name, delivery->message.id,
+                                   delivery->times_delivered - 1));
+    pthread_mutex_unlock(&writer_lock);
+    left_pending++;
+    warnx("%s stays pending: %s", delivery->message.id, reason);
 }
 
 static void release(struct delivery *delivery)
@@ -113,8 +129,9 @@ static void ended(void *arg, const rp_outcome *outcome)
     } else if (is_hopeless(outcome)) {
         acknowledge(delivery->entry, reason);
     } else {
-        left_pending++;
-        warnx("%s stays pending: %s", delivery->message.id, reason);
+        if (handler_is_broken(outcome->result) && !atomic_exchange(&broken, true))
+            warnx("stopping, because %s cannot be started: %s", settings.command[0], reason);
+        leave_pending(delivery, reason);
     }
     release(delivery);
 }
@@ -159,8 +176,10 @@ static void deliver(redisReply **slot, long long times_delivered)
         return;
     }
     *slot = NULL;
-    *delivery = (struct delivery){
-        .entry = entry, .message = {entry->element[0]->str, key ? key->str : "", body->str, body->len}};
+    *delivery =
+        (struct delivery){.entry = entry,
+                          .message = {entry->element[0]->str, key ? key->str : "", body->str, body->len},
+                          .times_delivered = times_delivered};
     pthread_mutex_lock(&held_lock);
     LIST_INSERT_HEAD(&held, delivery, link);
     held_count++;
@@ -173,7 +192,7 @@ static void deliver(redisReply **slot, long long times_delivered)
                   .timeout_ns = (int64_t)settings.timeout_ms * NS_PER_MS,
                   .idempotent = true};
     if (rp_submit_job(pool, &job, RP_NO_WAIT) != RP_OK) { /* There is room, so memory has run out. */
-        left_pending++;
+        leave_pending(delivery, "out of memory");
         release(delivery);
     }
 }
@@ -264,6 +283,15 @@ static bool renew_if_due(void)
     return answered;
 }
 
+/* A broker that has room for only one more client would deliver messages that nobody can acknowledge. */
+static bool can_acknowledge(void)
+{
+    pthread_mutex_lock(&writer_lock);
+    bool connected = broker_connect(&writer);
+    pthread_mutex_unlock(&writer_lock);
+    return connected;
+}
+
 /* Does one thing that is due, or waits a short while. Abandoned messages are older, so they go first. */
 static bool step(rp_deadline *next_claim)
 {
@@ -276,6 +304,8 @@ static bool step(rp_deadline *next_claim)
             eventfd_read(room_fd, &endings);
         return true;
     }
+    if (!can_acknowledge())
+        return false;
     if (rp_remaining_ms(*next_claim) > 0)
         return read_new(count, step_ms());
     bool found_all, answered = claim_abandoned(count, &found_all);
@@ -315,7 +345,7 @@ int consume(const struct settings *wanted, const volatile sig_atomic_t *stop)
         errx(2, "out of memory, threads or descriptors");
     warnx("consuming %s as %s", reader.stream, settings.name);
 
-    for (rp_deadline next_claim = {0}; !*stop;) {
+    for (rp_deadline next_claim = {0}; !*stop && !broken;) {
         if (!step(&next_claim)) {
             poll(NULL, 0, BROKER_RETRY_MS);
             /* An outage lets every lease run out, so live peers get time to renew theirs. */
@@ -330,5 +360,5 @@ int consume(const struct settings *wanted, const volatile sig_atomic_t *stop)
     close(room_fd);
     warnx("handled %lu, dead %lu, left %lu", (unsigned long)handled, (unsigned long)dead,
           (unsigned long)left_pending);
-    return drained ? 0 : 1;
+    return broken ? 2 : drained ? 0 : 1;
 }

@@ -22,7 +22,7 @@ struct settings {
     long backoff_ms, timeout_ms, lease_ms, drain_ms;
 };
 
-/* Consumes until `*stop` is set, drains, and returns the exit status. */
+/* Consumes until `*stop` is set or the command proves broken, drains, and returns the exit status. */
 int consume(const struct settings *wanted, const volatile sig_atomic_t *stop);
 
 #endif

@@ -61,6 +61,17 @@ static int spawn(pid_t *child, char *const *command, int input, char *const *env
     return error;
 }
 
+/* The command inherits every variable but the three that describe its message, and the broker's password. */
+static bool is_inherited(const char *variable)
+{
+    static const char *const withheld[] = {
+        "MESSAGE_ID=", "MESSAGE_KEY=", "MESSAGE_ATTEMPT=", "REDISCLI_AUTH="};
+    for (size_t i = 0; i < sizeof withheld / sizeof *withheld; i++)
+        if (strncmp(variable, withheld[i], strlen(withheld[i])) == 0)
+            return false;
+    return true;
+}
+
 /* Returns 0 or an errno. The body is in a file and not a pipe, so the command need not read it. */
 static int start(pid_t *child, char *const *command, const struct message *message, unsigned attempt)
 {
@@ -76,7 +87,7 @@ static int start(pid_t *child, char *const *command, const struct message *messa
         return ENOMEM;
     memcpy(environment, (char *[OWN_VARIABLES]){id, key, number}, OWN_VARIABLES * sizeof *environment);
     for (size_t from = 0, to = OWN_VARIABLES; from < count; from++)
-        if (strncmp(environ[from], "MESSAGE_", strlen("MESSAGE_")) != 0)
+        if (is_inherited(environ[from]))
             environment[to++] = environ[from];
 
     int input = memfd_create("body", MFD_CLOEXEC), error = input < 0 ? errno : ENOSPC;
@@ -129,4 +140,12 @@ bool handler_is_transient(void *user, const rp_outcome *attempt)
 {
     (void)user;
     return attempt->result < 0 || attempt->result == EX_TEMPFAIL || attempt->result > KILLED;
+}
+
+bool handler_is_broken(int result)
+{
+    bool is_errno = result < 0 && result > RP_EFULL;
+    bool is_shortage =
+        result == -EAGAIN || result == -ENOMEM || result == -EMFILE || result == -ENFILE || result == -ENOSPC;
+    return is_errno && !is_shortage;
 }

@@ -22,4 +22,7 @@ int handle(rp_ctx *ctx, char *const *command, const struct message *message);
 /* For rp_retry: could another attempt end differently? */
 bool handler_is_transient(void *user, const rp_outcome *attempt);
 
+/* Whether this result of `handle` means that no message can be handled until somebody mends the command. */
+bool handler_is_broken(int result);
+
 #endif

@@ -31,7 +31,7 @@ static const char usage[] =
     "  --drain-ms N     time to finish held messages after SIGTERM or Ctrl-C (default 20000)\n"
     "  --help           show this help\n"
     "\n"
-    "Exit status: 0 drained; 1 the drain ran out of time; 2 could not start.\n";
+    "Exit status: 0 drained; 1 the drain ran out of time; 2 could not start, or COMMAND cannot.\n";
 
 static volatile sig_atomic_t stop;
 

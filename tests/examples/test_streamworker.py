@@ -1,11 +1,12 @@
 """streamworker against a real broker: order, room, retries, dead letters, crashes and the drain."""
 
 import fcntl
+import re
 from pathlib import Path
 from typing import IO
 
 from broker import Broker
-from harness import ExampleTest, Program, example, wait_until
+from harness import ExampleTest, Program, example, wait_until, without_spare_descriptors
 
 NEVER_MS = 86400000  # a limit that the watchdog would catch first
 
@@ -60,6 +61,9 @@ class StreamworkerTest(ExampleTest):
             return any(last in group for group in groups) and not self.pending()
 
         wait_until(lambda: f"an end to {self.pending()}", finished)
+
+    def statistic(self, name: str) -> int:
+        return int(re.findall(rf"^{name}:(\d+)", self.broker("INFO"), re.MULTILINE)[0])
 
     def dead_letters(self) -> dict[str, dict[str, str]]:
         entries = [dict(zip(row[::2], row[1::2])) for _, row in self.broker("XRANGE", "jobs:dead", "-", "+")]
@@ -121,13 +125,61 @@ class Handling(StreamworkerTest):
         self.assertEqual(self.stop(worker), "handled 0, dead 0, left 1")
         self.assertEqual(len(self.pending()), 1)
 
-    def test_a_command_that_cannot_start_is_not_blamed_on_the_message(self) -> None:
-        (self.folder / "broken").touch(0o755)
-        self.add("sound")
-        worker = self.spawn(example("streamworker"), "--port", self.broker.port, "--attempts", 1, "./broken",
-                            cwd=self.folder)
-        worker.stderr.expect("stays pending: Exec format error")
-        self.assertEqual(self.stop(worker), "handled 0, dead 0, left 1")
+    def test_a_command_that_cannot_start_stops_the_worker_and_costs_no_delivery(self) -> None:
+        for i in range(10):
+            self.add(f"sound {i}")
+        scripts = {"no-first-line": ("true\n", "Exec format error"),
+                   "no-interpreter": ("#!/absent\n", "No such file"),
+                   "from-windows": ("#!/bin/sh\r\ntrue\r\n", "No such file"),
+                   "folder": ("", "Permission denied")}
+        for name, (text, problem) in scripts.items():
+            script = self.folder / name
+            if text:
+                script.write_text(text)
+            else:
+                script.mkdir()
+            script.chmod(0o755)
+            # As under a supervisor, each run claims what the last one left.
+            worker = self.run_example(2, "streamworker", "--port", self.broker.port, "--backoff-ms", 1,
+                                      "--capacity", 1, "--deliveries", 1, script)
+            self.assertIn(f"{name} cannot be started: {problem}", worker.stderr.text())
+            (identity, _, _, deliveries), = self.pending()
+            self.assertEqual((deliveries, self.dead_letters()), (0, {}))
+            self.broker("XCLAIM", "jobs", "workers", "gone", 0, identity, "TIME", 1, "JUSTID")
+        worker = self.start("--deliveries", 1)
+        self.await_all_acknowledged()
+        self.assertEqual(self.stop(worker), "handled 10, dead 0, left 0")
+
+    def test_a_shortage_neither_stops_the_worker_nor_costs_a_delivery(self) -> None:
+        worker = self.start()
+        self.add("before")
+        self.await_all_acknowledged()
+        with without_spare_descriptors(worker):
+            self.add("starved")
+            worker.stderr.expect("stays pending: Too many open files")
+        self.assertEqual(self.pending()[0][3], 0)
+        self.add("after")
+        self.await_log(2)
+        self.assertEqual(self.stop(worker), "handled 2, dead 0, left 1")
+
+    def test_the_command_inherits_all_but_the_password_and_the_message_variables(self) -> None:
+        self.broker("CONFIG", "SET", "requirepass", "secret")
+        identity = self.add("hello", "k")
+        kept = ["MESSAGE_QUEUE_URL=queue", "MESSAGE_IDS=2", "REDISCLI_AUTH_FILE=file"]
+        stale = ["MESSAGE_ID=old", "MESSAGE_KEY=old", "MESSAGE_ATTEMPT=old"]
+        worker = self.spawn("env", *kept, *stale, "REDISCLI_AUTH=secret", example("streamworker"),
+                            "--port", self.broker.port, "env")
+        self.await_all_acknowledged()
+        self.stop(worker)
+        seen = re.findall(r"^(?:MESSAGE|REDISCLI)_.*", worker.stdout.text(), re.MULTILINE)
+        self.assertCountEqual(seen, [*kept, f"MESSAGE_ID={identity}", "MESSAGE_KEY=k", "MESSAGE_ATTEMPT=1"])
+
+    def test_an_empty_password_is_none(self) -> None:
+        self.add("hello")
+        worker = self.start(prefix=("env", "REDISCLI_AUTH="))
+        self.await_all_acknowledged()
+        self.assertEqual(self.stop(worker), "handled 1, dead 0, left 0")
+        self.assertNotIn("cmdstat_auth", self.broker("INFO", "commandstats"))
 
     def test_what_can_never_work_is_refused_at_once(self) -> None:
         self.broker("SET", "text", "not a stream")
@@ -142,6 +194,9 @@ class Handling(StreamworkerTest):
         self.broker("CONFIG", "SET", "requirepass", "two words")
         refused = self.run_example(2, "streamworker", "--port", self.broker.port, "true")
         self.assertIn("NOAUTH", refused.stderr.text())
+        wrong = self.spawn("env", "REDISCLI_AUTH=wrong", example("streamworker"),
+                           "--port", self.broker.port, "true")
+        self.assertIn("WRONGPASS", wrong.expect_exit(2).stderr.text())
         self.add("hello")
         worker = self.start(prefix=("env", "REDISCLI_AUTH=two words"))
         self.await_all_acknowledged()
@@ -197,8 +252,7 @@ class Failures(StreamworkerTest):
         self.await_log(1)
         self.broker.kill()
         self.open_gate()
-        # The second refusal is the acknowledgement's, so the message must come again.
-        worker.stderr.expect("(?s)Connection refused.*Connection refused")
+        worker.stderr.expect("stays pending: the broker could not be told")
         self.broker.start()
         self.add("after")
         self.await_all_acknowledged()
@@ -217,6 +271,59 @@ class Failures(StreamworkerTest):
             self.await_all_acknowledged()
         self.assertEqual(self.log(), ["/1/first", "/1/second"])
         self.stop(worker)
+
+    def test_a_broker_that_is_out_of_memory_is_still_read_and_acknowledged(self) -> None:
+        failing = self.add("exit 3", "k")
+        for i in range(20):
+            self.add(f"work {i}", "k")
+        self.broker("XGROUP", "CREATE", "jobs", "workers", 0)
+        self.broker("CONFIG", "SET", "maxmemory", 1)
+        connections = self.statistic("total_connections_received")
+        worker = self.start()
+        worker.stderr.expect("OOM")
+        self.await_log(21)
+        self.assertEqual(self.stop(worker), "handled 20, dead 0, left 1")
+        self.assertEqual([row[0] for row in self.pending()], [failing], "its dead letter had no room")
+        self.assertEqual(self.statistic("total_connections_received"), connections + 2)
+
+    def test_a_missing_group_is_created_once_the_broker_has_memory(self) -> None:
+        self.add("hello")
+        self.broker("CONFIG", "SET", "maxmemory", 1)
+        worker = self.start()
+        worker.stderr.expect("OOM")
+        self.broker("CONFIG", "SET", "maxmemory", 0)
+        self.await_all_acknowledged()
+        self.assertEqual(self.stop(worker), "handled 1, dead 0, left 0")
+
+    def test_it_takes_nothing_until_the_broker_admits_both_its_connections(self) -> None:
+        def await_refusals() -> None:
+            wanted = self.statistic("rejected_connections") + 2
+            wait_until(lambda: "more tries", lambda: self.statistic("rejected_connections") >= wanted)
+
+        self.add("hello")
+        self.broker("CONFIG", "SET", "maxclients", 1)  # the test's own
+        worker = self.start()
+        await_refusals()
+        self.broker("CONFIG", "SET", "maxclients", 2)
+        wait_until(lambda: "one connection", lambda: self.statistic("connected_clients") == 2)
+        await_refusals()
+        self.assertEqual((self.log(), self.pending()), ([], []))
+        self.broker("CONFIG", "SET", "maxclients", 3)
+        self.await_all_acknowledged()
+        self.assertEqual(self.stop(worker), "handled 1, dead 0, left 0")
+
+    def test_it_connects_afresh_when_the_broker_becomes_a_replica(self) -> None:
+        worker = self.start()
+        self.add("before")
+        self.await_all_acknowledged()
+        connections = self.statistic("total_connections_received")
+        self.broker("REPLICAOF", "127.0.0.1", self.reserve_port())
+        wait_until(lambda: "a new connection",
+                   lambda: self.statistic("total_connections_received") > connections)
+        self.broker("REPLICAOF", "NO", "ONE")
+        self.add("after")
+        self.await_all_acknowledged()
+        self.assertEqual(self.stop(worker), "handled 2, dead 0, left 0")
 
 
 class Drain(StreamworkerTest):
@@ -240,5 +347,6 @@ class Drain(StreamworkerTest):
         self.await_log(2)
         self.assertEqual(self.stop(worker, 1), "handled 0, dead 0, left 3")
         self.assertEqual((len(self.pending()), self.dead_letters()), (3, {}))
+        self.assertEqual([row[3] for row in self.pending()], [0, 0, 0], "these deliveries do not count")
         for pid in (self.folder / "pids").read_text().split():
             self.assertFalse(Path("/proc", pid).exists())
