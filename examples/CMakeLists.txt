@@ -19,7 +19,7 @@ endforeach()
 add_executable(urlcheck urlcheck/check.c urlcheck/interrupt.c urlcheck/list.c urlcheck/main.c urlcheck/report.c)
 target_link_libraries(urlcheck PRIVATE PkgConfig::CURL)
 
-add_executable(compressd compressd/gzip.c compressd/main.c compressd/server.c)
+add_executable(compressd compressd/connection.c compressd/gzip.c compressd/main.c compressd/server.c)
 target_link_libraries(compressd PRIVATE PkgConfig::EVENT PkgConfig::ZLIB)
 
 add_executable(pgzip pgzip/main.c)

@@ -1,6 +1,7 @@
 /* compressd: an HTTP server that gzips request bodies on a pool. This file starts and stops it; server.h
  * shows the way of a request. */
 #include "common/number.h"
+#include "connection.h"
 #include "server.h"
 
 #include <event2/listener.h>
@@ -8,36 +9,41 @@
 #include <err.h>
 #include <getopt.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <netdb.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 enum {
-    MAX_HEADERS = 16 * 1024, /* bytes; as common servers allow */
-    IDLE_TIMEOUT_S = 30,     /* a silent client cannot hold its connection for longer */
-    ACCEPT_PAUSE_MS = 100,   /* after a failed accept: too long to spin, too short for a client to give up */
-    WARNING_GAP_MS = 60000,  /* between warnings about that, so that they cannot fill a log */
-    MAX_UNSENT = 1024        /* replies that may wait for slow readers beside a full pool */
+    MAX_HEADERS = 16 * 1024,  /* bytes; as common servers allow */
+    IDLE_TIMEOUT_S = 30,      /* a silent client cannot hold its connection for longer */
+    ACCEPT_PAUSE_MS = 100,    /* after a failed accept: too long to spin, too short for a client to give up */
+    WARNING_GAP_MS = 60000,   /* between warnings about that, so that they cannot fill a log */
+    MAX_BUFFERED = 256 << 20, /* bytes, by default: 32 of the largest bodies, in a small container's memory */
+    MAX_UNSENT = 1024         /* replies that may wait for slow readers beside a full pool */
 };
 
 static const char usage[] =
     "Usage: compressd [OPTION]...\n"
     "Serve POST /compress, which answers with the body gzipped, GET /health and GET /metrics.\n"
     "\n"
-    "  --address HOST    where to listen (default 127.0.0.1)\n"
-    "  --port N          0 picks a free one (default 8080)\n"
-    "  --workers N       bodies compressed at once; 0 is one for each usable CPU (default 0)\n"
-    "  --capacity N      requests that may wait for a worker; more get 503 (default 64)\n"
-    "  --max-body BYTES  larger bodies get 413 (default 8388608)\n"
-    "  --level N         1 is fastest and 9 smallest (default 6)\n"
-    "  --drain-ms N      time to finish accepted requests after SIGTERM or Ctrl-C (default 5000)\n"
-    "  --help            show this help\n"
+    "  --address HOST        where to listen (default 127.0.0.1)\n"
+    "  --port N              0 picks a free one (default 8080)\n"
+    "  --workers N           bodies compressed at once; 0 is one for each usable CPU (default 0)\n"
+    "  --capacity N          requests that may wait for a worker; more get 503 (default 64)\n"
+    "  --max-body BYTES      larger bodies get 413 (default 8388608)\n"
+    "  --max-buffered BYTES  held for all requests together; an upload beyond it gets 503\n"
+    "                        (default 268435456, or twice --max-body if that is more)\n"
+    "  --level N             1 is fastest and 9 smallest (default 6)\n"
+    "  --drain-ms N          time to finish requests after SIGTERM or Ctrl-C (default 5000)\n"
+    "  --help                show this help\n"
     "\n"
     "Exit status: 0 drained; 1 the drain ran out of time; 2 could not start.\n";
 
 static const char *address = "127.0.0.1";
 static long port = 8080, workers, capacity = 64, max_body = 8 << 20, level = 6, drain_ms = 5000;
+static size_t max_buffered;
 
 static struct evhttp *http;
 static struct evhttp_bound_socket *listener;
@@ -45,15 +51,12 @@ static struct event *accept_timer;
 
 static void parse_options(int argc, char **argv)
 {
-    static const struct option known[] = {{"address", required_argument, NULL, 'a'},
-                                          {"port", required_argument, NULL, 'p'},
-                                          {"workers", required_argument, NULL, 'w'},
-                                          {"capacity", required_argument, NULL, 'c'},
-                                          {"max-body", required_argument, NULL, 'm'},
-                                          {"level", required_argument, NULL, 'l'},
-                                          {"drain-ms", required_argument, NULL, 'd'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    static const struct option known[] = {
+        {"address", required_argument, NULL, 'a'},  {"port", required_argument, NULL, 'p'},
+        {"workers", required_argument, NULL, 'w'},  {"capacity", required_argument, NULL, 'c'},
+        {"max-body", required_argument, NULL, 'm'}, {"max-buffered", required_argument, NULL, 'b'},
+        {"level", required_argument, NULL, 'l'},    {"drain-ms", required_argument, NULL, 'd'},
+        {"help", no_argument, NULL, 'h'},           {0}};
     for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
         if (option == 'a')
             address = optarg;
@@ -65,6 +68,8 @@ static void parse_options(int argc, char **argv)
             capacity = whole_number("--capacity", 1, 1 << 20);
         else if (option == 'm')
             max_body = whole_number("--max-body", 1, INT32_MAX);
+        else if (option == 'b')
+            max_buffered = whole_number("--max-buffered", 1, LONG_MAX);
         else if (option == 'l')
             level = whole_number("--level", 1, 9);
         else if (option == 'd')
@@ -76,6 +81,11 @@ static void parse_options(int argc, char **argv)
     }
     if (optind < argc)
         errx(2, "unexpected argument '%s'; try --help", argv[optind]);
+    size_t least = 2 * (size_t)max_body; /* The largest body must fit, with its headers and chunk sizes. */
+    if (max_buffered == 0)
+        max_buffered = least > MAX_BUFFERED ? least : MAX_BUFFERED;
+    if (max_buffered < least)
+        errx(2, "--max-buffered must be at least twice --max-body, which is %ld", max_body);
 }
 
 /* A connection that cannot be accepted keeps the socket readable, so trying again at once would spin. */
@@ -104,7 +114,7 @@ static void start_listening(struct server *server)
     evhttp_set_max_body_size(http, max_body);
     evhttp_set_max_headers_size(http, MAX_HEADERS);
     evhttp_set_timeout(http, IDLE_TIMEOUT_S);
-    evhttp_set_flags(http, EVHTTP_SERVER_LINGERING_CLOSE); /* or a client still sending would miss its 413 */
+    connections_watch(http, max_buffered);
     listener = evhttp_bind_socket_with_handle(http, address, port);
 
     struct sockaddr_storage bound;
@@ -121,7 +131,7 @@ static void start_listening(struct server *server)
     warnx("listening on %s port %s", host, service);
 }
 
-/* Refuses new work, and lets the loop run on until the last reply is out or the time is up. */
+/* Refuses new requests, and lets the loop run on until the last reply is out or the time is up. */
 static void start_draining(evutil_socket_t signal, short events, void *arg)
 {
     (void)signal;
@@ -132,16 +142,16 @@ static void start_draining(evutil_socket_t signal, short events, void *arg)
     server->draining = true;
     evtimer_del(accept_timer);
     evhttp_del_accept_socket(http, listener);
-    rp_pool_close(server->bulk);
+    connections_drain(server->base);
     struct timeval limit = {.tv_sec = drain_ms / 1000, .tv_usec = drain_ms % 1000 * 1000};
-    event_base_loopexit(server->base, server->open ? &limit : NULL);
-    warnx("draining %zu requests", server->open);
+    event_base_loopexit(server->base, &limit);
+    warnx("draining %zu requests", connections_awaited());
 }
 
 /* Cancels what the drain left, tells those clients so, and returns the exit status. */
 static int finish(struct server *server)
 {
-    size_t late = server->open;
+    size_t late = connections_awaited();
     if (late)
         warnx("out of time with %zu requests open", late);
     rp_pool_cancel(server->control);           /* and its child */

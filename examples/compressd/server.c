@@ -1,5 +1,6 @@
 #include "server.h"
 
+#include "connection.h"
 #include "gzip.h"
 
 #include <event2/buffer.h>
@@ -12,7 +13,7 @@
 struct route {
     const char *path, *content_type;
     rp_job_fn job;
-    bool bulk; /* a POST for the child pool; otherwise a GET for the parent */
+    bool bulk; /* a POST for the child pool; otherwise a GET or HEAD for the parent */
 };
 
 /* Lives until its job has ended and its reply is sent or its connection closed. */
@@ -66,7 +67,7 @@ static void hand_back(void *arg, const rp_outcome *outcome)
 
 static void release(struct request *request)
 {
-    struct server *server = request->server;
+    request->server->open--;
     if (request->hangup)
         event_free(request->hangup);
     if (request->input)
@@ -75,8 +76,6 @@ static void release(struct request *request)
         evbuffer_free(request->output);
     rp_token_release(request->token);
     free(request);
-    if (--server->open == 0 && server->draining)
-        event_base_loopexit(server->base, NULL);
 }
 
 /* libevent does not read from a connection that awaits its reply, so it would miss the client leaving. */
@@ -89,20 +88,14 @@ static void on_readable(evutil_socket_t fd, short events, void *arg)
         rp_token_cancel(request->token);
 }
 
-static void on_closed(struct evhttp_connection *connection, void *arg)
+/* The reply has been sent, or the connection has closed. */
+static void on_end(void *arg)
 {
-    (void)connection;
     struct request *request = arg;
     event_del(request->hangup);
     rp_token_cancel(request->token);
     if (request->replying)
         release(request);
-}
-
-static void on_sent(struct evhttp_request *http, void *request)
-{
-    evhttp_connection_set_closecb(evhttp_request_get_connection(http), NULL, NULL);
-    release(request);
 }
 
 static void reply(struct server *server, struct evhttp_request *http, int status, const char *header,
@@ -112,7 +105,7 @@ static void reply(struct server *server, struct evhttp_request *http, int status
     evhttp_add_header(headers, header, value);
     if (server->draining)
         evhttp_add_header(headers, "Connection", "close");
-    evhttp_send_reply(http, status, NULL, body);
+    evhttp_send_reply(http, status, NULL, evhttp_request_get_command(http) == EVHTTP_REQ_HEAD ? NULL : body);
 }
 
 void server_collect(evutil_socket_t fd, short events, void *arg)
@@ -130,7 +123,6 @@ void server_collect(evutil_socket_t fd, short events, void *arg)
         }
         event_del(request->hangup);
         request->replying = true;
-        evhttp_request_set_on_complete_cb(request->http, on_sent, request);
         if (request->result == RP_OK)
             reply(server, request->http, HTTP_OK, "Content-Type", request->route->content_type,
                   request->output);
@@ -139,30 +131,30 @@ void server_collect(evutil_socket_t fd, short events, void *arg)
     }
 }
 
-/* A drain that is not over still gives its metrics, and fails its health check. */
-static bool admits(const struct server *server, const struct route *route)
+/* A drain takes the uploads that had begun, still gives its metrics, and fails its health check. */
+static bool admits(const struct server *server, const struct route *route,
+                   const struct connection *connection)
 {
-    if (server->draining && (route->job != write_metrics || server->open == 0))
+    if (server->draining && !(route->bulk ? connection->awaited : route->job == write_metrics))
         return false;
     return server->open < server->max_open + (route->bulk ? 0 : MAX_CONTROL);
 }
 
 /* Returns true if a pool took the request. */
-static bool submit(struct server *server, const struct route *route, struct evhttp_request *http)
+static bool submit(struct server *server, const struct route *route, struct evhttp_request *http,
+                   struct connection *connection)
 {
-    struct request *request = admits(server, route) ? malloc(sizeof *request) : NULL;
+    struct request *request = admits(server, route, connection) ? malloc(sizeof *request) : NULL;
     if (!request)
         return false;
     server->open++;
-    struct evhttp_connection *connection = evhttp_request_get_connection(http);
-    struct bufferevent *stream = evhttp_connection_get_bufferevent(connection);
-    *request = (struct request){
-        .server = server,
-        .route = route,
-        .http = http,
-        .hangup = event_new(server->base, bufferevent_getfd(stream), EV_READ, on_readable, request),
-        .input = evbuffer_new(),
-        .output = evbuffer_new()};
+    *request = (struct request){.server = server,
+                                .route = route,
+                                .http = http,
+                                .hangup = event_new(server->base, bufferevent_getfd(connection->stream),
+                                                    EV_READ, on_readable, request),
+                                .input = evbuffer_new(),
+                                .output = evbuffer_new()};
     bool ready = request->hangup && request->input && request->output &&
                  evbuffer_add_buffer(request->input, evhttp_request_get_input_buffer(http)) == 0 &&
                  rp_token_create(&request->token, NULL, RP_FOREVER) == RP_OK;
@@ -172,25 +164,27 @@ static bool submit(struct server *server, const struct route *route, struct evht
         release(request);
         return false;
     }
-    bufferevent_disable(stream, EV_READ);
     if (route->bulk) /* The others are too short to be worth cancelling. */
         event_add(request->hangup, NULL);
-    evhttp_connection_set_closecb(connection, on_closed, request);
+    connection->on_end = on_end;
+    connection->arg = request;
     return true;
 }
 
 void server_route(struct evhttp_request *http, void *arg)
 {
     struct server *server = arg;
+    struct connection *connection = connection_begin_reply(http);
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(http));
     const struct route *route = NULL;
     for (size_t i = 0; path && i < sizeof routes / sizeof *routes; i++)
         if (strcmp(path, routes[i].path) == 0)
             route = &routes[i];
     if (!route)
-        evhttp_send_error(http, HTTP_NOTFOUND, NULL);
-    else if (evhttp_request_get_command(http) != (route->bulk ? EVHTTP_REQ_POST : EVHTTP_REQ_GET))
-        reply(server, http, HTTP_BADMETHOD, "Allow", route->bulk ? "POST" : "GET", NULL);
-    else if (!submit(server, route, http))
+        reply(server, http, HTTP_NOTFOUND, "Content-Type", "text/plain", NULL);
+    else if (!(evhttp_request_get_command(http) &
+               (route->bulk ? EVHTTP_REQ_POST : EVHTTP_REQ_GET | EVHTTP_REQ_HEAD)))
+        reply(server, http, HTTP_BADMETHOD, "Allow", route->bulk ? "POST" : "GET, HEAD", NULL);
+    else if (!connection || !submit(server, route, http, connection))
         reply(server, http, HTTP_SERVUNAVAIL, "Retry-After", "1", NULL);
 }

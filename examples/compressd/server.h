@@ -29,7 +29,7 @@ struct server {
     size_t open, max_open;   /* requests accepted and not yet answered in full */
     unsigned long collected; /* endings of bulk jobs read from the queue */
     int level;
-    bool draining; /* the loop stops when `open` reaches 0 */
+    bool draining;
 };
 
 /* libevent callbacks; `arg` is the server. */

@@ -7,6 +7,7 @@ import http.client
 import os
 import random
 import re
+import select
 import signal
 import socket
 import struct
@@ -51,6 +52,23 @@ class CompressdTest(ExampleTest):
         client = self.connect()
         client.request("POST", "/compress", body)
         return client
+
+    def begin_upload(self, size: int, sent: int = 0, **headers: str) -> http.client.HTTPConnection:
+        """Announces `size` zero bytes, and sends only the first `sent`."""
+        client = self.connect()
+        client.request("POST", "/compress", bytes(sent), {"Content-Length": str(size), **headers})
+        return client
+
+    def await_all_read(self) -> None:
+        """Waits until no byte is on its way to the server."""
+        def in_transit() -> bool:
+            rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+            end = f":{self.port:04X}"
+            return any(int(row[4][9:], 16) for row in rows if row[1].endswith(end)) or \
+                any(int(row[4][:8], 16) for row in rows if row[2].endswith(end))
+
+        wait_until(lambda: "the server to read", lambda: not in_transit())
+        self.metrics()  # the loop has dealt with what it read before it answers this
 
     def assert_compressed(self, client: http.client.HTTPConnection, body: bytes) -> None:
         response = client.getresponse()
@@ -124,6 +142,29 @@ class Requests(CompressdTest):
         self.assert_compressed(self.post(bytes(1000)), bytes(1000))
         self.assertEqual(self.stop()["accepted"], 1)
 
+    def test_an_oversized_body_is_refused_before_it_is_sent(self) -> None:
+        self.start("--max-body", 1000)
+        for client in (self.begin_upload(1001, Expect="100-continue"), self.begin_upload(1001)):
+            self.assertEqual(client.sock.recv(12, socket.MSG_WAITALL), b"HTTP/1.1 413")
+        welcome = self.begin_upload(1000, Expect="100-continue")
+        self.assertEqual(welcome.sock.recv(12, socket.MSG_PEEK), b"HTTP/1.1 100")
+        welcome.send(bytes(1000))
+        self.assert_compressed(welcome, bytes(1000))
+        self.stop()
+
+    def test_head_is_answered_like_get_with_no_body(self) -> None:
+        self.start()
+        self.client.connect()
+        paths = (b"/health", b"/metrics", b"/compress", b"/absent")
+        self.client.sock.sendall(b"".join(b"HEAD %b HTTP/1.1\r\n\r\n" % path for path in paths) +
+                                 b"GET /health HTTP/1.1\r\nConnection: close\r\n\r\n")
+        with self.client.sock.makefile("rb") as replies:
+            *heads, body = replies.read().split(b"\r\n\r\n")
+        self.assertEqual([head[:12] for head in heads],
+                         [b"HTTP/1.1 %d" % status for status in (200, 200, 405, 404, 200)])
+        self.assertEqual(body, b"ok\n")
+        self.stop()
+
     def test_a_full_pool_answers_503_until_it_has_room(self) -> None:
         self.start("--capacity", 1)
         blocker = self.occupy_worker()
@@ -177,10 +218,72 @@ class Requests(CompressdTest):
     def test_bad_options_and_a_taken_port_are_named(self) -> None:
         taken = self.keep(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
         cases = {"--level=10": "--level must be", "--capacity=": "--capacity must be", "extra": "'extra'",
+                 "--max-buffered=1000": "--max-buffered must be at least twice --max-body",
                  "--workers=1": f"cannot listen on 127.0.0.1 port {taken}: Address already in use"}
         for option, message in cases.items():
             self.assertIn(message, self.run_example(2, "compressd", "--port", taken, option).stderr.text())
         self.assertIn("--drain-ms", self.run_example(0, "compressd", "--help").stdout.text())
+
+
+class Memory(CompressdTest):
+    def assert_refused(self, client: http.client.HTTPConnection) -> None:
+        response = client.getresponse()
+        self.assertEqual((response.status, response.headers["Retry-After"]), (503, "1"))
+
+    def test_unfinished_uploads_beyond_the_cap_get_503(self) -> None:
+        size = 100000
+        self.start("--max-body", size, "--max-buffered", 4 * size + size // 2)
+        uploads = []
+        for _ in range(20):
+            uploads.append(self.begin_upload(size, size - 1))
+            self.await_all_read()
+        for refused in uploads[4:]:
+            self.assert_refused(refused)
+        self.assertEqual(select.select([upload.sock for upload in uploads[:4]], [], [], 0)[0], [])
+
+        # Both an upload that is finished and one that is abandoned give their share back.
+        for upload in uploads[:2]:
+            upload.send(b"\0")
+            self.assert_compressed(upload, bytes(size))
+        for upload in uploads[2:4]:
+            upload.sock.shutdown(socket.SHUT_WR)
+            self.assertEqual(upload.sock.recv(1), b"")
+        again = [self.begin_upload(size, size - 1) for _ in range(4)]
+        self.await_all_read()
+        for upload in again:
+            upload.send(b"\0")
+            self.assert_compressed(upload, bytes(size))
+        self.assertEqual(self.stop()["accepted"], 6)
+
+    def test_health_is_answered_at_the_cap(self) -> None:
+        self.start("--max-body", 1000, "--max-buffered", 2000)
+        uploads = [self.begin_upload(1000, 999) for _ in range(3)]
+        self.await_all_read()
+        self.assertEqual(self.fetch("GET", "/health")[0].status, 200)
+        for upload in uploads:
+            upload.close()
+        self.stop()
+
+    def test_waiting_jobs_and_unread_replies_count_against_the_cap(self) -> None:
+        body = random.Random(4).randbytes(1 << 20) * 12  # its reply is more than socket buffers hold
+        self.start("--max-buffered", 64 << 20)
+        unread = self.post(body)
+        self.await_metrics(succeeded_total=1)
+        blocker = self.occupy_worker()  # 32 MiB
+        waiting = self.post(bytes(18 << 20))
+        self.await_metrics(queued=1)
+        self.assert_refused(self.post(body[:3 << 20]))
+        self.assert_refused(self.post(iter([body])))
+        blocker.close()
+        self.assert_compressed(unread, body)
+        self.assert_compressed(waiting, bytes(18 << 20))
+        self.stop()
+
+    def test_a_connection_is_not_charged_for_its_earlier_requests(self) -> None:
+        self.start("--max-body", 10000, "--max-buffered", 20000)
+        for path, status in (("/compress", 200), ("/health", 405), ("/absent", 404)) * 3:
+            self.assertEqual(self.fetch("POST", path, bytes(10000))[0].status, status)
+        self.stop()
 
 
 class Disconnects(CompressdTest):
@@ -231,6 +334,30 @@ class Drain(CompressdTest):
         blocker.close()
         self.assert_compressed(waiting, body)
         self.assertEqual(self.ending(0)["succeeded"], 1)
+
+    def test_uploads_that_have_begun_are_finished_and_answered(self) -> None:
+        self.start()
+        in_body, in_headers = self.begin_upload(2000, 1000), self.connect()
+        invited = self.begin_upload(1000, Expect="100-continue")
+        in_headers.send(b"POST /compress HTTP/1.1\r\n")
+        abandoned = self.begin_upload(2000, 1000)
+        self.await_all_read()
+        self.begin_drain()
+        self.server.stderr.expect("draining 4 requests")
+        abandoned.close()
+        for client, size in ((in_body, 2000), (invited, 1000)):
+            client.send(bytes(1000))
+            self.assert_compressed(client, bytes(size))
+        in_headers.send(b"Content-Length: 1\r\n\r\nx")
+        self.assertEqual(in_headers.sock.recv(12, socket.MSG_WAITALL), b"HTTP/1.1 200")
+        self.assertEqual(self.ending(0)["succeeded"], 3)
+
+    def test_an_upload_that_outlasts_the_deadline_is_reported(self) -> None:
+        self.start("--drain-ms", 100)
+        self.begin_upload(2000, 1000)
+        self.await_all_read()
+        self.begin_drain()
+        self.assertEqual(self.ending(1)["accepted"], 0)
 
     def test_a_drain_fails_the_health_check_and_still_gives_metrics(self) -> None:
         self.start()
