@@ -14,15 +14,38 @@ enum {
     KEPT_CONNECTIONS = 2,    /* for each worker: a site and the one that it redirects to */
     LOOKUP_DESCRIPTORS = 4,  /* the most that a name lookup opens */
     ENOUGH_BODY = 64 * 1024, /* bytes; a shorter body is read to its end, which keeps the connection usable */
+    ENOUGH_STREAM_MS = 1000, /* for a body that may never end; an ordinary page has ended by then */
 };
 
 struct client {
     CURL *easy;
     CURLM *multi; /* drives `easy`, so that a transfer can wait on the job's descriptor as well */
     size_t received;
-    int socket_error; /* why this transfer could not open a socket, or 0 */
-    int family;       /* of its last socket */
+    bool answered;      /* the headers of the last answer, after any redirects, have all arrived */
+    rp_deadline enough; /* ENOUGH_STREAM_MS after that */
+    int socket_error;   /* why this transfer could not open a socket, or 0 */
+    int family;         /* of its last socket */
 };
+
+static size_t read_header(char *line, size_t size, size_t count, void *arg)
+{
+    struct client *client = arg;
+    long status = 0;
+    curl_easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &status);
+    if ((line[0] == '\r' || line[0] == '\n') && status >= 200 && status / 100 != 3) {
+        client->answered = true;
+        client->enough = rp_in_ms(ENOUGH_STREAM_MS);
+    }
+    return size * count;
+}
+
+/* Whether the site has answered, with a body that is long or has no stated length. */
+static bool is_streaming(const struct client *client)
+{
+    curl_off_t length = -1;
+    curl_easy_getinfo(client->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    return client->answered && (length < 0 || length > ENOUGH_BODY);
+}
 
 static size_t skip_body(char *data, size_t size, size_t count, void *arg)
 {
@@ -68,6 +91,9 @@ int check_worker_init(void *user, unsigned index, void **local)
     curl_easy_setopt(client->easy, CURLOPT_MAXREDIRS, (long)MAX_REDIRECTS);
     curl_easy_setopt(client->easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(client->easy, CURLOPT_USERAGENT, "urlcheck");
+    curl_easy_setopt(client->easy, CURLOPT_COOKIEFILE, ""); /* keeps cookies, in memory only */
+    curl_easy_setopt(client->easy, CURLOPT_HEADERFUNCTION, read_header);
+    curl_easy_setopt(client->easy, CURLOPT_HEADERDATA, client);
     curl_easy_setopt(client->easy, CURLOPT_WRITEFUNCTION, skip_body);
     curl_easy_setopt(client->easy, CURLOPT_WRITEDATA, client);
     curl_easy_setopt(client->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
@@ -87,24 +113,42 @@ void check_worker_exit(void *user, unsigned index, void *local)
     free(client);
 }
 
-/* Runs the transfer until it ends or the job's status changes, which is how both the timeout and Ctrl-C
- * arrive. Returns 0, a negated CURLcode or an RP_E code. */
-static int transfer(rp_ctx *ctx, CURLM *multi)
+/* Makes the client forget its last check, cookies included, and gives it the URL, percent-encoded. */
+static bool prepare(struct client *client, const char *url)
+{
+    *client = (struct client){.easy = client->easy, .multi = client->multi};
+    curl_easy_setopt(client->easy, CURLOPT_COOKIELIST, "ALL");
+    CURLU *parsed = curl_url();
+    char *encoded = NULL;
+    bool ready = parsed && curl_url_set(parsed, CURLUPART_URL, url, CURLU_URLENCODE) == CURLUE_OK &&
+                 curl_url_get(parsed, CURLUPART_URL, &encoded, 0) == CURLUE_OK &&
+                 curl_easy_setopt(client->easy, CURLOPT_URL, encoded) == CURLE_OK;
+    curl_free(encoded);
+    curl_url_cleanup(parsed);
+    return ready;
+}
+
+/* Runs the transfer until it ends, has streamed for long enough, or the job's status changes, which is how
+ * both the timeout and Ctrl-C arrive. Returns 0, a negated CURLcode or an RP_E code. */
+static int transfer(rp_ctx *ctx, struct client *client)
 {
     struct curl_waitfd status_changed = {.fd = rp_ctx_fd(ctx), .events = CURL_WAIT_POLLIN};
     if (status_changed.fd < 0)
         return status_changed.fd;
     int status, count;
     while ((status = rp_ctx_status(ctx)) == RP_OK) {
-        if (curl_multi_perform(multi, &count) != CURLM_OK)
+        if (curl_multi_perform(client->multi, &count) != CURLM_OK)
             return RP_ENOMEM;
-        const CURLMsg *ended = curl_multi_info_read(multi, &count);
+        const CURLMsg *ended = curl_multi_info_read(client->multi, &count);
         if (ended)
             return -(int)ended->data.result;
-        if (curl_multi_poll(multi, &status_changed, 1, INT_MAX, NULL) != CURLM_OK)
+        int wait_ms = is_streaming(client) ? rp_remaining_ms(client->enough) : INT_MAX;
+        if (wait_ms <= 0)
+            return 0;
+        if (curl_multi_poll(client->multi, &status_changed, 1, wait_ms, NULL) != CURLM_OK)
             return RP_ENOMEM;
     }
-    return status;
+    return status == RP_ETIMEDOUT && is_streaming(client) ? 0 : status;
 }
 
 static void *do_nothing(void *arg)
@@ -163,13 +207,10 @@ static const char *describe(int result)
 int check_url(rp_ctx *ctx, void *url)
 {
     struct client *client = rp_ctx_local(ctx);
-    client->received = 0;
-    client->socket_error = 0;
     int result = RP_ENOMEM;
     long status = 0;
-    if (curl_easy_setopt(client->easy, CURLOPT_URL, url) == CURLE_OK &&
-        curl_multi_add_handle(client->multi, client->easy) == CURLM_OK) {
-        result = transfer(ctx, client->multi);
+    if (prepare(client, url) && curl_multi_add_handle(client->multi, client->easy) == CURLM_OK) {
+        result = transfer(ctx, client);
         curl_easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &status);
         curl_multi_remove_handle(client->multi, client->easy);
     }

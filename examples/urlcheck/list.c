@@ -56,11 +56,23 @@ static ssize_t read_line(struct list *list)
     return length;
 }
 
-/* Spaces, and what pasting leaves behind: no-break and zero-width spaces, direction and byte-order marks. */
+/* Spaces, no-break ones included, and the byte-order mark that starts each of several joined files. */
 static bool is_blank(wchar_t c)
 {
-    return iswspace(c) || c == 0xA0 || (c >= 0x2000 && c <= 0x200F) || (c >= 0x202A && c <= 0x202F) ||
-           (c >= 0x2060 && c <= 0x2069) || c == 0xFEFF;
+    return iswspace(c) || c == 0xA0 || c == 0x2007 || c == 0x202F || c == 0xFEFF;
+}
+
+/* Zero-width characters and direction marks. Pasting leaves them around a URL, but inside one they are part
+ * of the spelling, as in Persian and in emoji. */
+static bool is_invisible(wchar_t c)
+{
+    return (c >= 0x200B && c <= 0x200F) || (c >= 0x2060 && c <= 0x2065);
+}
+
+/* These come from pasting too. Inside a URL they would reorder the line that is printed for it. */
+static bool is_direction_control(wchar_t c)
+{
+    return (c >= 0x202A && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069);
 }
 
 /* Cuts the line down to its one word, or to nothing. Returns what is wrong with it, or NULL. A comment is
@@ -68,20 +80,23 @@ static bool is_blank(wchar_t c)
 static const char *keep_word(char *line)
 {
     char *word = NULL, *word_end = NULL;
+    bool after_blank = false, after_control = false; /* since the word began */
     int size;
-    for (char *at = line; *at && !(*at == '#' && at != word_end); at += size) {
+    for (char *at = line; *at && !(*at == '#' && (!word || after_blank)); at += size) {
         wchar_t c;
         size = mbtowc(&c, at, strnlen(at, MB_CUR_MAX) + 1);
         if (size < 0)
             return "not UTF-8; save the list as UTF-8";
-        if (is_blank(c))
+        after_blank |= word && is_blank(c);
+        after_control |= word && is_direction_control(c);
+        if (is_blank(c) || is_invisible(c) || is_direction_control(c))
             continue;
-        if (!iswprint(c))
+        if (after_blank)
+            return "more than one word; give one URL a line, and write a space in it as %20";
+        if (iswcntrl(c) || after_control) /* iswprint would refuse characters newer than the C library. */
             return "holds a control character";
         if (!word)
             word = at;
-        else if (at != word_end)
-            return "more than one word; give one URL a line, and write a space in it as %20";
         word_end = at + size;
     }
     size_t length = word ? (size_t)(word_end - word) : 0;

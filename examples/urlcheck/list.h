@@ -25,7 +25,7 @@ struct list {
 };
 
 enum list_item {
-    LIST_URL, /* `url` is http or https, and holds only visible characters, so it is safe to print */
+    LIST_URL, /* `url` is http or https, and holds no control characters, so it is safe to print */
     LIST_MALFORMED,
     LIST_UNREADABLE,
     LIST_END

@@ -49,6 +49,30 @@ class Results(UrlcheckTest):
         hanging = {self.site.url(path): "DOWN (Timed out)" for path in ("hang", "stall", "hang/again")}
         self.check(1, hanging, "--timeout", 0.2, "--workers", 2)
 
+    def test_a_stream_that_never_ends_is_judged_by_its_status(self) -> None:
+        paths = ["stream/200/chunked/events", "stream/200/chunked/hang", "stream/200/plain/events",
+                 "download"]
+        expected = {self.site.url(path): "UP" for path in paths}
+        expected[self.redirect("/stream/200/chunked/events")] = "UP"
+        expected[self.site.url("stream/503/chunked/events")] = "UNKNOWN (503)"
+        self.check(1, expected, "--timeout", NEVER_S)
+
+    def test_a_stream_is_up_under_a_short_timeout_too(self) -> None:
+        self.check(0, {self.site.url("stream/200/chunked/events"): "UP"}, "--timeout", 0.3, "--retries", 5)
+
+    def test_half_an_answer_is_not_a_stream(self) -> None:
+        urls = [self.site.url("unfinished"), self.redirect("/hang"), self.site.url("stream/200/chunked/drop")]
+        self.check(1, dict.fromkeys(urls, "DOWN ("), "--timeout", 0.3)
+
+    def test_a_page_in_chunks_keeps_its_connection(self) -> None:
+        self.check(0, {self.site.url(f"stream/{status}/chunked/end"): "UP" for status in (200, 201, 202)},
+                   "--workers", 1)
+        self.assertEqual(self.site.connections, 1)
+
+    def test_cookies_last_through_one_urls_redirects_and_no_longer(self) -> None:
+        self.check(0, {self.site.url("cookie/a"): "UP", self.site.url("cookie/b"): "UP"}, "--workers", 1)
+        self.assertEqual(self.site.hits, {"/cookie/a": 2, "/cookie/b": 2})
+
     def test_a_slow_endpoint_delays_no_other(self) -> None:
         program = self.spawn(example("urlcheck"), "--workers", 2, "--timeout", NEVER_S)
         slow, quick = self.site.url("slow"), [self.site.url(f"ok/{i}") for i in range(20)]

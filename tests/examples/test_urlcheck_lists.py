@@ -1,6 +1,8 @@
 """What urlcheck makes of its lists and options."""
 
 import re
+import string
+import urllib.parse
 
 from website import UrlcheckTest, lines
 
@@ -17,6 +19,7 @@ class Lists(UrlcheckTest):
             "comments": f"\ufeff# first\n{a}  # why\n  #{self.site.url('ok/c')}\n{b}\t#\n".encode(),
             "a comment in Latin-1": f"# caf\xe9\n{a}\n{b}\n".encode("latin-1"),
             "stray spaces": f"  {a} \t\n\xa0{b}\u200b\u3000\n".encode(),
+            "direction marks": f"\u202a{a}\u202c\n\u200e{b}\u200f # why\n".encode(),
         }
         for name, listing in messy.items():
             with self.subTest(name):
@@ -35,6 +38,8 @@ class Lists(UrlcheckTest):
             good + b" " + good: "more than one word",
             good + b"/\x1b[2J": "control character",
             good + "/\x9b2J".encode(): "control character",
+            good + "/\u202egpj.exe".encode(): "control character",
+            good + "\ufeff".encode() + good: "more than one word",
             good + b"/caf\xe9": "not UTF-8",
             good + b"/\0": "zero byte",
             good + b"/" * 20000: "too long",
@@ -47,8 +52,21 @@ class Lists(UrlcheckTest):
             self.assertRegex(reports[number - 3], f"^urlcheck: standard input: line {number}: .*{problem}")
         self.assertEqual(self.site.hits, {"/ok": 1})
 
-    def test_a_url_outside_ascii_is_printed_as_written(self) -> None:
-        self.check(0, {self.site.url("ok/caf\xe9"): "UP"})
+    def test_a_url_outside_ascii_is_sent_percent_encoded_and_printed_as_written(self) -> None:
+        texts = {"an accent": "caf\xe9",
+                 "Persian with a non-joiner": "\u0645\u06cc\u200c\u0631\u0648\u0645",
+                 "Khmer with a zero-width space": "\u1780\u200b\u1781",
+                 "joined emoji": "\U0001f469\u200d\U0001f4bb",
+                 "a recent emoji": "\U0001fae9",
+                 "a character that is not assigned yet": "\U0001faff",
+                 "partly encoded already": "%20a+b&c=%2f\xe9"}
+        for name, text in texts.items():
+            with self.subTest(name):
+                self.site.hits.clear()
+                path = f"ok/{text}?q={text}"
+                self.check(0, {self.site.url(f"{path}#{text}"): "UP"})
+                expected = urllib.parse.quote(f"/{path}", safe=string.punctuation)
+                self.assertEqual([hit.lower() for hit in self.site.hits], [expected.lower()])
 
     def test_utf16_gets_one_message_with_the_fix(self) -> None:
         program = self.urlcheck(2, lines(self.site.url("ok"), self.site.url("ok")).decode().encode("utf-16"))

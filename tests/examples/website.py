@@ -23,11 +23,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):
             super().handle()
 
-    def answer(self, status: int, length: int = 0, location: str = "") -> None:
+    def answer(self, status: int, length: int = 0, location: str = "", cookie: str = "") -> None:
         self.send_response(status)
         self.send_header("Content-Length", str(length))
         if location:
             self.send_header("Location", location)
+        if cookie:
+            self.send_header("Set-Cookie", cookie)
         self.end_headers()
 
     def do_GET(self) -> None:
@@ -48,6 +50,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def serve_loop(self, rest: str) -> None:
         self.answer(302, location=self.path)
+
+    def serve_cookie(self, rest: str) -> None:
+        """Redirects to itself until the client sends its cookie back."""
+        if self.headers["Cookie"] == "seen=1":
+            self.answer(200)
+        else:
+            self.answer(302, location=self.path, cookie="seen=1; Path=/")
 
     def serve_slow(self, rest: str) -> None:
         """Answers once the test opens the gate."""
@@ -83,6 +92,31 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.answer(200, length=1 << 60)
         while True:
             self.wfile.write(bytes(65536))
+
+    def serve_download(self, rest: str) -> None:
+        self.answer(200, length=1 << 30)
+        self.serve_hang(rest)
+
+    def serve_stream(self, rest: str) -> None:
+        """/stream/200/chunked/hang sends those headers, and then behaves as /hang."""
+        status, framing, kind = rest.split("/")
+        self.send_response(int(status))
+        if framing == "chunked":
+            self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        getattr(self, f"serve_{kind}")(rest)
+
+    def serve_events(self, rest: str) -> None:
+        """Chunks that come too slowly to add up to much."""
+        while not self.server.gate.wait(0.05):
+            self.wfile.write(b"1\r\n.\r\n")
+
+    def serve_end(self, rest: str) -> None:
+        self.wfile.write(b"1\r\n.\r\n0\r\n\r\n")
+
+    def serve_unfinished(self, rest: str) -> None:
+        self.wfile.write(b"HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\nServer: slow\r\n")
+        self.serve_hang(rest)
 
     def serve_flaky(self, rest: str) -> None:
         """/flaky/2/status/503 behaves as /status/503 twice, and then recovers."""
