@@ -52,7 +52,8 @@ size_t rp_pool_running(rp_pool *pool, rp_running *jobs, size_t max);
  * above, ringpool_jobs_active, ringpool_jobs_queued, ringpool_workers, ringpool_capacity, ringpool_threads,
  * ringpool_paused, ringpool_job_longest_running_seconds and, with `timing`, the histograms
  * ringpool_job_wait_seconds (from when a job was due) and ringpool_job_run_seconds. Each is labelled
- * pool="<name>", so give the pools different names. If memory runs out it writes an empty page and returns 0.
+ * pool="<name>". A name that an earlier pool of the page has gets -2, -3 and so on, skipping names in use. If
+ * memory runs out it writes an empty page and returns 0.
  */
 size_t rp_prometheus(char *buffer, size_t size, rp_pool *const *pools, size_t count);
 

@@ -12,9 +12,16 @@ struct page {
     size_t size, length;
 };
 
+enum {
+    LABEL_BYTES =
+        RP_MAX_NAME_BYTES * (sizeof "\\\\xFF" - 1) + 1 /* for a name of which every byte is escaped */
+};
+
 struct source {
     const rp_pool *pool;
     struct snapshot snapshot;
+    size_t repeat; /* 0, or the number that follows its label because an earlier pool has the same */
+    char label[LABEL_BYTES];
 };
 
 struct family {
@@ -78,12 +85,10 @@ static int character_length(const unsigned char *text)
     return code >= smallest[length] && code <= 0x10FFFF && code >> 11 != 0x1B /* surrogates */ ? length : 0;
 }
 
-/* Leaves the braces open. One label that is not UTF-8 would spoil a whole scrape, so such bytes are shown. */
-static void put_series(struct page *page, const struct family *family, const char *suffix,
-                       const rp_pool *pool)
+/* One label that is not UTF-8 would spoil a whole scrape, so such bytes are shown. */
+static void put_label(struct page *page, const char *name)
 {
-    put(page, "ringpool_%s%s{pool=\"", family->name, suffix);
-    for (const char *next = pool->name; *next;) {
+    for (const char *next = name; *next;) {
         int length = character_length((const unsigned char *)next);
         if (length == 0)
             put(page, "\\\\x%02X", (unsigned char)*next);
@@ -93,6 +98,53 @@ static void put_series(struct page *page, const struct family *family, const cha
             put(page, "%.*s", length, next);
         next += MAX(length, 1);
     }
+}
+
+static int compare_with_label(const void *label, const void *source)
+{
+    return strcmp(label, (*(struct source *const *)source)->label);
+}
+
+/* Pools with the same label keep the caller's order. */
+static int compare_sources(const void *left, const void *right)
+{
+    const struct source *first = *(struct source *const *)left, *second = *(struct source *const *)right;
+    int order = strcmp(first->label, second->label);
+    return order ? order : (first > second) - (first < second);
+}
+
+/* Prometheus would keep only one of two series with the same label. A numbered label can clash with a pool's
+ * own, but not with one that is numbered from another. Returns false if memory ran out. */
+static bool number_repeats(struct source *sources, size_t count)
+{
+    if (count < 2)
+        return true;
+    struct source **sorted = calloc(count, sizeof(struct source *));
+    if (!sorted)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = &sources[i];
+    qsort(sorted, count, sizeof(struct source *), compare_sources);
+    for (size_t i = 1; i < count; i++) {
+        if (strcmp(sorted[i]->label, sorted[i - 1]->label) != 0)
+            continue;
+        char numbered[LABEL_BYTES + sizeof "-18446744073709551615"];
+        sorted[i]->repeat = MAX(sorted[i - 1]->repeat, 1);
+        do
+            snprintf(numbered, sizeof numbered, "%s-%zu", sorted[i]->label, ++sorted[i]->repeat);
+        while (bsearch(numbered, sorted, count, sizeof(struct source *), compare_with_label));
+    }
+    free(sorted);
+    return true;
+}
+
+/* Leaves the braces open. */
+static void put_series(struct page *page, const struct family *family, const char *suffix,
+                       const struct source *source)
+{
+    put(page, "ringpool_%s%s{pool=\"%s", family->name, suffix, source->label);
+    if (source->repeat)
+        put(page, "-%zu", source->repeat);
     put(page, "\"");
 }
 
@@ -116,7 +168,7 @@ static const void *field_of(const struct source *source, const struct family *fa
 static void put_number(struct page *page, const struct family *family, const struct source *source)
 {
     uint64_t value = *(const uint64_t *)field_of(source, family);
-    put_series(page, family, "", source->pool);
+    put_series(page, family, "", source);
     put(page, "} ");
     if (family->offset == FIELD(longest_ns))
         put_seconds(page, 0, value);
@@ -131,7 +183,7 @@ static void put_histogram(struct page *page, const struct family *family, const 
     uint64_t count = 0;
     for (int i = 0; i < HISTOGRAM_BUCKETS; i++) {
         count += distribution->buckets[i];
-        put_series(page, family, "_bucket", source->pool);
+        put_series(page, family, "_bucket", source);
         put(page, ",le=\"");
         if (i < HISTOGRAM_BUCKETS - 1)
             put_seconds(page, 0, (uint64_t)histogram_bound_ns(i));
@@ -139,11 +191,11 @@ static void put_histogram(struct page *page, const struct family *family, const 
             put(page, "+Inf");
         put(page, "\"} %" PRIu64 "\n", count);
     }
-    put_series(page, family, "_sum", source->pool);
+    put_series(page, family, "_sum", source);
     put(page, "} ");
     put_seconds(page, distribution->sum_us, distribution->sum_spare_ns);
     put(page, "\n");
-    put_series(page, family, "_count", source->pool);
+    put_series(page, family, "_count", source);
     put(page, "} %" PRIu64 "\n", count);
 }
 
@@ -176,8 +228,11 @@ size_t rp_prometheus(char *buffer, size_t size, rp_pool *const *pools, size_t co
         if (pool_check(pools[i]) != RP_OK)
             continue;
         sources[usable].pool = pools[i];
+        put_label(&(struct page){sources[usable].label, LABEL_BYTES, 0}, pools[i]->name);
         rp_pool_snapshot(pools[i], &sources[usable++].snapshot);
     }
+    if (!number_repeats(sources, usable))
+        usable = 0;
     for (size_t i = 0; i < sizeof numbers / sizeof numbers[0]; i++)
         put_family(&page, &numbers[i], sources, usable, false);
     for (size_t i = 0; i < sizeof histograms / sizeof histograms[0]; i++)

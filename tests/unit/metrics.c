@@ -213,6 +213,34 @@ Test(metrics, promtool_accepts_several_pools_with_awkward_names)
         rp_pool_destroy(pools[i]);
 }
 
+Test(metrics, a_repeated_name_is_numbered_past_the_names_in_use)
+{
+    char longest[RP_MAX_NAME_BYTES + 1] = {0};
+    memset(longest, 0xFF, RP_MAX_NAME_BYTES);
+    /* A byte that is not UTF-8 is shown as its escape, so two different names can give one label. */
+    const char *const cases[][2] = {
+        {NULL, "ringpool"},  {"db", "db"},           {NULL, "ringpool-2"}, {"db", "db-3"},
+        {"db-2", "db-2"},    {"db", "db-5"},         {"db-2", "db-2-2"},   {"db-4", "db-4"},
+        {"\xFE", "\\\\xFE"}, {"\\xFE", "\\\\xFE-2"},
+    };
+    rp_pool *pools[COUNT_OF(cases)];
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        EXPECT_OK(rp_pool_create(
+            &pools[i], &(rp_config){.name = cases[i][0], .caller_driven = true, .capacity = i + 1}));
+    EXPECT_IN(rp_prometheus(text, sizeof text, pools, COUNT_OF(pools)), 1, sizeof text - 1);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char line[64];
+        snprintf(line, sizeof line, "ringpool_capacity{pool=\"%s\"} %zu\n", cases[i][1], i + 1);
+        EXPECT_CONTAINS(text, line);
+        rp_pool_destroy(pools[i]);
+    }
+
+    OPEN_POOL(.name = longest, .caller_driven = true);
+    rp_prometheus(text, sizeof text, (rp_pool *[]){pool, pool}, 2);
+    EXPECT_EQ(strstr(text, "\"}") - strstr(text, "=\"") - 2, RP_MAX_NAME_BYTES * strlen("\\\\xFF"));
+    EXPECT_CONTAINS(text, "\\\\xFF-2\"} 0\n");
+}
+
 static void submit_or_watch_size(unsigned index)
 {
     for (int i = 0; i < 5000; i++) {
