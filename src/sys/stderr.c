@@ -53,7 +53,9 @@ static bool wait_for_room(int64_t deadline)
     struct pollfd wanted = {.fd = STDERR_FILENO, .events = POLLOUT};
     long ready;
     do {
-        struct timespec left = timespec_of(deadline - rp_sys_now());
+        /* Any time but zero is a sleep, of the timer's slack at least. */
+        int64_t ns = deadline - rp_sys_now();
+        struct timespec left = ns > 0 ? timespec_of(ns) : (struct timespec){0};
         ready = syscall(SYS_ppoll, &wanted, 1, &left, NULL, 0);
     } while (ready < 0 && errno == EINTR);
     return ready != 0;

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <pty.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -90,6 +91,26 @@ Test(sys_stderr, an_unread_terminal_holds_nobody_up)
     int ends[2];
     EXPECT_OK(openpty(&ends[0], &ends[1], NULL, NULL, NULL));
     expect_lines_to_be_counted(ends);
+}
+
+static long times_slept(void)
+{
+    struct rusage usage;
+    EXPECT_OK(getrusage(RUSAGE_THREAD, &usage));
+    return usage.ru_nvcsw;
+}
+
+Test(sys_stderr, a_line_that_is_left_out_costs_no_sleep)
+{
+    int ends[2];
+    EXPECT_OK(pipe(ends));
+    redirect(ends);
+    write_lines(0);
+    long before = times_slept();
+    write_lines(0);
+    dup2(real_stderr, STDERR_FILENO);
+    EXPECT_GE(load_relaxed(&errors.left_out), LINES_EACH);
+    EXPECT_IN(times_slept() - before, 0, LINES_EACH / 100); /* A page fault may sleep too. */
 }
 
 Test(sys_stderr, the_count_comes_before_the_next_line)
