@@ -19,9 +19,9 @@ static const char *check_threads(const rp_config *config)
         return config->cpu_count ? "cpu_count is set but cpus is NULL." : NULL;
     if (config->cpu_count == 0)
         return "cpus is set but cpu_count is 0.";
-    unsigned present = rp_sys_cpus_present();
+    unsigned possible = rp_sys_cpus_possible("");
     for (size_t i = 0; i < config->cpu_count; i++)
-        if (config->cpus[i] >= present)
+        if (config->cpus[i] >= possible)
             return "cpus names a CPU that this machine does not have.";
     return NULL;
 }

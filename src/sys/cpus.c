@@ -3,8 +3,14 @@
 #include "sys/atomic.h"
 #include "sys/clock.h"
 
+#include <limits.h>
 #include <sched.h>
-#include <unistd.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    CPU_LIST_BYTES = 256 /* the list is almost always one range */
+};
 
 unsigned rp_sys_cpus_allowed(void)
 {
@@ -12,9 +18,22 @@ unsigned rp_sys_cpus_allowed(void)
     return sched_getaffinity(0, sizeof cpus, cpus) == 0 ? (unsigned)CPU_COUNT_S(sizeof cpus, cpus) : 1;
 }
 
-unsigned rp_sys_cpus_present(void)
+/* sysconf will not do: musl's counts the CPUs in the affinity mask. The file is a list such as "0-3,8-11". */
+unsigned rp_sys_cpus_possible(const char *root)
 {
-    return (unsigned)sysconf(_SC_NPROCESSORS_CONF);
+    char path[PATH_MAX], list[CPU_LIST_BYTES];
+    snprintf(path, sizeof path, "%s/sys/devices/system/cpu/possible", root);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return MAX_CPUS;
+    size_t length = fread(list, 1, sizeof list - 1, file);
+    fclose(file);
+    list[length] = '\0';
+    while (length > 0 && list[length - 1] != '-' && list[length - 1] != ',')
+        length--;
+    char *end;
+    unsigned long highest = strtoul(&list[length], &end, 10);
+    return *end == '\n' && end != &list[length] && highest < MAX_CPUS ? (unsigned)highest + 1 : MAX_CPUS;
 }
 
 unsigned rp_sys_pauses_per_us(void)

@@ -9,8 +9,9 @@ enum {
 /* CPUs in the calling thread's affinity mask; at least 1. */
 unsigned rp_sys_cpus_allowed(void);
 
-/* CPUs that the machine has, allowed or not. */
-unsigned rp_sys_cpus_present(void);
+/* One more than the highest number that a CPU of this machine can have, allowed or not; or MAX_CPUS if that
+ * cannot be read. `root` is as below. */
+unsigned rp_sys_cpus_possible(const char *root);
 
 /* The smallest CPU quota of this process's cgroups (v1 or v2) and their ancestors, in CPUs rounded up; or 0
  * for none. `root` is put before every path: "" for the real files. */

@@ -1,4 +1,4 @@
-/* CPU quotas of cgroup v1 and v2, read from fixture trees. */
+/* The machine's CPUs, and the quotas of cgroup v1 and v2, read from fixture trees. */
 #include "fixture.h"
 
 #include "sys/cpus.h"
@@ -156,4 +156,18 @@ Test(cpus, malformed_files_mean_no_quota)
     }
     put(V2 "/app", "cpu.max", "300000 100000");
     EXPECT_EQ(rp_sys_cpu_quota(root), 3);
+}
+
+Test(cpus, the_machines_are_those_that_the_kernel_lists_whatever_the_affinity_mask)
+{
+    static const struct {
+        const char *list;
+        unsigned possible;
+    } cases[] = {{"0\n", 1},   {"0-63\n", 64},   {"0-3,8-11\n", 12},
+                 {"0,2\n", 3}, {"\n", MAX_CPUS}, {"0-1", MAX_CPUS}};
+    EXPECT_EQ(rp_sys_cpus_possible(root), MAX_CPUS);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        put("sys/devices/system/cpu", "possible", cases[i].list);
+        EXPECT_EQ(rp_sys_cpus_possible(root), cases[i].possible);
+    }
 }

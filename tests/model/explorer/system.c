@@ -43,8 +43,9 @@ unsigned rp_sys_cpus_allowed(void)
     return run.machine == SPINNING ? MOST_THREADS : 1 + (run.machine != ONE_CPU && vary(4) == 1);
 }
 
-unsigned rp_sys_cpus_present(void)
+unsigned rp_sys_cpus_possible(const char *root)
 {
+    (void)root;
     return MOST_THREADS;
 }
 
