@@ -3,6 +3,7 @@
 #define RINGPOOL_LOG_H
 
 #include <ringpool/job.h>
+#include <ringpool/result.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -10,7 +11,7 @@ extern "C" {
 
 /* Prints the line that the job would have got with neither a `done` nor a group, unless the pool has a
  * `report`. Only the job's own `done` may call it, since that keeps the pool alive. */
-void rp_log_failure(rp_pool *pool, const rp_outcome *outcome);
+void rp_log_failure(rp_pool *pool, const rp_outcome *outcome) RP_RELEASE_SYMBOL(rp_log_failure);
 
 #ifdef __cplusplus
 }

@@ -25,6 +25,7 @@
 
 #include <ringpool/deadline.h>
 #include <ringpool/job.h>
+#include <ringpool/result.h>
 
 #include <stddef.h>
 
@@ -86,13 +87,13 @@ typedef struct rp_config {
 } rp_config;
 
 /* NULL if rp_pool_create would accept the config, else a static sentence that names the bad field. */
-const char *rp_config_check(const rp_config *config);
+const char *rp_config_check(const rp_config *config) RP_RELEASE_SYMBOL(rp_config_check);
 
 /* Starts the workers and waits for every worker_init. The pool's threads have the calling thread's affinity,
  * scheduling policy and nice value, whoever later causes one to start. They block asynchronous signals, but
  * SIGPROF and SIGVTALRM only if the calling thread does. On failure (RP_EINVAL, RP_ENOMEM, worker_init's
  * error, or RP_ECLOSED for a closed parent) *pool is NULL and nothing is left behind. */
-int rp_pool_create(rp_pool **pool, const rp_config *config);
+int rp_pool_create(rp_pool **pool, const rp_config *config) RP_RELEASE_SYMBOL(rp_pool_create);
 
 /* Closes, drains and frees the pool. NULL is fine. Calls already blocked on the pool are released and waited
  * for, but no new call may race with it. Never call it from a job or callback of the pool, its parent or its

@@ -8,11 +8,16 @@
 #ifndef RINGPOOL_RESULT_H
 #define RINGPOOL_RESULT_H
 
-/* The release that these headers belong to. Structs grow, so recompile whatever includes them for a new one.
- */
+/* The release that these headers belong to. */
 #define RP_VERSION_MAJOR 0
 #define RP_VERSION_MINOR 3
 #define RP_VERSION_PATCH 0
+
+/* Structs grow with each minor release. So the symbol of a function that takes one ends with the release, as
+ * in rp_pool_create_0_3, and an object that was compiled for another does not link. */
+#define RP_RELEASE_SYMBOL(name) RP_SYMBOL_FOR(name, RP_VERSION_MAJOR, RP_VERSION_MINOR)
+#define RP_SYMBOL_FOR(name, major, minor) RP_SYMBOL_OF_NUMBERS(name, major, minor)
+#define RP_SYMBOL_OF_NUMBERS(name, major, minor) __asm__(#name "_" #major "_" #minor)
 
 #ifdef __cplusplus
 extern "C" {

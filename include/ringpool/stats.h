@@ -10,6 +10,7 @@
 #define RINGPOOL_STATS_H
 
 #include <ringpool/job.h>
+#include <ringpool/result.h>
 
 #include <stddef.h>
 
@@ -37,14 +38,14 @@ typedef struct rp_stats {
 } rp_stats;
 
 /* Fills `stats`; with zeros for a pool inherited through fork. */
-void rp_pool_stats(rp_pool *pool, rp_stats *stats);
+void rp_pool_stats(rp_pool *pool, rp_stats *stats) RP_RELEASE_SYMBOL(rp_pool_stats);
 
 /* Waiting plus running jobs. */
 size_t rp_pool_size(rp_pool *pool);
 
 /* Describes up to `max` of the attempts in progress, longest first, and returns how many there are. A job is
  * listed once, however it is split. It stops no worker. */
-size_t rp_pool_running(rp_pool *pool, rp_running *jobs, size_t max);
+size_t rp_pool_running(rp_pool *pool, rp_running *jobs, size_t max) RP_RELEASE_SYMBOL(rp_pool_running);
 
 /*
  * Writes the pools' metrics in the Prometheus text format. Like snprintf, it writes at most `size` bytes with

@@ -21,6 +21,7 @@
 
 #include <ringpool/deadline.h>
 #include <ringpool/job.h>
+#include <ringpool/result.h>
 
 #include <stddef.h>
 
@@ -92,7 +93,7 @@ typedef struct rp_job {
 } rp_job;
 
 /* The deadline bounds admission only. Records are recycled, so a steady load does not allocate. */
-int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline);
+int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline) RP_RELEASE_SYMBOL(rp_submit_job);
 
 typedef struct rp_definition {
     rp_job_fn fn;
@@ -103,7 +104,8 @@ typedef struct rp_definition {
 
 /* Gives a definition a name, of 1 to 255 bytes, in this pool. Never waits for room. RP_EEXIST if the name is
  * registered, or if its rp_unregister has not yet returned RP_OK. */
-int rp_register(rp_pool *pool, const char *name, const rp_definition *definition);
+int rp_register(rp_pool *pool, const char *name, const rp_definition *definition)
+    RP_RELEASE_SYMBOL(rp_register);
 
 /* Refuses the name at once and waits for its accepted jobs. After RP_ETIMEDOUT it can be repeated. RP_OK
  * means that their callbacks have returned: the code can be unloaded and the name reused. RP_ENOENT for an

@@ -29,9 +29,12 @@ plugin_without_names_can_be_unloaded() {
 }
 
 plugin_exports_exactly_the_public_names() {
+    local release_suffix=${VERSION%.*}
+    release_suffix=${release_suffix/./_}
     compile_plugin plugin.so "$programs/nameless.c"
     "$CC" -E -P prefix/include/ringpool/ringpool.h -Iprefix/include | grep -oE '\brp_\w+\(' | tr -d '(' | sort -u >public
-    nm --dynamic --defined-only --format=just-symbols plugin.so | grep -vx tour | sort >exported
+    nm --dynamic --defined-only --format=just-symbols plugin.so | grep -vx tour | sed "s/_$release_suffix\$//" |
+        sort >exported
     grep -qx rp_submit exported || fail "found no symbols"
     diff public exported
 }

@@ -10,6 +10,43 @@ archive_exports_only_rp_names() {
     expect_equal "names that could clash with a user's" "" "$(grep -vE '^(rp_|$)|:$' symbols)"
 }
 
+# Prints the functions of the headers in the given folder that take a struct which can grow.
+functions_with_structs() {
+    local text structs
+    text=$("$CC" -E -P -I"$1" "$1/ringpool/ringpool.h" | tr '\n' ' ')
+    structs=$(grep -oP 'typedef struct \Krp_\w+(?= \{)' <<<"$text" | grep -vxE 'rp_(deadline|latch)' | paste -sd '|')
+    grep -oP "\brp_\w+(?=\([^;]*\b($structs)\b)" <<<"$text"
+}
+
+# link_address_of FUNCTION FOLDER compiles with the headers in that folder, and links with the installed archive.
+link_address_of() {
+    printf '#include <ringpool/ringpool.h>\nvoid *address = (void *)%s;\nint main(void) { return !address; }\n' "$1" >use.c
+    "$CC" -I"$2" -c use.c
+    LC_ALL=C compile use use.o
+}
+
+expect_no_struct_to_link() {
+    local function functions
+    mapfile -t functions < <(functions_with_structs "$1")
+    [[ " ${functions[*]} " == *" rp_pool_stats "* ]] || fail "found only: ${functions[*]}"
+    for function in "${functions[@]}"; do
+        link_address_of "$function" prefix/include
+        expect_failure "undefined.*$function" link_address_of "$function" "$1"
+    done
+}
+
+object_of_another_release_does_not_link() {
+    local release
+    cp -r prefix/include later
+    sed -i 's/\(define RP_VERSION_MINOR\) .*/\1 999/' later/ringpool/result.h
+    expect_no_struct_to_link later
+    for release in 998fe58 0d82c71; do
+        git -C "$SOURCE" cat-file -e $release 2>/dev/null || skip "a tarball or shallow clone lacks commit $release"
+        git -C "$SOURCE" archive --prefix=$release/ $release include | tar -x
+        expect_no_struct_to_link $release/include
+    done
+}
+
 headers_compile_in_every_language() {
     local dialect flags header
     for dialect in {gcc,clang}" -x c -std="{c11,c2x} {g++,clang++}" -x c++ -std=c++17"; do
