@@ -1,7 +1,7 @@
 /*
  * A group that waits for its jobs when it is destroyed, so they may refer to anything declared before it. If
  * an exception is leaving its scope, it cancels them first. It also cancels them if the wait could never end,
- * as in one of its own jobs, and then waits for all that can end before the destructor returns.
+ * and then waits for all that can end. In one of its own jobs it cancels them and returns at once.
  *
  *     rp::group parts(RP_CANCEL_ON_FAILURE);
  *     for (part &each : all)
@@ -92,7 +92,7 @@ class group
             cancel();
         if (rp_group_wait(handle_, RP_FOREVER) == RP_EDEADLK) {
             cancel();
-            /* If this fails too, every job that is left is held up by this thread, and ends later. */
+            /* If this fails too, the jobs that are left keep the group alive, and end later. */
             rp_group_wait(handle_, RP_FOREVER);
         }
         rp_group_release(handle_);

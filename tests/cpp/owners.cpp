@@ -25,10 +25,9 @@ Test(owners, a_pool_drains_when_it_is_destroyed_or_assigned_to)
         second = driven();
         REQUIRE(calls == 1);
         second.post(job{&calls});
-        second.post([&second] { second.post([] {}); });
+        second.post([&second](rp_ctx *ctx) { REQUIRE(second.get() == rp_ctx_pool(ctx)); });
     }
-    REQUIRE(calls == 2 && tracked::alive == 0);
-    REQUIRE(reports == std::string("panic ") + rp_strerror(RP_ECLOSED) + ";");
+    REQUIRE(calls == 2 && tracked::alive == 0 && reports.empty());
 }
 
 Test(owners, a_child_has_its_priority_and_may_outlive_its_parent)
