@@ -9,8 +9,6 @@
 
 _Static_assert(POSITION_BITS == 64 - CURSOR_COUNT_SHIFT, "the head's count is the room's position");
 
-static const size_t HISTOGRAM_BYTES = MOST_THREADS * sizeof(struct histograms);
-
 static int init_shards(struct lane *lane)
 {
     const struct lane_shape *shape = &lane->shape;
@@ -47,11 +45,12 @@ int rp_lane_init(struct lane *lane, const struct lane_shape *shape)
     word *times[] = {&lane->delays.next_due, &lane->reaper.due, &lane->reaper.scan_at, &lane->reaper.trim_at};
     for (size_t i = 0; i < sizeof times / sizeof times[0]; i++)
         store_relaxed(times[i], NEVER);
-    if (shape->has_histograms && !(lane->histograms = rp_sys_map_sparse(HISTOGRAM_BYTES)))
+    struct table_shape histograms = {sizeof(struct histograms), FIRST_SLOTS, false};
+    if (shape->has_histograms && !rp_table_init(&lane->histograms, histograms))
         return RP_ENOMEM;
     lane->listener = rp_listener_create(rp_reaper_note_cancel, lane);
     if (!lane->listener || !rp_slots_init(&lane->slots) ||
-        !rp_room_init(&lane->room, shape->capacity, shape->shards, shape->spin_rate))
+        !rp_room_init(&lane->room, shape->shards, shape->spin_rate))
         return RP_ENOMEM;
     return init_shards(lane);
 }
@@ -64,7 +63,7 @@ void rp_lane_stop_listening(struct lane *lane)
 void rp_lane_destroy(struct lane *lane)
 {
     rp_listener_destroy(lane->listener);
-    for (struct lane_slot *slot = NULL; lane->slots.memory && (slot = rp_slots_next(&lane->slots, slot));) {
+    for (struct lane_slot *slot = NULL; (slot = rp_slots_next(&lane->slots, slot));) {
         if (slot->template)
             rp_template_install(lane, slot, NULL);
         if (slot->token_credit.count ||
@@ -84,7 +83,7 @@ void rp_lane_destroy(struct lane *lane)
     rp_registry_destroy(&lane->registry);
     rp_room_destroy(&lane->room);
     rp_slots_destroy(&lane->slots);
-    rp_sys_unmap(lane->histograms, HISTOGRAM_BYTES);
+    rp_table_destroy(&lane->histograms);
 }
 
 unsigned rp_lane_note_retired(struct lane *lane)
@@ -191,24 +190,19 @@ static bool has_room_for_waiters(const struct lane *lane)
 
 void rp_lane_note_leaving(struct lane *lane, bool for_long)
 {
-    bool matters = for_long ? room_is_wanted(&lane->room) : room_front_naps(&lane->room);
-    if (!matters || lane_peek(lane) || !has_room_for_waiters(lane))
-        return;
-    if (for_long)
-        rp_room_note_idle(&lane->room);
-    else
-        rp_room_end_nap(&lane->room);
+    if (for_long && room_is_wanted(&lane->room) && !lane_peek(lane))
+        rp_lane_wake_submitter(lane);
 }
 
 bool rp_lane_wake_submitter(struct lane *lane)
 {
-    return has_room_for_waiters(lane) && rp_room_note_idle(&lane->room);
+    return has_room_for_waiters(lane) && rp_room_wake_oldest(&lane->room);
 }
 
 void rp_lane_note_polled(struct lane *lane)
 {
     if (has_room_for_waiters(lane) && !lane_peek(lane))
-        rp_room_note_polled(&lane->room);
+        rp_room_nudge(&lane->room);
 }
 
 unsigned rp_lane_note_voids(struct lane *lane, unsigned freed)

@@ -20,6 +20,7 @@
 #include "ring/put.h"
 #include "ring/take.h"
 #include "sync/room.h"
+#include "sync/slots.h"
 #include "sync/words.h"
 
 enum news {
@@ -109,10 +110,10 @@ struct lane {
                      */
     word stripes;   /* of keys; NULL until the first */
     struct listener *listener;
-    struct histograms *histograms; /* one for each slot, or NULL */
     struct lane_shape shape;
     struct seed seed;
     struct registry registry;
+    struct table histograms; /* one for each slot, if the shape has them */
 
     struct room room;
 
@@ -173,9 +174,10 @@ ALWAYS_INLINE void lane_leave(struct lane_slot *slot)
     slot_leave(&slot->header);
 }
 
-static inline struct histograms *lane_histograms(const struct lane *lane, const struct lane_slot *slot)
+/* NULL if the lane has none, or if the slot is one of a crowd's and memory has run out. */
+static inline struct histograms *lane_histograms(struct lane *lane, const struct lane_slot *slot)
 {
-    return lane->histograms ? &lane->histograms[slot_number(&lane->slots, slot)] : NULL;
+    return lane->histograms.first ? rp_table_reach(&lane->histograms, slot_number(&lane->slots, slot)) : NULL;
 }
 
 /* Closing */
@@ -271,14 +273,14 @@ static inline uint64_t lane_capacity(const struct lane *lane)
 /* For a lane with one shard. */
 void rp_lane_set_capacity(struct lane *lane, size_t capacity);
 
-/* Call when a thread stops taking, so that the bound does not stand empty through a blocked submitter's nap.
- * With `for_long`, the thread may not come back to see whether the one that it woke has frozen. */
+/* Call when a thread stops taking. With `for_long`, it may not come back to see whether the blocked submitter
+ * that it woke has frozen. */
 void rp_lane_note_leaving(struct lane *lane, bool for_long);
 
-/* Wakes a blocked submitter if there is room; see rp_room_note_idle(). */
+/* Wakes a blocked submitter if there is room; see rp_room_wake_oldest(). */
 bool rp_lane_wake_submitter(struct lane *lane);
 
-/* The same, as a caller's run ends; see rp_room_note_polled(). */
+/* The same, as a caller's run ends; see rp_room_nudge(). */
 void rp_lane_note_polled(struct lane *lane);
 
 static inline void lane_prefetch_tail(const struct lane *lane)

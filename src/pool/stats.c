@@ -106,7 +106,7 @@ size_t rp_pool_running(rp_pool *pool, rp_running *jobs, size_t max)
 
 void rp_pool_snapshot(rp_pool *pool, struct snapshot *snapshot)
 {
-    const struct lane *lane = &pool->member.lane;
+    struct lane *lane = &pool->member.lane;
     rp_running longest = {0};
     *snapshot = (struct snapshot){0};
     take_stats(&pool->member, &snapshot->stats);

@@ -2,6 +2,7 @@
 #include "queue/cells.h"
 #include "sync/idle.h"
 #include "sync/room.h"
+#include "sync/slots.h"
 #include "sys/clock.h"
 #include "sys/fork.h"
 #include "sys/memory.h"
@@ -62,9 +63,8 @@ int rp_queue_create(rp_queue **queue, size_t item_size, size_t capacity)
         return RP_ENOMEM;
     struct cells *cells = &made->cells;
     if (rp_cells_init(cells, item_size, capacity ? capacity : DEFAULT_CAPACITY) != RP_OK ||
-        !rp_idle_init(&made->readers, cells->spin_rate) ||
-        !rp_room_init(&made->room, cells->capacity, 1, cells->spin_rate) || !rp_slots_init(&made->slots) ||
-        !rp_sys_fork_mark(&made->fork_mark)) {
+        !rp_idle_init(&made->readers, cells->spin_rate) || !rp_room_init(&made->room, 1, cells->spin_rate) ||
+        !rp_slots_init(&made->slots) || !rp_sys_fork_mark(&made->fork_mark)) {
         demolish(made);
         return RP_ENOMEM;
     }
@@ -144,17 +144,16 @@ static NEVER_INLINE int await_and_read(rp_queue *queue, struct queue_slot *slot,
     struct wait_condition condition = {peek, read_would_not_block, cells, cells->capacity, slot->reads, 1, 0};
     slot->reads = 0;
     int result = RP_ETIMEDOUT;
-    rp_room_end_nap(&queue->room);
     for (; result == RP_ETIMEDOUT && !has_passed(deadline); condition.burst = 0) {
         if (!rp_idle_search(&queue->readers, &slot->reading, &condition)) {
-            bool woke_writer = room_has_waiters(&queue->room) && rp_room_note_idle(&queue->room);
+            bool woke_writer = room_has_waiters(&queue->room) && rp_room_wake_oldest(&queue->room);
             int64_t until = woke_writer ? rp_sys_now() + ROOM_RECHECK_NS : NEVER;
             rp_idle_sleep(&queue->readers, &slot->reading, &condition, MIN(until, deadline));
         }
         result = rp_cells_read(cells, item, position);
     }
     if (result == RP_ETIMEDOUT && room_has_waiters(&queue->room))
-        rp_room_note_polled(&queue->room);
+        rp_room_nudge(&queue->room);
     if (idle_state(&queue->readers) && read_would_not_block(cells)) /* This is the wake that it owes. */
         rp_idle_wake(&queue->readers, 1);
     return result;

@@ -84,7 +84,7 @@ bool rp_await_work(struct runner *runner)
         .most_searchers = runner->has_helped && workers_serving(sched) <= sched->spin_rate.cpus
                               ? 0
                               : MAX(lane->shape.shards / 2, 1),
-        .first_entry = runner->first_entry,
+        .rank = runner->first_entry,
     };
     if (runner->owes_wake && idle == &sched->helpers) /* It may have harvested jobs that are not for it. */
         wake_pass_on(runner);

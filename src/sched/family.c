@@ -14,7 +14,7 @@ enum {
     JOBS_PER_SHARD = 8 /* at least, where the capacity allows; a submitter would find smaller ones full */
 };
 
-static const size_t STATUS_BYTES = MOST_THREADS * sizeof(struct status);
+static const struct table_shape STATUSES = {sizeof(struct status), FIRST_SLOTS, false};
 
 /* Pinned workers may have CPUs that the creating thread does not. */
 static unsigned cpus_in_play(const rp_config *config)
@@ -34,7 +34,7 @@ static void release_sched(struct sched *sched)
     rp_idle_destroy(&sched->idle);
     rp_idle_destroy(&sched->helpers);
     rp_sys_unmap(sched->tables, sizeof *sched->tables);
-    rp_sys_unmap(sched->statuses.all, STATUS_BYTES);
+    rp_table_destroy(&sched->statuses.table);
     rp_sys_unmap(sched->deques, DEQUES_BYTES);
     free(sched);
 }
@@ -59,7 +59,7 @@ static struct sched *create_sched(struct member *root)
         store_relaxed(times[i], NEVER);
     if (!rp_idle_init(&sched->idle, sched->spin_rate) || !rp_idle_init(&sched->helpers, sched->spin_rate) ||
         !(sched->tables = rp_sys_map_sparse(sizeof *sched->tables)) ||
-        !(sched->statuses.all = rp_sys_map_sparse(STATUS_BYTES)) ||
+        !rp_table_init(&sched->statuses.table, STATUSES) ||
         !(sched->deques = rp_sys_map_sparse(DEQUES_BYTES))) {
         release_sched(sched);
         return NULL;

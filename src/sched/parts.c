@@ -43,7 +43,7 @@ bool rp_parts_open(rp_ctx *ctx)
         return false;
     /* Deep splits leave half of the deques to others. */
     size_t from = full ? (size_t)(full - sched->deques) + 1 : ctx->deque_hint,
-           to = full ? MOST_THREADS / 2 : MOST_THREADS;
+           to = full ? MOST_DEQUES / 2 : MOST_DEQUES;
     for (size_t i = from; i < to; i++) {
         struct deque *deque = &sched->deques[i];
         uint64_t claims = load_relaxed(&deque->claims);

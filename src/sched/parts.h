@@ -27,7 +27,8 @@ enum {
 enum {
     PIN_AWAITED = 1, /* in a slot's pins: the owner sleeps */
     PIN_ONE = 2,
-    DEQUE_SLOTS = 56 /* a context whose splits nest deeper claims another deque */
+    MOST_DEQUES = 2 * FIRST_SLOTS, /* a context that finds none free runs its parts itself */
+    DEQUE_SLOTS = 56               /* a context whose splits nest deeper claims another deque */
 };
 
 struct part {
@@ -63,7 +64,7 @@ static inline word *pins_of(word *slot)
     return (word *)((uintptr_t)slot + offsetof(struct deque, pins) - offsetof(struct deque, slots));
 }
 
-#define DEQUES_BYTES (MOST_THREADS * sizeof(struct deque))
+#define DEQUES_BYTES (MOST_DEQUES * sizeof(struct deque))
 
 struct theft {
     struct part *part;

@@ -44,7 +44,7 @@ struct runner {
     unsigned duties;
     until_fn until;
     int64_t deadline;     /* it sleeps no longer than this */
-    unsigned first_entry; /* as in struct wait_condition */
+    unsigned first_entry; /* its rank in struct wait_condition */
     word *counted_in;     /* the count of threads that take jobs in which it stands for its thread, or NULL */
     struct backoff backoff;
 

@@ -1,7 +1,5 @@
 #include "sched/status.h"
 
-#include "sync/slots.h"
-#include "sync/words.h"
 #include "sys/thread.h"
 
 #include <string.h>
@@ -12,19 +10,15 @@ enum {
 
 struct status *rp_status_claim(struct statuses *statuses, size_t from, int worker)
 {
-    for (size_t tried = 1;; tried++) {
-        size_t index = (from + tried - 1) % MOST_THREADS;
-        struct status *status = &statuses->all[index];
-        raise_mark(&statuses->used, index + 1);
-        if (!load_relaxed(&status->claimed) && compare_swap(&status->claimed, 0, 1)) {
-            /* The swap was a fence, so a reader that acquires these sees that the last attempt has ended. */
-            store_relaxed(&status->worker, (uint64_t)worker);
-            store_relaxed(&status->thread_id, (uint64_t)rp_sys_thread_id());
-            return status;
-        }
-        if (tried % MOST_THREADS == 0)
-            rp_sys_nap(NS_PER_MS);
-    }
+    size_t index;
+    do
+        index = rp_table_claim(&statuses->table, from, 1);
+    while (index == NO_ITEM);
+    struct status *status = table_at(&statuses->table, index);
+    /* The claim was a fence, so a reader that acquires these sees that the last attempt has ended. */
+    store_relaxed(&status->worker, (uint64_t)worker);
+    store_relaxed(&status->thread_id, (uint64_t)rp_sys_thread_id());
+    return status;
 }
 
 void rp_status_release(struct status *status)

@@ -6,19 +6,21 @@
 #define RP_SCHED_STATUS_H
 
 #include "job/record.h"
+#include "sync/table.h"
 
 enum {
     NOTE_WORDS = sizeof(((rp_running *)0)->note) / sizeof(uint64_t)
 };
 
 struct status {
-    alignas(CACHE_PAIR) word sequence; /* odd from the start of an attempt until its job's counters move */
+    alignas(CACHE_PAIR) word claimed;
+    word sequence; /* odd from the start of an attempt until its job's counters move */
     word fn, arg;
     word detailed; /* the sequence of the attempt that the next three describe; plain jobs skip them */
     word entry, attempt, started_at;
     word engaged; /* the member whose jobs or parts it may be taking or running, or NULL */
     word excused; /* calls of rp_pool_pause that it is inside */
-    word claimed, worker, thread_id;
+    word worker, thread_id;
 
     /* Those who look keep these, under the table's lock. */
     uint64_t seen, reported; /* sequences */
@@ -30,12 +32,11 @@ struct status {
 };
 
 struct statuses {
-    struct status *all; /* MOST_THREADS of them */
-    word used;          /* a high-water mark */
+    struct table table;
     struct lock looking;
 };
 
-/* Claims a free entry, from index `from` on if it can. Waits if there is none. */
+/* Claims a free entry, from index `from` on. It waits only while memory has run out. */
 struct status *rp_status_claim(struct statuses *statuses, size_t from, int worker);
 void rp_status_release(struct status *status);
 
@@ -70,13 +71,14 @@ ALWAYS_INLINE void status_end(struct status *status)
 /* Any thread that runs the attempt, or a part of it, may call this. */
 void rp_status_note(struct status *status, const char *text);
 
-#define EACH_STATUS(status_, statuses)                                                                       \
-    for (struct status * (status_) = (statuses)->all; (status_) < (statuses)->all + statuses_used(statuses); \
-         (status_)++)
+#define EACH_STATUS(status_, statuses) \
+    for (struct status * (status_) = NULL; ((status_) = status_after(statuses, status_));)
 
-static inline size_t statuses_used(const struct statuses *statuses)
+/* Reading how many are used is handshake P, with a claim. */
+static inline struct status *status_after(const struct statuses *statuses, const struct status *status)
 {
-    return load_acquire(&statuses->used); /* Handshake P, with a claim. */
+    size_t index = status ? rp_table_index_of(&statuses->table, status) + 1 : 0;
+    return index < table_used(&statuses->table) ? table_at(&statuses->table, index) : NULL;
 }
 
 static inline void *status_engaged(const struct status *status)

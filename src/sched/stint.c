@@ -44,7 +44,7 @@ static void claim_status(struct runner *runner)
     size_t from = runner->scope ? load_relaxed(&sched->workers.alive) + thread_index_peek() % CALLERS_APART
                                 : (size_t)runner->ctx.worker;
     runner->ctx.published = runner->status = rp_status_claim(&sched->statuses, from, runner->ctx.worker);
-    runner->ctx.deque_hint = (unsigned)(runner->status - sched->statuses.all);
+    runner->ctx.deque_hint = (unsigned)rp_table_index_of(&sched->statuses.table, runner->status);
 }
 
 /* The exchange is handshake P twice over: a pause sees the stint or the stint sees the pause, and a waiting

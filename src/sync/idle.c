@@ -2,7 +2,6 @@
 
 #include "sync/flag.h"
 #include "sync/words.h"
-#include "sys/futex.h"
 #include "sys/thread.h"
 
 #include <ringpool/result.h>
@@ -13,14 +12,6 @@ enum {
     LOOK_NS_PER_ITEM = 128, /* looks grow rarer only while items come faster than this */
     MOST_LOOK_NS = 4000,    /* the most that looking rarely may add to an item's wait */
     MOST_SKIPPED = 15       /* searches skipped after repeated failures */
-};
-
-/* A sleeper's entry holds the number of its sleep above one of these stages. */
-enum {
-    ASLEEP = 1,
-    SIGNALLED = 2, /* a waker has changed the futex word, and may yet freeze before its system call */
-    WOKEN = 3,     /* that call has been made */
-    STAGE = 3
 };
 
 bool rp_idle_init(struct idle_set *idle, struct spin_rate spin_rate)
@@ -44,22 +35,6 @@ static void raise_fd(struct idle_set *idle)
     store_relaxed(&idle->fd_noted, note);
 }
 
-/* Returns whether the entry had a sleeper to wake. */
-static bool wake_entry(struct idle_set *idle, word *entry)
-{
-    uint64_t seen = load_acquire(entry); /* Handshake P, with the sleeper's claim. */
-    uint64_t sleep = seen & ~(uint64_t)STAGE;
-    if (seen == 0 || (seen & STAGE) == WOKEN)
-        return false;
-    /* If this fails, another waker has made the same change, or the sleeper has left and will look. */
-    compare_swap(entry, sleep | ASLEEP, sleep | SIGNALLED);
-    rp_sys_futex_wake(entry, 1);
-    /* Only now: a waker that froze between counting the wake and making it would silence all the others. */
-    if (compare_swap(entry, sleep | SIGNALLED, sleep | WOKEN))
-        fetch_add(&idle->state, IDLE_WAKING_ONE);
-    return true;
-}
-
 /* The count is below 0 while a sleeper has left and its waker has yet to count it. */
 static uint64_t waking_in(uint64_t state)
 {
@@ -78,9 +53,15 @@ bool rp_idle_wake_sleeper(struct idle_set *idle, uint64_t wanted)
     uint64_t state = idle_state(idle), waking = waking_in(state);
     if (waking >= MIN(state & IDLE_SLEEPERS, wanted) || waking + idle_searchers(idle) >= wanted)
         return false;
-    for (size_t i = 0, used = waitlist_used(&idle->sleepers); i < used; i++)
-        if (wake_entry(idle, &idle->sleepers.entries[i]))
+    /* It repeats if the sleeper that it found has left, or been woken, meanwhile. */
+    for (struct waitlist_entry *first; (first = rp_waitlist_first(&idle->sleepers).entry);) {
+        unsigned result = rp_waitlist_wake(first);
+        /* Only now: a waker that froze between counting the wake and making it would silence the others. */
+        if (result & WAKE_COMPLETED)
+            fetch_add(&idle->state, IDLE_WAKING_ONE);
+        if (result & WAKE_FOUND)
             return true;
+    }
     return false;
 }
 
@@ -89,8 +70,8 @@ void rp_idle_wake_all(struct idle_set *idle)
     uint64_t state = idle_state(idle);
     if (state & IDLE_POLLED)
         raise_fd(idle);
-    for (size_t i = 0; (state & IDLE_SLEEPERS) && i < waitlist_used(&idle->sleepers); i++)
-        wake_entry(idle, &idle->sleepers.entries[i]);
+    if (state & IDLE_SLEEPERS)
+        rp_waitlist_broadcast(&idle->sleepers);
 }
 
 static bool spin(struct spin_rate rate, const struct wait_condition *condition)
@@ -137,13 +118,14 @@ bool rp_idle_search(struct idle_set *idle, struct backoff *backoff, const struct
 int64_t rp_idle_sleep(struct idle_set *idle, struct backoff *backoff, const struct wait_condition *condition,
                       int64_t deadline)
 {
-    uint64_t asleep = fetch_add(&idle->sleeps, STAGE + 1) | ASLEEP;
-    word *entry = rp_waitlist_claim(&idle->sleepers, condition->first_entry, asleep);
-    if (!entry)
+    struct waitlist_sleep sleep;
+    if (!rp_waitlist_join(&idle->sleepers, condition->rank, &sleep))
         return 0;
     fetch_add(&idle->state, 1);
-    int64_t slept = condition->ready(condition->arg) ? 0 : rp_backoff_sleep(backoff, entry, asleep, deadline);
-    bool was_woken = (exchange(entry, 0) & STAGE) == WOKEN;
+    int64_t slept = 0;
+    if (!condition->ready(condition->arg))
+        slept = rp_backoff_sleep(backoff, &sleep.entry->state, sleep.asleep, deadline);
+    bool was_woken = rp_waitlist_leave(&idle->sleepers, sleep);
     /* This is handshake P for the wakers that held back because this wake was under way. */
     fetch_sub(&idle->state, was_woken ? IDLE_WAKING_ONE + 1 : 1);
     return slept;

@@ -3,7 +3,7 @@
  * that stands for them.
  *
  * A few of them may search, which is to spin for a short while. The rest sleep, each on the lowest free entry
- * of a waiter list. The lowest sleeper is woken first, so a trickle of work stays on the same warm threads.
+ * of a waiter list. Within a rank the lowest is woken first, so a trickle stays on the same warm threads.
  *
  * Producers wake a sleeper only if nobody searches and no wake is under way. So a consumer that comes back
  * from any wait here owes a wake: once it has taken something, or if it leaves without, it wakes another if
@@ -24,12 +24,11 @@ struct idle_set {
     /* The low bits count sleepers until they run again. IDLE_POLLED says that a descriptor wants every wake.
      * The high half counts, with a sign, the sleepers whose wake has been completed. */
     alignas(CACHE_PAIR) word state;
-    word sleeps; /* numbers them, so that a slow waker cannot take a later sleep for its own */
-    struct waitlist sleepers;
     struct spin_rate spin_rate;
     word fd;       /* the descriptor plus one, or 0 */
     word fd_epoch; /* advances when the descriptor is lowered */
     word fd_noted; /* one more than an epoch in which it was raised */
+    struct waitlist sleepers;
     /* Changed by read-modify-writes, which stand for registering in handshake P. Producers read it only while
      * someone sleeps, so it has its own line. */
     alignas(CACHE_PAIR) word searching;
@@ -44,7 +43,7 @@ struct wait_condition {
     uint64_t burst; /* how many items this consumer took since it last waited */
     unsigned
         most_searchers; /* at once, this one included; with 0 it searches uncounted, and holds back no wake */
-    unsigned first_entry; /* sleepers on lower entries are woken before this one */
+    unsigned rank;      /* sleepers with a lower one are woken before this one */
 };
 
 /* Returns false if memory ran out. A zeroed set may be destroyed. */

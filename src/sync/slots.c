@@ -1,66 +1,47 @@
 #include "sync/slots.h"
 
-#include "sync/words.h"
-#include "sys/lsan.h"
-#include "sys/memory.h"
 #include "sys/thread.h"
 
 enum {
     POLL_NS = 50000 /* about as short as a sleep can be */
 };
 
-static const size_t MAPPED_BYTES = (size_t)MOST_THREADS * SLOT_BYTES;
-
-_Static_assert((int)MOST_THREADS > (int)THREAD_INDEXES, "some slots are spare");
-
 bool rp_slots_init(struct slots *slots)
 {
     slots->threads = own_thread_numbering();
-    slots->memory = rp_sys_local_prepare() ? rp_sys_map_sparse(MAPPED_BYTES) : NULL;
-    lsan_scan(slots->memory, MAPPED_BYTES);
-    return slots->memory != NULL;
+    return rp_sys_local_prepare() &&
+           rp_table_init(&slots->table, (struct table_shape){SLOT_BYTES, FIRST_SLOTS, true});
 }
 
 void rp_slots_destroy(struct slots *slots)
 {
-    lsan_stop_scanning(slots->memory, MAPPED_BYTES);
-    rp_sys_unmap(slots->memory, MAPPED_BYTES);
-}
-
-static void *borrow_spare(struct slots *slots)
-{
-    for (size_t i = THREAD_INDEXES; i < MOST_THREADS; i++) {
-        struct slot_header *slot = slot_numbered(slots, i);
-        if (load_relaxed(&slot->inside))
-            continue;
-        raise_mark(&slots->spares_used, i - THREAD_INDEXES + 1);
-        if (compare_swap(&slot->inside, 0, 1)) { /* Pairs with the last borrower's release as it left. */
-            tsan_acquire(slot);
-            return slot;
-        }
-    }
-    return NULL;
+    rp_table_destroy(&slots->table);
 }
 
 void *rp_slots_enter_slowly(struct slots *slots)
 {
-    unsigned index = slots->threads.index();
-    struct slot_header *slot = slot_numbered(slots, index);
-    if (index < THREAD_INDEXES)
-        slot_enter(slot);
-    else
-        while (!(slot = borrow_spare(slots)))
-            rp_sys_nap(POLL_NS);
-    return slot;
+    size_t index = slots->threads.index();
+    if (index < THREAD_INDEXES) {
+        slot_enter(slot_numbered(slots, index));
+        return slot_numbered(slots, index);
+    }
+    do /* It repeats only while memory has run out. */
+        index = rp_table_claim(&slots->table, THREAD_INDEXES, 1);
+    while (index == NO_ITEM);
+    void *spare = table_at(&slots->table, index);
+    tsan_acquire(spare);
+    return spare;
 }
 
 void *rp_slots_next(const struct slots *slots, const void *slot)
 {
+    if (!slots->table.first)
+        return NULL;
     size_t index = slot ? slot_number(slots, slot) + 1 : 0;
-    if (index < THREAD_INDEXES && index >= slots->threads.indexes_used())
-        index = THREAD_INDEXES;
-    /* The acquire pairs with raise_mark() in borrow_spare(). */
-    return index < THREAD_INDEXES + load_acquire(&slots->spares_used) ? slot_numbered(slots, index) : NULL;
+    if (index < THREAD_INDEXES && index < slots->threads.indexes_used())
+        return slot_numbered(slots, index);
+    index = MAX(index, THREAD_INDEXES);
+    return index < table_used(&slots->table) ? table_at(&slots->table, index) : NULL;
 }
 
 void rp_await_zero(const word *count)

@@ -4,21 +4,19 @@
  *
  * A shared count would cost each call two read-modify-writes. Instead each thread has a slot of its own,
  * found by its index in the process, and uses plain stores. A thread with no index borrows a spare slot for
- * the call. The rest of a slot is the object's, for that thread's counters and caches.
+ * the call, and there is no limit on those. The rest of a slot is the object's, for that thread's counters
+ * and caches.
  */
 #ifndef RP_SYNC_SLOTS_H
 #define RP_SYNC_SLOTS_H
 
+#include "sync/table.h"
 #include "sys/local.h"
 #include "sys/tsan.h"
 
-/* Threads that can be inside one object at once; any more wait to enter. Test builds may shrink it. */
-#ifndef RP_MOST_THREADS
-#define RP_MOST_THREADS 8192
-#endif
-
 enum {
-    MOST_THREADS = RP_MOST_THREADS,
+    MOST_THREADS = 1 << 22,                           /* Linux allows no more */
+    FIRST_SLOTS = THREAD_INDEXES + TABLE_FIRST_ITEMS, /* one for each index, and then the first spares */
     SLOT_BYTES = 2 * CACHE_PAIR
 };
 
@@ -28,23 +26,24 @@ struct slot_header {
 };
 
 struct slots {
-    char *memory; /* zeroed pages, which cost nothing until a thread uses them */
     struct thread_numbering threads;
-    word spares_used; /* a high-water mark */
+    struct table table;
 };
 
-/* Returns false if memory ran out. Zeroed slots may be destroyed. */
+/* Returns false if memory ran out. Zeroed slots may be destroyed, and gone through. */
 bool rp_slots_init(struct slots *slots);
 void rp_slots_destroy(struct slots *slots);
 
+/* For a thread's index. */
 static inline void *slot_numbered(const struct slots *slots, size_t index)
 {
-    return slots->memory + index * SLOT_BYTES;
+    return slots->table.first + index * SLOT_BYTES;
 }
 
 static inline unsigned slot_number(const struct slots *slots, const void *slot)
 {
-    return (unsigned)(((const char *)slot - slots->memory) / SLOT_BYTES);
+    size_t index = ((uintptr_t)slot - (uintptr_t)slots->table.first) / SLOT_BYTES;
+    return (unsigned)(likely(index < FIRST_SLOTS) ? index : rp_table_index_of(&slots->table, slot));
 }
 
 /* The count is visible to whoever sees an effect of the call, since every such effect is a later release or

@@ -5,11 +5,16 @@
 
 SUITE(sync_room);
 
+enum {
+    MANY_SLOTS = 1000,    /* more than a consumer frees between nudges */
+    SETTLED_NS = 25000000 /* longer than any sleep that a waiter times for itself */
+};
+
 static struct room room;
 
-static void open_room(uint64_t capacity)
+static void open_room(void)
 {
-    EXPECT(rp_room_init(&room, capacity, 1, (struct spin_rate){.cpus = 1}));
+    EXPECT(rp_room_init(&room, 1, (struct spin_rate){.cpus = 1}));
 }
 
 static struct room_view see_room_after_6_ms(void *arg, bool nearby)
@@ -21,12 +26,12 @@ static struct room_view see_room_after_6_ms(void *arg, bool nearby)
 
 Test(sync_room, a_submitter_that_keeps_losing_its_room_joins_the_line_within_10_ms)
 {
-    open_room(1);
+    open_room();
     struct room_waiter waiter = {.room = &room, .backoff = &(struct backoff){0}, .look = see_room_after_6_ms};
     unsigned rounds = 0;
     while (rp_room_wait_briefly(&waiter))
         rounds++;
-    EXPECT_IN(rounds, 0, 3); /* The first is not timed, and the next two take 12 ms. */
+    EXPECT_IN(rounds, 0, 2); /* Two take 12 ms. */
     room_leave(&waiter);
     rp_room_destroy(&room);
 }
@@ -54,41 +59,40 @@ static bool newcomer_spins(void)
     return saw_room;
 }
 
-Test(sync_room, nobody_spins_behind_a_front_that_slept_long)
+static word is_over;
+
+static void set_over(bool value)
 {
-    open_room(64);
-    struct gauge gauge = {0};
-    struct room_waiter front = {
-        .room = &room, .backoff = &(struct backoff){0}, .look = read_gauge, .arg = &gauge};
-    EXPECT(newcomer_spins());
-    rp_room_sleep(&front, NEVER); /* Nobody ends its nap. */
-    EXPECT(!newcomer_spins());
-
-    room_leave(&front);
-    EXPECT(newcomer_spins()); /* There is no line. */
-
-    rp_room_sleep(&front, NEVER);
-    EXPECT(!newcomer_spins());
-    gauge.free = 64;
-    rp_room_sleep(&front, NEVER); /* It finds room at once. */
-    EXPECT(newcomer_spins());
-    room_leave(&front);
-    rp_room_destroy(&room);
+    exchange(&is_over, value);
 }
 
 static struct room_view see_no_room(void *arg, bool nearby)
 {
     (void)arg, (void)nearby;
-    return (struct room_view){.capacity = 64};
+    return (struct room_view){.capacity = 64, .over = load_acquire(&is_over)};
+}
+
+static int sleep_until_woken(void *waiter)
+{
+    while (!load_acquire(&is_over))
+        rp_room_sleep(waiter, NEVER);
+    return 0;
 }
 
 static int sleep_in_line(void *unused)
 {
     (void)unused;
     struct room_waiter waiter = {.room = &room, .backoff = &(struct backoff){0}, .look = see_no_room};
-    rp_room_sleep(&waiter, NEVER);
+    sleep_until_woken(&waiter);
     room_leave(&waiter);
     return 0;
+}
+
+static void release(struct call *sleeper)
+{
+    set_over(true);
+    rp_room_wake_all(&room);
+    EXPECT_OK(call_join(sleeper));
 }
 
 static struct backoff stalled_backoff;
@@ -97,7 +101,7 @@ static struct room_waiter stalled = {.room = &room, .backoff = &stalled_backoff,
 /* Opens the room with `stalled` as its front, which is awake after its nap and does nothing more. */
 static void open_stalled_line(void)
 {
-    open_room(64);
+    open_room();
     rp_room_sleep(&stalled, NEVER);
 }
 
@@ -107,35 +111,69 @@ static void close_stalled_line(void)
     rp_room_destroy(&room);
 }
 
-Test(sync_room, a_lap_deposes_a_front_only_once_it_has_had_its_time)
+Test(sync_room, nobody_spins_behind_a_front_that_slept_long)
 {
     open_stalled_line();
+    EXPECT(newcomer_spins()); /* Nobody sleeps. */
     struct call *second = call_start_blocked(sleep_in_line, NULL);
-    store_relaxed(&room.wanted, room.lap << MARK_SHIFT | WANTS_MARK);
+    EXPECT(!newcomer_spins());
+    release(second);
+    EXPECT(newcomer_spins());
+    close_stalled_line();
+}
 
-    store_relaxed(&room.chosen_at, INT64_MAX / 2);
-    room_note_freed(&room, room.lap);
-    EXPECT_EQ(load_relaxed(&room.front), stalled.ticket);
+/* Leaves `stalled` awake with a wake to pass on, and the sleeper that is returned counting on that. */
+static struct call *sleep_behind_a_stalled_front(void)
+{
+    open_room();
+    struct call *front = call_start_blocked(sleep_until_woken, &stalled);
+    struct call *second = call_start_blocked(sleep_in_line, NULL);
+    await_asleep("", SETTLED_NS, &(struct census){0});
+    set_over(true);
+    room_note_freed(&room, 0);
+    EXPECT_OK(call_join(front));
+    return second;
+}
 
-    store_relaxed(&room.chosen_at, 0);
-    room_note_freed(&room, 2 * room.lap - 1);
-    EXPECT_EQ(load_relaxed(&room.front), stalled.ticket);
-    room_note_freed(&room, 2 * room.lap);
+Test(sync_room, a_busy_consumer_wakes_the_next_only_once_the_front_has_had_its_time)
+{
+    struct call *second = sleep_behind_a_stalled_front();
+    store_relaxed(&room.woken_at, INT64_MAX / 2);
+    for (uint64_t position = 1; position <= MANY_SLOTS; position++)
+        room_note_freed(&room, position);
+    EXPECT(thread_stays_asleep(second->id) && room_has_waiters(&room));
+
+    store_relaxed(&room.woken_at, 1);
+    room_note_freed(&room, UINT64_C(2) * MANY_SLOTS); /* A consumer may free many at once. */
     EXPECT_OK(call_join(second));
-    EXPECT(load_relaxed(&room.chosen_at) != 0);
+    close_stalled_line();
+}
+
+Test(sync_room, a_poll_wakes_nobody_just_after_a_wake)
+{
+    struct call *second = sleep_behind_a_stalled_front();
+    store_relaxed(&room.woken_at, INT64_MAX / 2);
+    rp_room_nudge(&room);
+    EXPECT(thread_stays_asleep(second->id) && room_has_waiters(&room));
+
+    store_relaxed(&room.woken_at, 1);
+    rp_room_nudge(&room);
+    EXPECT_OK(call_join(second));
     close_stalled_line();
 }
 
 Test(sync_room, an_idle_consumer_wakes_the_next_but_leaves_the_front_its_kept_slot)
 {
+    stalled.since = 1; /* long ago */
     open_stalled_line();
     struct call *second = call_start_blocked(sleep_in_line, NULL);
     struct call *third = call_start_blocked(sleep_in_line, NULL);
-    store_relaxed(&room.kept, INT64_MAX / 2);
-    EXPECT(rp_room_note_idle(&room));
+    await_asleep("", SETTLED_NS, &(struct census){0});
+    set_over(true);
+    EXPECT(rp_room_wake_oldest(&room));
     EXPECT_OK(call_join(second));
     EXPECT_OK(call_join(third)); /* The second has passed its wake on. */
-    EXPECT(room_is_kept(&room));
+    EXPECT_EQ(load_relaxed(&room.kept), stalled.ticket);
     EXPECT_EQ(rp_room_kept_from(&stalled), 0);
     close_stalled_line();
 }
@@ -146,21 +184,21 @@ Test(sync_room, an_idle_consumer_starts_the_keeping_that_the_front_asked_for)
     open_stalled_line();
     EXPECT(room_is_kept(&room));
     int64_t before = now_ns();
-    rp_room_note_idle(&room);
-    EXPECT_GE((int64_t)load_relaxed(&room.kept), before);
+    rp_room_wake_oldest(&room);
+    EXPECT_IN(load_relaxed(&room.kept_until), before, now_ns() + NS_PER_S);
     close_stalled_line();
 }
 
-Test(sync_room, a_poll_wakes_nobody_just_after_a_wake)
+Test(sync_room, a_waiter_that_gives_up_behind_the_front_does_not_wake_it)
 {
-    open_stalled_line();
-    struct call *second = call_start_blocked(sleep_in_line, NULL);
-    store_relaxed(&room.chosen_at, INT64_MAX / 2);
-    rp_room_note_polled(&room);
-    EXPECT_EQ(load_relaxed(&room.front), stalled.ticket);
-
-    store_relaxed(&room.chosen_at, 0);
-    rp_room_note_polled(&room);
-    EXPECT_OK(call_join(second));
-    close_stalled_line();
+    struct census census;
+    open_room();
+    struct call *front = call_start_blocked(sleep_in_line, NULL);
+    await_asleep("", SETTLED_NS, &census);
+    rp_room_sleep(&stalled, BRIEFLY.ns);
+    room_leave(&stalled);
+    await_quiet();
+    EXPECT_EQ(threads_woken(&census), 0);
+    release(front);
+    rp_room_destroy(&room);
 }

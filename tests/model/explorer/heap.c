@@ -11,7 +11,7 @@ enum {
     PAGE_BYTES = 256,         /* every block starts a page */
     MAPPING_ALIGNMENT = 4096, /* as the kernel's */
     PAGE_WORDS = PAGE_BYTES / sizeof(word),
-    PAGES = 32 * 1024,
+    PAGES = 64 * 1024,
     MOST_BLOCKS = 512,
     MOST_POISONED_BYTES = 1024, /* of a freed block, for the sake of code that has no hooks */
     POISON = 0xDD               /* as a pointer, it faults */

@@ -53,6 +53,7 @@ extern struct ring_knobs {
 #define RP_RING_FIRST_TICKET(slots) MAX(ring_knobs.first_ticket, slots)
 #define RP_RING_FIRST_COUNT ring_knobs.first_count
 #define RP_LOCK_LOOKS 1
-#define RP_MOST_THREADS (THREAD_INDEXES + 32)
+#define RP_TABLE_FIRST_ITEMS 2
+#define RP_WAITLIST_FAN_OUT 2
 
 #endif

@@ -1,10 +1,7 @@
 /* Pools with no workers, whose callers sleep in rp_pool_run or poll the descriptor. */
 #include "scenarios/ledger.h"
+#include "sync/room.h"
 #include "sys/thread.h"
-
-enum {
-    ROOM_RECHECK_NS = 2000000 /* as in sync/room.h */
-};
 
 static void open_callers_pool(unsigned capacity, unsigned callers)
 {

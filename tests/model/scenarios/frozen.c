@@ -108,7 +108,7 @@ static void submit_and_say_so(void)
     has_got_in = true;
 }
 
-/* The worker never runs out of jobs, so only a lap of them can wake the second in line. */
+/* The worker never runs out of jobs, so only a nudge while it is busy can wake the second in line. */
 SCENARIO(frozen, front_of_the_line_is_deposed_in_a_busy_pool, VAST, ONE_CPU)
 {
     has_got_in = false;

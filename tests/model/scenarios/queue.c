@@ -1,12 +1,9 @@
 /* The queue of values. */
 #include "explorer/model.h"
+#include "sync/room.h"
 #include "sys/thread.h"
 
 #include <ringpool/ringpool.h>
-
-enum {
-    ROOM_RECHECK_NS = 2000000 /* as in sync/room.h */
-};
 
 struct item {
     unsigned writer, number;

@@ -26,7 +26,8 @@ static struct board {
 static void open_board(void)
 {
     memset(&board, 0, sizeof board);
-    board.statuses.all = board.all;
+    board.statuses.table =
+        (struct table){.first = (char *)board.all, .shape = {sizeof board.all[0], 2, false}};
     store_relaxed(&board.registry.table, 1); /* so that names are read */
     set_racing(true);
 }
