@@ -86,11 +86,25 @@ void rp_group_note_failure(rp_group *group, int result)
         rp_token_cancel(&group->token);
 }
 
-int rp_group_await(rp_group *group, int64_t deadline)
+struct group_wait {
+    rp_group *group;
+    const word *interrupted;
+    bool has_finished;
+};
+
+static bool wait_is_over(void *arg)
 {
-    bool finished = rp_eventcount_await(&group->waiters, is_finished, group, deadline);
+    struct group_wait *wait = arg;
+    wait->has_finished = wait->has_finished || is_finished(wait->group);
+    return wait->has_finished || load_relaxed(wait->interrupted); /* Handshake P, with the interrupter. */
+}
+
+bool rp_group_await(rp_group *group, const word *interrupted, int64_t deadline)
+{
+    struct group_wait wait = {group, interrupted, false};
+    rp_eventcount_await(&group->waiters, wait_is_over, &wait, deadline);
     rp_group_refresh_fd(group); /* The thread that changed the count may not have got that far. */
-    return finished ? RP_OK : RP_ETIMEDOUT;
+    return wait.has_finished;
 }
 
 int rp_group_result(const rp_group *group)

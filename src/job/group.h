@@ -81,8 +81,8 @@ static inline struct link *group_pass_turn(rp_group *group)
 
 void rp_group_note_failure(rp_group *group, int result);
 
-/* rp_group_wait() without its checks. */
-int rp_group_await(rp_group *group, int64_t deadline);
+/* See rp_job_set_await(). */
+bool rp_group_await(rp_group *group, const word *interrupted, int64_t deadline);
 
 /* Frees what the group owns, just before its token's memory goes. */
 void rp_group_finalize(rp_group *group);

@@ -41,27 +41,28 @@ struct record {
     rp_token *token;
     rp_group *group;
     struct entry *entry;
-    int64_t expires;
+    word expires; /* see record_expiry() */
     unsigned attempts;
     uint8_t options;
-    uint8_t shard; /* whose bound it counts against */
-    uint8_t size;  /* its record_size, which never changes */
-    bool roomless; /* it is dead, and its room is already free */
+    uint8_t shard;     /* whose bound it counts against */
+    uint8_t size;      /* its record_size, which never changes */
+    bool roomless : 1; /* it is dead, and its room is already free */
+    bool is_deferred : 1;
 
     /* While it waits outside the ring; each is guarded by the lock of the place where it waits. */
     struct link link;
     struct key *key; /* if keyed; NULL once it has left the key's line without a turn */
     union {
-        word taken; /* if keyed: it has left the lane at least once, so a merge must not count on it */
-        word users; /* if it is a template; see lane/template.h */
+        word key_state; /* if keyed; see lane/keys.c */
+        word users;     /* if it is a template; see lane/template.h */
     };
     union {
         uint32_t timer_run; /* on a timer */
         uint32_t ticket;    /* in a ready queue: the low bits of the ring's tail when it became runnable */
     };
-    bool on_timer;   /* if keyed, changed under the key's lock too */
-    bool has_key;    /* it is one of those that hold the key */
-    uint16_t stripe; /* of its key, to prefetch beside the key itself */
+    bool on_timer;    /* if keyed, changed under the key's lock too */
+    uint8_t key_role; /* see lane/keys.c */
+    uint16_t stripe;  /* of its key, to prefetch beside the key itself */
 
     int64_t timeout_ns;         /* with JOB_HAS_TIMEOUT */
     int64_t waiting_since, due; /* if the pool keeps time; `due` also while on a timer */
@@ -111,11 +112,38 @@ static inline struct record *record_linked_by(struct link *link)
     return link ? container_of(link, struct record, link) : NULL;
 }
 
+/* A merge may put a waiting job's expiry off, while another thread finds that it has passed. So both swap
+ * the word: whoever finds it passed negates it, and it then never changes. */
+static inline int64_t record_expiry(const struct record *record)
+{
+    int64_t expires = (int64_t)load_relaxed(&record->expires);
+    return expires < 0 ? -expires : expires;
+}
+
+static inline bool record_has_expired(const struct record *record)
+{
+    word *expires = (word *)(uintptr_t)&record->expires;
+    /* A swap fails only because another thread's went in. */
+    for (uint64_t seen; has_passed((int64_t)(seen = load_relaxed(expires)));)
+        if ((int64_t)seen < 0 || compare_swap(expires, seen, 0 - seen))
+            return true;
+    return false;
+}
+
+/* Returns false if the job has been found expired already. */
+static inline bool record_put_off_expiry(struct record *record, int64_t until)
+{
+    uint64_t seen = load_relaxed(&record->expires);
+    return (int64_t)seen >= until ||
+           ((int64_t)seen > 0 && compare_swap(&record->expires, seen, (uint64_t)until));
+}
+
 /* When it stops being wanted, if nobody cancels it. */
 static inline int64_t record_deadline(const struct record *record)
 {
     int64_t tokens = MIN(token_deadline(record->token), token_deadline(group_token(record->group)));
-    return MIN(record->expires, tokens);
+    int64_t expires = record_expiry(record);
+    return MIN(expires, tokens);
 }
 
 /* RP_OK while it is still wanted. */
@@ -126,7 +154,7 @@ static inline int record_status(const struct record *record)
     int status = token_status(record->token);
     if (status == RP_OK)
         status = token_status(group_token(record->group));
-    return status == RP_OK && has_passed(record->expires) ? RP_ETIMEDOUT : status;
+    return status == RP_OK && record_has_expired(record) ? RP_ETIMEDOUT : status;
 }
 
 static inline void record_watch(const struct record *record, struct record_watch *watch,

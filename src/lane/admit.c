@@ -42,6 +42,12 @@ static int after_refusal(const struct admission *admission, int result, unsigned
     return RP_OK;
 }
 
+static bool is_refused(const struct admission *admission)
+{
+    return admission->is_follow_up ? lane_flags(admission->lane) & LANE_SEALED
+                                   : lane_is_closing(admission->lane);
+}
+
 static bool has_overdrawn_shard(const struct lane *lane)
 {
     EACH_SHARD (shard, lane)
@@ -55,7 +61,7 @@ static size_t allowance(const struct admission *admission, size_t count)
 {
     struct lane *lane = admission->lane;
     uint64_t overdrafts = load_acquire(&lane->overdrawn); /* Pairs with readmit() in lane/take.c. */
-    if (lane->shape.shards == 1 || likely(!overdrafts && !admission->kept) || lane_is_closing(lane))
+    if (lane->shape.shards == 1 || likely(!overdrafts && !admission->kept) || is_refused(admission))
         return count;
     if (overdrafts && !has_overdrawn_shard(lane))
         compare_swap(&lane->overdrawn, overdrafts, 0);
@@ -91,7 +97,8 @@ int rp_lane_push(struct admission *admission, rp_job_fn fn, void *const *args, s
         struct claim first;
         int claimed = count == 1 && !kept && ring_claim_quickly(ring, &admission->slot->claims, &first)
                           ? 1
-                          : rp_ring_claim(ring, count, kept, &first.ticket);
+                          : rp_ring_claim(ring, count, (struct ring_terms){kept, admission->is_follow_up},
+                                          &first.ticket);
         if (claimed < 0) {
             if (after_refusal(admission, claimed, &tried) != RP_OK)
                 return claimed;
@@ -113,7 +120,8 @@ static int take_room(struct admission *admission, struct record *record)
         return RP_EFULL;
     for (unsigned tried = 0;;) {
         struct ring *ring = usual_ring(admission);
-        int result = rp_ring_admit(ring, kept_in_ring(admission));
+        int result =
+            rp_ring_admit(ring, (struct ring_terms){kept_in_ring(admission), admission->is_follow_up});
         if (result == RP_OK)
             break;
         if (after_refusal(admission, result, &tried) != RP_OK)
@@ -154,16 +162,13 @@ static NEVER_INLINE int admit_timed(struct admission *admission, struct record *
 {
     struct lane *lane = admission->lane;
     delays_lock(lane);
+    admission->has_timers = true;
     int result = admission->key ? rp_keys_admit(admission, record) : rp_lane_place(admission, record, true);
+    admission->has_timers = false;
+    if (result == RP_OK && admission->start && !admission->key)
+        rp_delays_add(lane, record, admission->start);
     if (result == RP_OK && admission->start)
-        admission->news |= rp_delays_add(lane, record, admission->start);
-    if (result == RP_EALREADY && admission->merged_into) {
-        if (rp_timers_reserve(&lane->delays.timers))
-            rp_delays_hasten(lane, admission->merged_into,
-                             admission->start ? admission->start : rp_sys_now());
-        else
-            result = RP_ENOMEM;
-    }
+        admission->news |= rp_delays_check(lane, record);
     admission->news |= rp_delays_unlock(lane);
     return result;
 }
@@ -172,7 +177,8 @@ ALWAYS_INLINE int admit_anyhow(struct admission *admission, struct record *recor
 {
     if (admission->start || (admission->key && admission->key->mode == RP_KEY_MERGE_SOONEST))
         return admit_timed(admission, record);
-    return admission->key ? rp_keys_admit(admission, record) : push_record(admission, record);
+    int result = admission->key ? rp_keys_admit(admission, record) : push_record(admission, record);
+    return result == KEYS_NEED_TIMERS ? admit_timed(admission, record) : result;
 }
 
 /* The group's lock makes the order of its list the order of acceptance. */
@@ -210,7 +216,7 @@ int rp_lane_admit(struct admission *admission, struct record *record)
             rp_group_leave(group, 1);
     }
     if (unlikely(result != RP_OK))
-        return result != RP_EINVAL && lane_is_closing(lane) ? after_refusal(admission, RP_ECLOSED, NULL)
+        return result != RP_EINVAL && is_refused(admission) ? after_refusal(admission, RP_ECLOSED, NULL)
                                                             : result;
     if ((options & JOB_MORTAL) && !admission->start)
         admission->news |= reaper_note_mortal(lane, cancels, deadline);
@@ -246,6 +252,6 @@ struct room_view rp_lane_view(const struct admission *admission, bool nearby)
         .free = is_whole ? level.free : rp_lane_level(lane).free,
         .capacity = ring_capacity(ring),
         .position = shard_position(lane, admission->slot->shard, level.position),
-        .over = lane_flags(lane) & LANE_CLOSED,
+        .over = lane_flags(lane) & (admission->is_follow_up ? LANE_SEALED : LANE_CLOSED),
     };
 }

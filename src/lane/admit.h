@@ -14,12 +14,13 @@ struct admission {
     void *arg;     /* if is_templated: the record is only the job's template */
     bool is_templated;
 
-    uint8_t kept; /* free slots to leave for a blocked submitter */
-    bool nearby;  /* give up after a few shards, as the caller would wait a moment and try again */
+    bool is_follow_up; /* the lane is closed and pinned, and only a seal refuses this job */
+    uint8_t kept;      /* free slots to leave for a blocked submitter */
+    bool nearby;       /* give up after a few shards, as the caller would wait a moment and try again */
 
-    bool key_is_full;           /* why the last try gave RP_EFULL */
-    unsigned news;              /* the caller clears this as it delivers it */
-    struct record *merged_into; /* after RP_KEY_MERGE_SOONEST has met a job on a timer */
+    bool key_is_full; /* why the last try gave RP_EFULL */
+    unsigned news;    /* the caller clears this as it delivers it */
+    bool has_timers;  /* this try has their lock */
 };
 
 /* Whether any room in a ring is anybody's to take. */

@@ -34,8 +34,7 @@ static bool leave_timer(struct lane *lane, struct record *record, bool is_dead)
 static unsigned doom(struct lane *lane, struct record *record)
 {
     rp_timers_remove(&lane->delays.timers, record->timer_run, (uintptr_t)record);
-    leave_timer(lane, record, true);
-    return rp_dead_push(lane, record);
+    return leave_timer(lane, record, true) ? rp_dead_push(lane, record) : 0;
 }
 
 static void on_cancel(void *arg)
@@ -56,19 +55,21 @@ void rp_delays_watch(struct lane *lane, struct record *record)
     record_watch(record, &long_of(record)->watch, on_cancel, record);
 }
 
-unsigned rp_delays_add(struct lane *lane, struct record *record, int64_t start)
+void rp_delays_add(struct lane *lane, struct record *record, int64_t start)
 {
     record->due = start;
     add_timer(&lane->delays.timers, record);
     if (record->options & JOB_PERIODIC)
         list_append(&lane->delays.periodic, &record->link);
-    return lane_job_status(lane, record) == RP_OK ? 0 : doom(lane, record); /* Its watch may have fired. */
 }
 
-void rp_delays_hasten(struct lane *lane, struct record *record, int64_t start)
+unsigned rp_delays_check(struct lane *lane, struct record *record)
 {
-    if (start >= record->due)
-        return;
+    return lane_job_status(lane, record) == RP_OK ? 0 : doom(lane, record);
+}
+
+void rp_delays_move(struct lane *lane, struct record *record, int64_t start)
+{
     rp_timers_remove(&lane->delays.timers, record->timer_run, (uintptr_t)record);
     record->due = start;
     add_timer(&lane->delays.timers, record);
@@ -89,7 +90,8 @@ unsigned rp_delays_fire(struct lane *lane, int64_t now)
         int64_t deadline = record_deadline(record);
         bool is_dead = record_status(record) != RP_OK;
         if (leave_timer(lane, record, is_dead))
-            news |= rp_ready_push(lane, &lane->shards[record->shard], record);
+            news |= is_dead ? rp_dead_push(lane, record)
+                            : rp_ready_push(lane, &lane->shards[record->shard], record);
         else /* A cancel since that status fires its watch, which waits for this lock, before its listener. */
             news |= rp_reaper_note_waiting(lane, deadline);
     }
@@ -109,14 +111,14 @@ unsigned rp_delays_end_beats(struct lane *lane)
     return news | rp_delays_unlock(lane);
 }
 
-struct record *rp_delays_pull(struct lane *lane, unsigned *news)
+bool rp_delays_pull(struct lane *lane, struct record **to_end, unsigned *news)
 {
     uintptr_t owner = 0;
     delays_lock(lane);
     if (rp_timers_pop(&lane->delays.timers, NEVER, &owner, 1))
-        leave_timer(lane, (struct record *)owner, true);
+        *to_end = leave_timer(lane, (struct record *)owner, true) ? (struct record *)owner : NULL;
     *news |= rp_delays_unlock(lane);
-    return (struct record *)owner;
+    return owner != 0;
 }
 
 static void note_new_run(uintptr_t owner, uint32_t run)

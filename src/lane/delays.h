@@ -25,8 +25,11 @@ static inline void delays_lock(struct lane *lane)
 unsigned rp_delays_unlock(struct lane *lane);
 
 /* These two need the lock, and room among the timers. Adding needs `on_timer` set. */
-unsigned rp_delays_add(struct lane *lane, struct record *record, int64_t start);
-void rp_delays_hasten(struct lane *lane, struct record *record, int64_t start);
+void rp_delays_add(struct lane *lane, struct record *record, int64_t start);
+void rp_delays_move(struct lane *lane, struct record *record, int64_t start);
+
+/* Call after adding, with only the timers locked: the job's watch may have fired too early to find it. */
+unsigned rp_delays_check(struct lane *lane, struct record *record);
 
 /* Fires some of the timers that are due: one batch, so that a million do not shut others out of the lock. */
 unsigned rp_delays_fire(struct lane *lane, int64_t now);
@@ -34,8 +37,8 @@ unsigned rp_delays_fire(struct lane *lane, int64_t now);
 /* Dooms the periodic jobs that will have no more beats. */
 unsigned rp_delays_end_beats(struct lane *lane);
 
-/* Removes the earliest timer's job for discarding, or returns NULL. */
-struct record *rp_delays_pull(struct lane *lane, unsigned *news);
+/* Discards the earliest timer's job, if there is one. `*to_end` is as for rp_keys_pull(). */
+bool rp_delays_pull(struct lane *lane, struct record **to_end, unsigned *news);
 
 /* Gives back the memory that a burst of timers took, if few remain. */
 void rp_delays_shrink(struct lane *lane);

@@ -8,15 +8,17 @@
 #ifndef RP_LANE_KEYS_H
 #define RP_LANE_KEYS_H
 
+#include "job/set.h"
 #include "lane/lane.h"
 
 #include <ringpool/submit.h>
 
-/* A submitter's key. Set the first three fields, and zero the rest. */
+/* A submitter's key. Set the first four fields, and zero the rest. */
 struct key_request {
     const void *bytes;
     size_t length;
     rp_key_mode mode;
+    const struct record *record;
     uint64_t hash;
     struct key *awaited; /* a key at its capacity, in whose list of blocked submitters this is */
     struct link link;
@@ -24,12 +26,17 @@ struct key_request {
 };
 
 struct admission;
+struct taker;
 
 /* Hashes the key. Returns false if memory ran out. */
 bool rp_keys_prepare(struct lane *lane, struct key_request *request);
 void rp_keys_destroy(struct lane *lane);
 
-/* Admits a keyed record; see rp_lane_admit(). */
+enum {
+    KEYS_NEED_TIMERS = 1
+};
+
+/* Admits a keyed record; see rp_lane_admit(). It may instead ask to be called with the timers locked. */
 int rp_keys_admit(struct admission *admission, struct record *record);
 
 enum key_answer {
@@ -43,20 +50,23 @@ enum key_answer {
 enum key_answer rp_keys_ask(struct lane *lane, struct key_request *request, struct room_waiter *waiter);
 void rp_keys_give_up(struct admission *admission);
 
-/* Notes that a holder has been taken, or has ended. Each returns a job that thereby became runnable, or NULL.
- */
-struct record *rp_keys_start(struct lane *lane, struct record *record);
+/* Notes that a keyed job has been taken. Returns false if it must wait for a discarded job's callbacks, and
+ * has been put back. */
+bool rp_keys_start(struct taker *taker, struct record *record);
+
+/* Notes that it has ended. Returns a job that thereby became runnable, or NULL. */
 struct record *rp_keys_release(struct lane *lane, struct lane_slot *slot, struct record *record,
                                unsigned *news);
 
-/* Notes that a holder waits again, for a retry. */
-void rp_keys_wait_again(struct lane *lane, struct record *record);
+/* Notes that a holder waits again, for a retry. Returns news. */
+unsigned rp_keys_wait_again(struct lane *lane, struct record *record);
 
-/* Clears `on_timer`. Returns false if the job is live and stays behind its key. */
+/* Clears `on_timer`. Returns false if the job stays with its key: in line, or waiting to end. */
 bool rp_keys_leave_timer(struct lane *lane, struct record *record, bool is_dead);
 
-/* Removes some job that waits only for its key, or returns NULL. */
-struct record *rp_keys_pull(struct lane *lane);
+/* Discards some job that waits only for its key, if there is one. `*to_end` gets that job, or NULL if it can
+ * end only after the key's running job. */
+bool rp_keys_pull(struct lane *lane, struct record **to_end);
 
 /* Whether a live job has been offered its key and not yet taken. It locks every stripe. */
 bool rp_keys_have_offer(struct lane *lane);
@@ -64,7 +74,11 @@ bool rp_keys_have_offer(struct lane *lane);
 /* Dooms the dead jobs that wait only for their keys. Lowers `*deadline` to the others', and returns news. */
 unsigned rp_keys_reap(struct lane *lane, int64_t *deadline);
 
-/* How many jobs wait behind a key that the caller knows to be held. */
-size_t rp_keys_count_behind(struct lane *lane, const struct key *key);
+/* How many jobs of the set cannot end while a key stays held, which the caller knows it to be. With no set,
+ * how many such jobs have room. */
+size_t rp_keys_count_behind(struct lane *lane, struct key *key, const struct job_set *set);
+
+/* How many jobs of the set wait behind a holder that needs only a worker. */
+size_t rp_keys_count_stalled(struct lane *lane, const struct job_set *set);
 
 #endif

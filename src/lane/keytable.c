@@ -113,7 +113,7 @@ struct key *rp_stripe_add(struct stripe *stripe, struct record *memory, uint64_t
     key->long_bytes = copy;
     memcpy(copy ? copy : key->bytes, bytes, length);
     key->length = (uint32_t)length;
-    key->offered = NULL;
+    key->offered = key->ending = key->last_discarded = NULL;
     key->holders = key->line_length = key->waiting = 0;
     list_init(&key->line);
     list_init(&key->blocked);

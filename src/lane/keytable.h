@@ -9,7 +9,7 @@
 #include "job/record.h"
 
 enum {
-    KEY_INLINE_BYTES = 48, /* enough for a UUID's text */
+    KEY_INLINE_BYTES = 32,
     STRIPE_PLACES = 4
 };
 
@@ -22,8 +22,10 @@ struct key {
     uint32_t holders, line_length;
     uint32_t waiting; /* with a key_capacity: its jobs that are accepted and not running */
     uint32_t length;
-    char for_the_cache[8]; /* the record's own bytes, which must be left alone */
-    struct link blocked;   /* submitters that wait for `waiting` to fall */
+    char for_the_cache[8];         /* the record's own bytes, which must be left alone */
+    struct link blocked;           /* submitters that wait for `waiting` to fall */
+    struct record *ending;         /* a discarded job whose callbacks have the key to themselves, or NULL */
+    struct record *last_discarded; /* of those that wait for that, in a circle through `link.next`; or NULL */
     union {
         char bytes[KEY_INLINE_BYTES];
         char *long_bytes;

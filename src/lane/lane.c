@@ -107,6 +107,7 @@ unsigned rp_lane_close(struct lane *lane)
 
 unsigned rp_lane_abandon(struct lane *lane)
 {
+    lane_set_follow_ups(lane, LANE_SEALED);
     EACH_SHARD (shard, lane)
         ring_close(&shard->ring);
     set_bits(&lane->flags, LANE_CLOSED | LANE_DISCARDING | LANE_UNSWEPT);

@@ -37,7 +37,11 @@ enum {
     LANE_HAS_BEATS = 8,     /* it has been given a periodic job; set for good */
     LANE_BEATS_OVER = 16,   /* periodic jobs on timers may have lost their name or their pool */
     LANE_ENDING_BEATS = 32, /* a thread has the timers' lock, and is dooming those */
-    LANE_BEATS_TO_END = LANE_BEATS_OVER | LANE_ENDING_BEATS
+    LANE_BEATS_TO_END = LANE_BEATS_OVER | LANE_ENDING_BEATS,
+    /* These are set for good, before the rings close. They say which follow-ups may still come in. */
+    LANE_DRAINS_ITSELF = 64,  /* those of its own jobs */
+    LANE_DRAINS_FAMILY = 128, /* those of any job in its family */
+    LANE_SEALED = 256         /* none, whatever the other two say */
 };
 
 /* Bits of shard.attention. While it is 0, a worker needs only the ring. */
@@ -135,6 +139,7 @@ struct lane {
         alignas(CACHE_PAIR) struct lock lock;
         struct link queue;
         word count;
+        word deferred; /* discarded jobs that wait for their keys, and will then come here */
         size_t roomless;
     } dead;
 
@@ -193,8 +198,34 @@ static inline bool lane_is_closing(const struct lane *lane)
     return ring_is_closed(&lane->shards[0].ring);
 }
 
+/* Whether it is closed to follow-ups as well. */
+static inline bool lane_is_sealed(const struct lane *lane)
+{
+    return (~lane_flags(lane) & (LANE_CLOSED | LANE_SEALED)) == 0;
+}
+
+/* Sets one of the flags that say which follow-ups may come in. A close must follow. */
+static inline void lane_set_follow_ups(struct lane *lane, uint64_t flag)
+{
+    set_bits(&lane->flags, flag);
+}
+
 /* Refuses new jobs, and releases blocked submitters. Async-signal-safe. */
 unsigned rp_lane_close(struct lane *lane);
+
+/* A pin keeps the lane from being idle, as an unfinished job does. Pinning is handshake P: a submitter that
+ * then finds the lane unsealed is seen by whoever seals it and then waits for it to be idle. */
+static inline void lane_pin(struct lane *lane)
+{
+    fetch_sub(&lane->finished, 1);
+}
+
+/* Returns news. */
+static inline unsigned lane_unpin(struct lane *lane)
+{
+    fetch_add(&lane->finished, 1);
+    return NEWS_FINISHED;
+}
 
 /* Closes, and marks waiting jobs for discarding. The caller sweeps them, or reports NEWS_CHORE. */
 unsigned rp_lane_abandon(struct lane *lane);
@@ -242,6 +273,12 @@ static inline int64_t lane_next_timer(const struct lane *lane)
 static inline bool lane_has_doomed(const struct lane *lane)
 {
     return load_acquire(&lane->dead.count); /* Handshake P, with rp_dead_push(). */
+}
+
+/* The same, now or once a key is free. The acquire keeps the later look later, as a job goes that way. */
+static inline bool lane_will_have_doomed(const struct lane *lane)
+{
+    return load_acquire(&lane->dead.deferred) || lane_has_doomed(lane);
 }
 
 /* Whether there may be jobs to end without running them. */

@@ -92,16 +92,33 @@ struct record *rp_ready_pop(struct shard *shard, enum ready_choice choice, const
     return record;
 }
 
+/* Needs the lock. An ordered job may have to wait for its turn, and keeps its room meanwhile. */
+static void free_room(struct lane *lane, struct record *record)
+{
+    if (record->roomless || lane->dead.roomless >= lane_capacity(lane) || (record->options & JOB_ORDERED))
+        return;
+    record->roomless = true;
+    lane->dead.roomless++;
+    lane_give_back(lane, record->shard);
+}
+
+void rp_dead_free_room(struct lane *lane, struct record *record)
+{
+    lock_acquire(&lane->dead.lock);
+    fetch_add(&lane->dead.deferred, 1);
+    free_room(lane, record);
+    record->is_deferred = true;
+    lock_release(&lane->dead.lock);
+}
+
 unsigned rp_dead_push(struct lane *lane, struct record *record)
 {
     lock_acquire(&lane->dead.lock);
     fetch_add(&lane->dead.count, 1); /* first, so that the job is always seen in the bound or here */
-    /* An ordered job may have to wait for its turn, and keeps its room meanwhile. */
-    record->roomless = lane->dead.roomless < lane_capacity(lane) && !(record->options & JOB_ORDERED);
-    if (record->roomless) {
-        lane->dead.roomless++;
-        lane_give_back(lane, record->shard);
-    }
+    if (record->is_deferred)
+        fetch_sub(&lane->dead.deferred, 1);
+    record->is_deferred = false;
+    free_room(lane, record);
     list_append(&lane->dead.queue, &record->link);
     lock_release(&lane->dead.lock);
     return NEWS_CHORE;

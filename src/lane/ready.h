@@ -28,6 +28,9 @@ void rp_ready_publish(struct shard *shard, int64_t change);
  * have already been let off so. Returns news. */
 unsigned rp_dead_push(struct lane *lane, struct record *record);
 
+/* Frees the room of a dead job likewise, before it can be queued. */
+void rp_dead_free_room(struct lane *lane, struct record *record);
+
 struct record *rp_dead_pop(struct lane *lane);
 
 #endif

@@ -110,10 +110,11 @@ static unsigned move_some(struct lane *lane, struct lane_slot *slot, struct shar
     return news | (spare ? lane_give_record(lane, slot, spare) : 0);
 }
 
-static unsigned move_front(struct lane *lane, struct lane_slot *slot, struct shard *shard, int64_t *deadline)
+static unsigned move_front(struct lane *lane, struct lane_slot *slot, struct shard *shard, uint64_t before,
+                           int64_t *deadline)
 {
     unsigned news = 0;
-    uint64_t end = rp_ring_find_last_without_fn(&shard->ring, shard->reap_before);
+    uint64_t end = rp_ring_find_last_without_fn(&shard->ring, before);
     for (uint64_t head; (head = ring_head_ticket(&shard->ring)) < end;) {
         news |= move_some(lane, slot, shard, end);
         if (ring_head_ticket(&shard->ring) == head)
@@ -149,6 +150,33 @@ static unsigned reap_queues(struct lane *lane, struct shard *shard, int64_t *dea
     return news;
 }
 
+unsigned rp_reaper_find(struct lane *lane, struct lane_slot *slot, const struct job_set *set,
+                        struct record **taken, size_t *count)
+{
+    unsigned news = 0;
+    EACH_SHARD (shard, lane) {
+        news |= move_front(lane, slot, shard, ring_tail_ticket(&shard->ring), &(int64_t){NEVER});
+        struct link *queues[] = {&shard->late, &shard->moved};
+        lock_acquire(&shard->lock);
+        for (size_t i = 0; i < sizeof queues / sizeof queues[0]; i++) {
+            LIST_EACH (link, queues[i]) {
+                struct record *record = record_linked_by(link);
+                if (!job_set_has(set, record) || lane_job_status(lane, record) != RP_OK)
+                    continue;
+                if (count) {
+                    ++*count;
+                } else if (!*taken) {
+                    *taken = record;
+                    list_remove(link);
+                    rp_ready_publish(shard, -1);
+                }
+            }
+        }
+        lock_release(&shard->lock);
+    }
+    return news;
+}
+
 static void begin_reaping(struct lane *lane, int64_t now)
 {
     exchange(&lane->reaper.scan_at, (uint64_t)(now + GRACE_NS));
@@ -163,7 +191,7 @@ static unsigned finish_reaping(struct lane *lane, struct lane_slot *slot, int64_
     int64_t deadline = NEVER;
     unsigned news = rp_keys_reap(lane, &deadline);
     EACH_SHARD (shard, lane) {
-        news |= move_front(lane, slot, shard, &deadline);
+        news |= move_front(lane, slot, shard, shard->reap_before, &deadline);
         news |= reap_queues(lane, shard, &deadline);
     }
     int64_t end = rp_sys_now();

@@ -8,6 +8,7 @@
 #ifndef RP_LANE_REAPER_H
 #define RP_LANE_REAPER_H
 
+#include "job/set.h"
 #include "lane/lane.h"
 
 /* Says that some waiting job may have died, and returns news. Async-signal-safe. */
@@ -56,5 +57,10 @@ bool rp_lane_suspects_dead(const struct lane *lane);
 /* Does some of the chores that are due, and returns news. It runs no user code. With `at_once` it does not
  * wait for workers before it looks for dead jobs. */
 unsigned rp_lane_tend(struct lane *lane, struct lane_slot *slot, bool at_once);
+
+/* Looks for live, runnable jobs of the set. It removes the first into `*taken`, or adds their number to
+ * `*count`: one of the two is NULL. Returns news. */
+unsigned rp_reaper_find(struct lane *lane, struct lane_slot *slot, const struct job_set *set,
+                        struct record **taken, size_t *count);
 
 #endif

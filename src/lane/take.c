@@ -56,13 +56,6 @@ void rp_taker_flush(struct taker *taker)
     taker->news |= NEWS_FINISHED;
 }
 
-void rp_lane_start_keyed(struct taker *taker, struct record *record)
-{
-    struct record *next = record->key ? rp_keys_start(taker->lane, record) : NULL;
-    if (next)
-        taker->news |= rp_ready_push(taker->lane, taker->home, next);
-}
-
 /* Completes the taking of a record that waited outside the rings. NULL gives false. */
 static bool hand_over(struct taker *taker, struct record *record, struct ring_item *item)
 {
@@ -76,10 +69,23 @@ static bool hand_over(struct taker *taker, struct record *record, struct ring_it
     else if (!record->roomless)
         lane_give_back(lane, record->shard);
     record->roomless = false;
-    if (record->options & JOB_KEYED)
-        rp_lane_start_keyed(taker, record);
-    *item = (struct ring_item){.arg = record};
+    *item = (struct ring_item){.arg = !(record->options & JOB_KEYED) || rp_keys_start(taker, record) ? record
+                                                                                                     : NULL};
     return true;
+}
+
+/* The same for a discard whose ending may have to wait. */
+static bool hand_over_discarded(struct taker *taker, struct record *record, struct ring_item *item)
+{
+    *item = (struct ring_item){.stamp = 1};
+    hand_over(taker, record, item);
+    return true;
+}
+
+static bool pull_from_keys(struct taker *taker, struct ring_item *item)
+{
+    struct record *record;
+    return rp_keys_pull(taker->lane, &record) && hand_over_discarded(taker, record, item);
 }
 
 static bool take_from_ring(struct taker *taker, struct shard *shard, struct ring_item *item)
@@ -237,11 +243,12 @@ bool rp_lane_take_any(struct taker *taker, struct ring_item *item)
     queue_successor(taker);
     /* In a sweep timers go first, or each search behind the keys would pass the same delayed jobs. */
     bool sweeps = lane_flags(lane) & LANE_DISCARDING;
-    if (take_runnable(taker, item) || (!sweeps && hand_over(taker, rp_keys_pull(lane), item)))
+    if (take_runnable(taker, item) || (!sweeps && pull_from_keys(taker, item)))
         return true;
     /* This is the order in which a job moves, so one whose timer fires meanwhile is not missed. */
-    return hand_over(taker, rp_delays_pull(lane, &taker->news), item) ||
-           hand_over(taker, rp_keys_pull(lane), item) || take_runnable(taker, item);
+    struct record *record;
+    return (rp_delays_pull(lane, &record, &taker->news) && hand_over_discarded(taker, record, item)) ||
+           pull_from_keys(taker, item) || take_runnable(taker, item);
 }
 
 bool rp_lane_take_dead(struct taker *taker, struct ring_item *item)
@@ -265,8 +272,14 @@ bool rp_lane_take_dead(struct taker *taker, struct ring_item *item)
     return true;
 }
 
-/* Counts the record that was taken last as waiting again. */
-static void readmit(struct taker *taker, struct record *record)
+bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, struct ring_item *item)
+{
+    struct record *record = NULL;
+    taker->news |= rp_reaper_find(taker->lane, taker->slot, set, &record, NULL);
+    return hand_over(taker, record, item);
+}
+
+void rp_lane_readmit(struct taker *taker, struct record *record)
 {
     struct lane *lane = taker->lane;
     struct ring *ring = &taker->shard->ring;
@@ -291,9 +304,9 @@ bool rp_lane_reenter(struct taker *taker, struct record *record, int64_t start)
     }
     bool has_memory = !start || rp_timers_reserve(&lane->delays.timers);
     if (has_memory) {
-        readmit(taker, record);
+        rp_lane_readmit(taker, record);
         if (record->options & JOB_KEYED)
-            rp_keys_wait_again(lane, record);
+            taker->news |= rp_keys_wait_again(lane, record);
     }
     if (!start) {
         /* It has just had a turn, so it must not be next. Late jobs ahead of it keep theirs. */
@@ -304,7 +317,8 @@ bool rp_lane_reenter(struct taker *taker, struct record *record, int64_t start)
     }
     if (has_memory) {
         record->on_timer = true;
-        taker->news |= rp_delays_add(lane, record, start);
+        rp_delays_add(lane, record, start);
+        taker->news |= rp_delays_check(lane, record);
     }
     taker->news |= rp_delays_unlock(lane);
     taker->news |= rp_reaper_note_waiting(lane, NEVER);
@@ -325,7 +339,7 @@ bool rp_lane_park(struct taker *taker, struct record *record)
     lock_acquire(&group->lock);
     bool parks = !group_is_turn_of(group, &long_of(record)->turn);
     if (parks) {
-        readmit(taker, record);
+        rp_lane_readmit(taker, record);
         long_of(record)->parked = true;
         fetch_add(&group->parked, 1);
     }

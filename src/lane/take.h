@@ -2,6 +2,7 @@
 #ifndef RP_LANE_TAKE_H
 #define RP_LANE_TAKE_H
 
+#include "lane/keys.h"
 #include "lane/ledger.h"
 #include "lane/reaper.h"
 
@@ -11,7 +12,8 @@ enum {
 };
 
 /* One thread's visit to a lane. A job that it takes is a ring_item: plain, with a template, or with a record
- * as its `arg` and no `fn`.
+ * as its `arg` and no `fn`. With neither, the job has gone back to wait; a `stamp` then says that it was
+ * discarded.
  */
 struct taker {
     struct lane *lane; /* NULL between visits */
@@ -50,8 +52,11 @@ bool rp_lane_take_dead(struct taker *taker, struct ring_item *item);
 /* Gets past tickets that block the heads. Returns false if every ring is empty. */
 bool rp_lane_unblock(struct taker *taker);
 
-/* Notes that a keyed job has been taken. */
-void rp_lane_start_keyed(struct taker *taker, struct record *record);
+/* Takes a runnable job of the set, wherever it is among the others. */
+bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, struct ring_item *item);
+
+/* Counts the record that was taken last as waiting again. */
+void rp_lane_readmit(struct taker *taker, struct record *record);
 
 /* What rp_lane_take() comes to while a job is plainly in the ring and nothing else needs attention. `bare` is
  * a constant, as in enum take_mode. */
@@ -73,8 +78,8 @@ ALWAYS_INLINE bool lane_take_quickly(struct taker *taker, struct shard *shard, s
     if (soon) /* A job is probably like the one before. */
         record_prefetch(soon, (record->options & JOB_KEYED ? RECORD_WAITING_LINE : 0U) |
                                   (record->size == RECORD_WITH_ARG ? RECORD_ARG_LINE : 0U));
-    if (record->options & JOB_KEYED)
-        rp_lane_start_keyed(taker, record);
+    if ((record->options & JOB_KEYED) && !rp_keys_start(taker, record))
+        item->arg = NULL;
     return true;
 }
 

@@ -35,7 +35,7 @@ ALWAYS_INLINE rp_job_fn template_as_fn(const struct record *template)
 /* Describes a plain or templated item in a record. The references stay the template's. */
 ALWAYS_INLINE void record_fill_from(struct record *record, const struct ring_item *item)
 {
-    static const struct record plain = {.expires = NEVER};
+    static const struct record plain = {.expires = {NEVER}};
     const struct record *model = item_is_plain(item) ? &plain : item_template(item);
     record->fn = item_is_plain(item) ? item->fn : model->fn;
     record->arg = item->arg;
@@ -43,7 +43,7 @@ ALWAYS_INLINE void record_fill_from(struct record *record, const struct ring_ite
     record->token = model->token;
     record->group = model->group;
     record->entry = model->entry;
-    record->expires = model->expires;
+    store_relaxed(&record->expires, load_relaxed(&model->expires));
     record->attempts = 0;
     record->options = model->options;
     record->due = record->waiting_since = item->stamp;
@@ -54,7 +54,7 @@ ALWAYS_INLINE void record_fill_from(struct record *record, const struct ring_ite
 static inline bool template_is_due(struct lane_slot *slot, const struct record *record)
 {
     uint64_t mixed = (uintptr_t)record->fn + (uintptr_t)record->done * 3 + (uintptr_t)record->token * 5 +
-                     (uintptr_t)record->group * 7 + (uint64_t)record->expires;
+                     (uintptr_t)record->group * 7 + (uint64_t)record_expiry(record);
     slot->alike = (uint32_t)mixed == slot->likeness ? (uint8_t)(slot->alike + 1) : 1;
     slot->likeness = (uint32_t)mixed;
     return slot->alike >= TEMPLATE_AFTER;

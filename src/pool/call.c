@@ -1,6 +1,7 @@
 /* Giving the caller's own thread a context in a pool, so that it can split work there. */
 #include "pool/pool.h"
 #include "sched/ctx.h"
+#include "sched/drain.h"
 #include "sched/family.h"
 #include "sched/loop.h"
 #include "sched/workers.h"
@@ -20,7 +21,8 @@ int rp_pool_call(rp_pool *pool, rp_job_fn fn, void *arg)
     struct member *member = &pool->member;
     struct lane_slot *slot = pool_enter(pool);
     rp_family_heed_token(member);
-    if ((lane_flags(&member->lane) & LANE_CLOSED) && !rp_ctx_any(ctx_innermost(), is_in, member)) {
+    if ((lane_flags(&member->lane) & LANE_CLOSED) && !rp_ctx_any(ctx_innermost(), is_in, member) &&
+        !rp_drain_accepts_caller(member)) {
         result = RP_ECLOSED;
     } else {
         rp_ctx ctx;
@@ -31,7 +33,7 @@ int rp_pool_call(rp_pool *pool, rp_job_fn fn, void *arg)
         free(rp_ctx_end_attempt(&ctx));
         ctx_close(&ctx);
     }
-    lane_leave(slot);
+    rp_pool_leave_after_callbacks(pool, slot);
     return result;
 }
 

@@ -72,7 +72,7 @@ int rp_pool_run(rp_pool *pool, int max, rp_deadline deadline)
         return RP_EINVAL;
     struct lane_slot *slot = pool_enter(pool);
     result = rp_caller_run(&pool->member, max, time_of(deadline));
-    lane_leave(slot);
+    rp_pool_leave_after_callbacks(pool, slot);
     return result;
 }
 
@@ -82,7 +82,7 @@ size_t rp_pool_discard(rp_pool *pool, size_t max)
         return 0;
     struct lane_slot *slot = pool_enter(pool);
     size_t discarded = rp_caller_discard(&pool->member, max);
-    lane_leave(slot);
+    rp_pool_leave_after_callbacks(pool, slot);
     return discarded;
 }
 

@@ -93,13 +93,14 @@ int rp_pool_create(rp_pool **pool, const rp_config *config)
     if (!made)
         return RP_ENOMEM;
     struct lane_slot *slot = parent ? pool_enter(parent) : NULL;
+    made->member.destroy = rp_pool_destroy_now;
     result = adopt_config(made, config);
     if (result == RP_OK)
         result = rp_family_join(&made->member, parent ? &parent->member : NULL);
     if (result != RP_OK)
         free_pool(made);
     else if ((result = start(made)) != RP_OK)
-        rp_pool_destroy(made);
+        rp_pool_destroy_now(&made->member);
     else
         *pool = made;
     if (slot)
@@ -107,11 +108,8 @@ int rp_pool_create(rp_pool **pool, const rp_config *config)
     return result;
 }
 
-void rp_pool_destroy(rp_pool *pool)
+void rp_pool_free(rp_pool *pool)
 {
-    /* An inherited pool is left as it is: threads that no longer exist may have held its locks. */
-    if (rp_pool_shutdown(pool, RP_FOREVER) != RP_OK)
-        return;
     rp_token *token = pool->member.config.token;
     rp_token_unwatch(token, &pool->on_token);
     rp_family_leave(&pool->member);

@@ -26,6 +26,16 @@ ALWAYS_INLINE struct lane_slot *pool_enter(rp_pool *pool)
     return lane_enter(&pool->member.lane);
 }
 
+/* Ends a call that may have run user code. If that destroyed a caller-driven pool, and this is the thread's
+ * outermost call on it, the pool is drained and freed here. */
+void rp_pool_leave_after_callbacks(rp_pool *pool, struct lane_slot *slot);
+
+/* Drains and frees the pool on this thread, which must not be inside it. */
+void rp_pool_destroy_now(struct member *member);
+
+/* Frees a pool that has been shut down. */
+void rp_pool_free(rp_pool *pool);
+
 static inline bool rate_is_valid(double rate)
 {
     return rate >= 0 && rate <= __DBL_MAX__; /* Not a number fails both. */

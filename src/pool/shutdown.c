@@ -3,7 +3,9 @@
 #include "sched/caller.h"
 #include "sched/controls.h"
 #include "sched/ctx.h"
+#include "sched/drain.h"
 #include "sched/family.h"
+#include "sched/wait.h"
 
 static bool is_inside(rp_ctx *ctx, void *arg)
 {
@@ -28,7 +30,7 @@ static int from_outside(rp_pool *pool, rp_deadline deadline, bool (*forbids)(rp_
         return RP_EDEADLK;
     struct lane_slot *slot = pool_enter(pool);
     result = wait(&pool->member, time_of(deadline)) ? RP_OK : RP_ETIMEDOUT;
-    lane_leave(slot);
+    rp_pool_leave_after_callbacks(pool, slot);
     return result;
 }
 
@@ -50,8 +52,11 @@ static bool see_ended(struct member *member, int64_t deadline)
 
 static bool shut_down(struct member *member, int64_t deadline)
 {
-    rp_family_close(member);
+    rp_family_drain(member);
     rp_resume(member, true);
+    /* With no job left, no follow-up can come. A caller-driven pool's drain sees that for itself. */
+    if (!member->config.caller_driven && wait_idle(member, deadline))
+        rp_family_close(member);
     if (see_ended(member, deadline))
         return true;
     rp_family_abandon(member, true);
@@ -96,19 +101,64 @@ void rp_pool_cancel(rp_pool *pool)
     struct lane_slot *slot = pool_enter(pool);
     rp_family_abandon(&pool->member, true);
     rp_caller_sweep(&pool->member, NEVER);
+    rp_pool_leave_after_callbacks(pool, slot);
+}
+
+void rp_pool_destroy_now(struct member *member)
+{
+    rp_pool *pool = container_of(member, rp_pool, member);
+    struct lane_slot *slot = pool_enter(pool);
+    shut_down(member, NEVER);
+    lane_leave(slot);
+    rp_pool_free(pool);
+}
+
+static bool is_in_family(rp_ctx *ctx, void *arg)
+{
+    const struct member *member = arg;
+    return is_inside(ctx, arg) || (ctx->sched == member->sched && ctx_ties_pool(ctx));
+}
+
+void rp_pool_destroy(rp_pool *pool)
+{
+    /* An inherited pool is left as it is: threads that no longer exist may have held its locks. */
+    if (pool_check(pool) != RP_OK)
+        return;
+    struct member *member = &pool->member;
+    rp_drain_note_destroy(member);
+    if (!rp_ctx_any(ctx_innermost(), is_in_family, member)) {
+        rp_pool_destroy_now(member);
+        return;
+    }
+    struct lane_slot *slot = pool_enter(pool);
+    rp_family_drain(member);
+    tsan_release(&member->is_orphan);
+    if (member->config.caller_driven)
+        exchange(&member->is_orphan, 1);
+    else
+        rp_drain_detach(member);
     lane_leave(slot);
 }
 
-static bool is_of_group(rp_ctx *ctx, void *group)
+void rp_pool_leave_after_callbacks(rp_pool *pool, struct lane_slot *slot)
 {
-    return ctx->record->group == group;
+    struct member *member = &pool->member;
+    bool destroys = unlikely(load_relaxed(&member->is_orphan)) &&
+                    !rp_ctx_any(ctx_innermost(), is_inside, member) && exchange(&member->is_orphan, 0);
+    lane_leave(slot);
+    if (!destroys)
+        return;
+    tsan_acquire(&member->is_orphan);
+    rp_pool_destroy_now(member);
 }
 
 int rp_group_wait(rp_group *group, rp_deadline deadline)
 {
     int result = group_check(group);
-    if (result != RP_OK)
-        return result;
-    return rp_ctx_any(ctx_innermost(), is_of_group, group) ? RP_EDEADLK
-                                                           : rp_group_await(group, time_of(deadline));
+    return result == RP_OK ? rp_wait_for((struct job_set){.group = group}, time_of(deadline)) : result;
+}
+
+int rp_latch_wait(rp_latch *latch, rp_deadline deadline)
+{
+    return rp_wait_for((struct job_set){.latch = latch}, time_of(deadline));
 }

@@ -1,6 +1,7 @@
 /* The plain path. */
 #include "pool/pool.h"
 #include "sched/blocking.h"
+#include "sched/drain.h"
 #include "sched/wake.h"
 #include "sys/invariant.h"
 
@@ -121,7 +122,8 @@ int rp_submit_batch(rp_pool *pool, rp_job_fn fn, void *const *args, size_t count
                     size_t *accepted)
 {
     int result = !fn || (!args && count > 0) ? RP_EINVAL : pool_check(pool);
-    if (result == RP_OK && count == 0 && lane_is_closing(&pool->member.lane))
+    if (result == RP_OK && count == 0 && lane_is_closing(&pool->member.lane) &&
+        !rp_drain_accepts_caller(&pool->member))
         result = RP_ECLOSED;
     if (result == RP_OK)
         return submit_all(pool, pool_enter(pool), fn, args, count, time_of(deadline), accepted);

@@ -5,6 +5,7 @@
 #include "pool/names.h"
 #include "pool/pool.h"
 #include "sched/blocking.h"
+#include "sched/drain.h"
 #include "sched/service.h"
 
 #include <stdlib.h>
@@ -107,7 +108,7 @@ ALWAYS_INLINE bool fill(struct lane *lane, struct lane_slot *slot, struct record
     record->token = has_token ? job->token : NULL;
     record->group = has_group ? job->group : NULL;
     record->entry = entry;
-    record->expires = time_of(job->expires);
+    store_relaxed(&record->expires, (uint64_t)MAX(time_of(job->expires), 1));
     record->attempts = 0;
     record->options = (uint8_t)options;
     if (options & JOB_HAS_TIMEOUT)
@@ -144,7 +145,7 @@ ALWAYS_INLINE bool matches(const struct record *template, const rp_job *job, con
 {
     return template && template->fn == fn_of(job, entry) && template->done == done_of(job, entry) &&
            template->token == job->token && template->group == job->group && template->entry == entry &&
-           template->expires == time_of(job->expires);
+           record_expiry(template) == time_of(job->expires);
 }
 
 static NEVER_INLINE int submit_templated(rp_pool *pool, struct lane_slot *slot, void *arg, int64_t deadline)
@@ -197,6 +198,8 @@ static NEVER_INLINE int submit_record(rp_pool *pool, struct lane_slot *slot, con
     struct record *record = cache_take(&lane->cache, slot->magazines, size, lines);
     if (unlikely(!record))
         return RP_ENOMEM;
+    if (key)
+        key->record = record;
     bool is_filled = fill(lane, slot, record, job, entry, options);
     if (is_filled && could_share(pool, job, entry) && template_is_due(slot, record)) {
         rp_sched_tell(&pool->member, rp_template_install(lane, slot, record));
@@ -225,7 +228,7 @@ ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadl
     struct lane_slot *slot = pool_enter(pool);
     struct entry *entry =
         job->name ? rp_registry_enter(&lane->registry, job->name, slot_number(&lane->slots, slot)) : NULL;
-    if (unlikely(lane_flags(lane) & LANE_CLOSED))
+    if (unlikely(lane_flags(lane) & LANE_CLOSED) && !rp_drain_accepts_caller(&pool->member))
         result = RP_ECLOSED;
     else if (unlikely(job->name && !entry))
         result = RP_ENOENT;
@@ -240,7 +243,8 @@ ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadl
         result = submit_templated(pool, slot, job->arg, time_of(deadline));
     if (unlikely(result != RP_OK) && entry)
         rp_registry_leave(&lane->registry, entry, 1);
-    if (unlikely(result == RP_ENOENT || result == RP_ENOMEM) && lane_is_closing(lane))
+    if (unlikely(result == RP_ENOENT || result == RP_ENOMEM) && lane_is_closing(lane) &&
+        !rp_drain_accepts_caller(&pool->member))
         result = RP_ECLOSED;
     lane_leave(slot);
     return result;

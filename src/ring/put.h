@@ -1,6 +1,6 @@
 /*
  * The submitter's side of the ring: claiming tickets and publishing jobs. The orderings are named in
- * ring/ring.h. `kept` is how much of the room the caller must leave for a blocked submitter.
+ * ring/ring.h.
  */
 #ifndef RP_RING_PUT_H
 #define RP_RING_PUT_H
@@ -83,7 +83,7 @@ ALWAYS_INLINE bool ring_claim_quickly(struct ring *ring, struct claim_run *run, 
 
 /* Claims from 1 to `most` consecutive tickets and returns how many; or RP_EFULL or RP_ECLOSED. Each must then
  * be published or renounced, in order. */
-int rp_ring_claim(struct ring *ring, size_t most, unsigned kept, uint64_t *first);
+int rp_ring_claim(struct ring *ring, size_t most, struct ring_terms terms, uint64_t *first);
 
 /* True only if, at some moment during the call, the ring was open and had no room. It brings head_seen up to
  * date if need be, which ring_ready_run() does not. */

@@ -106,6 +106,12 @@ bool rp_ring_is_full(struct ring *ring)
     return room_after(ring, tail, 1, 0) == 0 && load_relaxed(&ring->tail) == tail && !(tail & CURSOR_CLOSED);
 }
 
+/* cursor_advance(), for a tail that may be closed. */
+static uint64_t tail_advance(uint64_t tail, uint64_t step)
+{
+    return cursor_advance(tail & ~CURSOR_CLOSED, step) | (tail & CURSOR_CLOSED);
+}
+
 /* Voids the tail's ticket, whose slot is not clean, and moves the tail past it. Anyone can finish this. */
 static void skip_ticket(struct ring *ring, uint64_t tail, uint64_t ticket)
 {
@@ -115,19 +121,19 @@ static void skip_ticket(struct ring *ring, uint64_t tail, uint64_t ticket)
         return;
     uint64_t skipped = ticket << GATE_SHIFT | GATE_VOID | GATE_DEAD | GATE_SKIPPED | (before & GATE_ODD_LAP);
     if (before >> GATE_SHIFT >= ticket || compare_swap(gate, before, skipped))
-        compare_swap(&ring->tail, tail, cursor_advance(tail, 1));
+        compare_swap(&ring->tail, tail, tail_advance(tail, 1));
 }
 
-int rp_ring_claim(struct ring *ring, size_t most, unsigned kept, uint64_t *first)
+int rp_ring_claim(struct ring *ring, size_t most, struct ring_terms terms, uint64_t *first)
 {
     most = MIN(most, RING_MOST_CLAIMED);
     unsigned losses = 0;
     /* Every other repeat follows another thread's progress. */
     for (uint64_t skips = 0; skips <= ring->mask * 2 + 1;) {
         uint64_t tail = load_acquire(&ring->tail); /* R5 */
-        if (ring_says_closed(ring, tail))
+        if (!terms.ignores_close && ring_says_closed(ring, tail))
             return RP_ECLOSED;
-        uint64_t room = room_after(ring, tail, most, kept);
+        uint64_t room = room_after(ring, tail, most, terms.kept);
         uint64_t ticket = ring_ticket(ring, tail);
         if (load_relaxed(&ring->tail) != tail) { /* If it is the same, it was acquired above. */
             rp_spin_after_loss(ring->spin_rate, losses++);
@@ -142,8 +148,8 @@ int rp_ring_claim(struct ring *ring, size_t most, unsigned kept, uint64_t *first
             clean++;
         if (clean == 0) {
             skip_ticket(ring, tail, ticket);
-            skips += load_relaxed(&ring->tail) == cursor_advance(tail, 1);
-        } else if (compare_swap(&ring->tail, tail, cursor_advance(tail, clean * (CURSOR_COUNT_ONE + 1)))) {
+            skips += load_relaxed(&ring->tail) == tail_advance(tail, 1);
+        } else if (compare_swap(&ring->tail, tail, tail_advance(tail, clean * (CURSOR_COUNT_ONE + 1)))) {
             *first = ticket;
             return (int)clean;
         } else {
@@ -210,15 +216,15 @@ void rp_ring_renounce(struct ring *ring, uint64_t ticket)
                          gate & GATE_DEAD ? revived(gate) : ticket << GATE_SHIFT | GATE_VOID));
 }
 
-int rp_ring_admit(struct ring *ring, unsigned kept)
+int rp_ring_admit(struct ring *ring, struct ring_terms terms)
 {
     for (unsigned losses = 0;; losses++) {
         if (losses > 1)
             rp_spin_after_loss(ring->spin_rate, 0);
         uint64_t tail = load_acquire(&ring->tail); /* R5 */
-        if (ring_says_closed(ring, tail))
+        if (!terms.ignores_close && ring_says_closed(ring, tail))
             return RP_ECLOSED;
-        if (room_after(ring, tail, 1, kept) > 0) {
+        if (room_after(ring, tail, 1, terms.kept) > 0) {
             if (compare_swap(&ring->tail, tail, tail + CURSOR_COUNT_ONE))
                 return RP_OK;
         } else if (load_relaxed(&ring->tail) == tail) { /* If it is the same, it was acquired above. */

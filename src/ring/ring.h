@@ -174,10 +174,16 @@ static inline bool gate_is_open(uint64_t gate, uint64_t ticket)
     return gate <= ticket << GATE_SHIFT;
 }
 
-/* The bound, for jobs that wait outside the ring. `kept` is as in ring/put.h. */
+/* What one submit may do. */
+struct ring_terms {
+    unsigned kept;      /* how much of the room it must leave for a blocked submitter */
+    bool ignores_close; /* its caller has made sure that the job will still be taken */
+};
+
+/* The bound, for jobs that wait outside the ring. */
 
 /* Returns RP_OK, RP_EFULL or RP_ECLOSED. */
-int rp_ring_admit(struct ring *ring, unsigned kept);
+int rp_ring_admit(struct ring *ring, struct ring_terms terms);
 
 /* Admits a retry, whether or not the ring is full or closed. */
 void rp_ring_readmit(struct ring *ring);

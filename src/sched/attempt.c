@@ -95,6 +95,13 @@ ALWAYS_INLINE struct record *end_job(struct runner *runner, struct record *recor
     return next;
 }
 
+/* After a failure that cancels an ordered group, no later job succeeds, so its output has no gap. */
+static int result_in_turn(const struct record *record)
+{
+    bool follows_failure = record->group->cancel_on_failure && rp_group_result(record->group) != 0;
+    return follows_failure && record->attempts > 0 ? RP_ECANCELED : long_of(record)->last_result;
+}
+
 /* Ends a job of an ordered group in its turn, and then those that were waiting for it. */
 static void end_in_order(struct runner *runner, struct record *record, int result, char *message)
 {
@@ -109,7 +116,7 @@ static void end_in_order(struct runner *runner, struct record *record, int resul
             return;
         runner->ctx.record = record;
     }
-    while ((record = end_job(runner, record, more->last_result, more->last_message))) {
+    while ((record = end_job(runner, record, result_in_turn(record), more->last_message))) {
         more = long_of(adopt(runner, &(struct ring_item){.arg = record}));
         runner->waited_ns = more->waited_ns;
         runner->ran_ns = more->ran_ns;
@@ -149,7 +156,10 @@ static void drop(struct runner *runner, struct record *record)
 
 void rp_attempt_drop(struct runner *runner, const struct ring_item *job)
 {
-    drop(runner, adopt(runner, job));
+    if (job->fn || job->arg)
+        drop(runner, adopt(runner, job));
+    else
+        runner->drops += (uint64_t)job->stamp;
 }
 
 /* Prepares a job that may have more than one attempt. Returns false if it is too late for this one. */
@@ -273,6 +283,8 @@ void rp_attempt_returned(struct runner *runner, int result)
 
 void rp_attempt_run(struct runner *runner, const struct ring_item *job)
 {
+    if (unlikely(!job->fn && !job->arg))
+        return;
     struct record *record = adopt(runner, job);
     bool has_many = record->options & (JOB_RETRIES | JOB_PERIODIC);
     if (unlikely(status_of(runner->ctx.member, record) != RP_OK ||

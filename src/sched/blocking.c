@@ -2,6 +2,7 @@
 
 #include "lane/reaper.h"
 #include "sched/deadlock.h"
+#include "sched/drain.h"
 
 enum {
     CLOGGED_NAP_NS = 1000000 /* a submitter that thaws and frees its slot wakes nobody */
@@ -27,6 +28,8 @@ ALWAYS_INLINE int try_submit(struct submission *submission)
 {
     struct admission *admission = &submission->admission;
     struct counters *counters = &admission->slot->counters;
+    if (unlikely(admission->is_follow_up) && (lane_flags(admission->lane) & LANE_SEALED))
+        return RP_ECLOSED;
     if (submission->record) {
         int result = rp_lane_admit(admission, submission->record);
         if (result == RP_OK || result == RP_EALREADY)
@@ -52,7 +55,7 @@ static bool has_other_answer(struct blocking *blocking)
 {
     struct admission *admission = &blocking->submission->admission;
     const struct record *record = blocking->submission->record;
-    if (blocked_must_recheck(&blocking->blocked))
+    if (blocked_has_verdict(&blocking->blocked))
         return true;
     if (record && (record_status(record) != RP_OK || (record->entry && entry_is_retired(record->entry))))
         return true;
@@ -99,8 +102,7 @@ static int wait_once(struct blocking *blocking, int64_t deadline, bool registers
     if (registers) {
         blocking->blocked.ctx = ctx_innermost();
         blocking->blocked.key = admission->key_is_full ? admission->key : NULL;
-        if (!(deadline = rp_deadlock_register(&blocking->blocked)))
-            return reap_once(blocking) ? RP_OK : RP_EDEADLK;
+        deadline = rp_deadlock_begin_sleep(&blocking->blocked);
     }
     struct record_watch watch;
     if (record) {
@@ -109,19 +111,22 @@ static int wait_once(struct blocking *blocking, int64_t deadline, bool registers
     }
     if (admission->key_is_full)
         rp_room_wait_aside(&blocking->waiter, deadline);
-    else if (!registers || !rp_room_wait_briefly(&blocking->waiter)) /* Unregistered, it has just done so. */
+    else if (!registers ||
+             (!blocked_has_verdict(&blocking->blocked) &&
+              !rp_room_wait_briefly(&blocking->waiter))) /* Unregistered, it has just done so. */
         rp_room_sleep(&blocking->waiter, deadline);
     if (record)
         record_unwatch(record, &watch);
-    if (registers)
-        rp_deadlock_unregister(&blocking->blocked);
+    if (registers && rp_deadlock_end_sleep(&blocking->blocked) == VERDICT_DEADLOCKED)
+        return reap_once(blocking) ? RP_OK : RP_EDEADLK;
     blocking->has_reaped = false;
     return RP_OK;
 }
 
-static bool must_register(const struct blocking *blocking, int64_t deadline)
+static bool must_register(struct blocking *blocking, int64_t deadline)
 {
-    return deadline == NEVER && rp_deadlock_is_possible(blocking->submission->member->sched);
+    return deadline == NEVER &&
+           (blocking->blocked.sched = rp_deadlock_family(blocking->submission->member->sched));
 }
 
 /* Room mostly comes in a moment, and await_room() reads lines that a taker needs. But a call that may be
@@ -171,7 +176,8 @@ ALWAYS_INLINE void blocking_begin(struct blocking *blocking, struct submission *
                                             .backoff = &admission->slot->room_backoff,
                                             .look = look,
                                             .arg = blocking};
-    blocking->blocked = (struct blocked){.target = submission->member, .waiter = &blocking->waiter};
+    blocking->blocked =
+        (struct blocked){.target = submission->member, .wake = rp_room_wake, .wake_arg = &blocking->waiter};
     blocking->has_reaped = false;
     blocking->is_late = is_no_wait(deadline);
 }
@@ -191,6 +197,7 @@ static int submit_patiently(struct blocking *blocking, int64_t deadline, bool ma
             room_leave(&blocking->waiter);
         may_have_room = wait_briefly(blocking, deadline);
     }
+    rp_deadlock_leave(&blocking->blocked);
     if (admission->key && admission->key->awaited) {
         rp_keys_give_up(admission);
         deliver(submission);
@@ -206,12 +213,39 @@ static NEVER_INLINE int submit_blocked(struct submission *submission, int64_t de
     return submit_patiently(&blocking, deadline, !has_tried || wait_briefly(&blocking, deadline));
 }
 
-int rp_submit_until(struct submission *submission, int64_t deadline)
+ALWAYS_INLINE int submit_until(struct submission *submission, int64_t deadline)
 {
     bool tries = !room_is_kept(&submission->admission.lane->room);
     submission->admission.nearby = deadline == NEVER;
     int result = likely(tries) ? try_submit(submission) : RP_EFULL;
     return likely(result != RP_EFULL) ? result : submit_blocked(submission, deadline, tries);
+}
+
+/* Follows RP_ECLOSED. A job that would wait for a time could keep a drain going for ever, so it is refused.
+ */
+static NEVER_INLINE int submit_follow_up(struct submission *submission, int64_t deadline)
+{
+    struct admission *admission = &submission->admission;
+    const struct record *record = submission->record;
+    if (admission->start || (record && (record->options & JOB_PERIODIC)) ||
+        !rp_drain_accepts_caller(submission->member))
+        return RP_ECLOSED;
+    admission->is_follow_up = true;
+    admission->key_is_full = false;
+    lane_pin(admission->lane);
+    int result = submit_until(submission, deadline);
+    if (result == RP_OK)
+        rp_drain_note_follow_up(submission->member);
+    /* A stop may have swept the lane just before the job went in. */
+    admission->news |= rp_reaper_note_waiting(admission->lane, NEVER) | lane_unpin(admission->lane);
+    deliver(submission);
+    return result;
+}
+
+int rp_submit_until(struct submission *submission, int64_t deadline)
+{
+    int result = submit_until(submission, deadline);
+    return likely(result != RP_ECLOSED) ? result : submit_follow_up(submission, deadline);
 }
 
 int rp_submit_when_full(struct member *member, rp_job_fn fn, void *arg, int64_t deadline,
@@ -228,6 +262,8 @@ int rp_submit_when_full(struct member *member, rp_job_fn fn, void *arg, int64_t 
         counter_add(&slot->counters.submitted, 1);
     deliver(&submission);
     int result = is_in ? RP_OK : submit_patiently(&blocking, deadline, saw_room);
+    if (result == RP_ECLOSED)
+        result = submit_follow_up(&submission, deadline);
     lane_leave(slot);
     return result;
 }

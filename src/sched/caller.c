@@ -25,8 +25,8 @@ static struct call *call_of(struct runner *runner)
 /* Closed, and no job waits. */
 static bool is_spent(const struct member *root)
 {
-    return (lane_flags(&root->lane) & LANE_CLOSED) && rp_lane_waiting(&root->lane) == 0 &&
-           !lane_has_doomed(&root->lane);
+    return lane_is_sealed(&root->lane) && rp_lane_waiting(&root->lane) == 0 &&
+           !lane_will_have_doomed(&root->lane);
 }
 
 static bool run_would_not_block(void *root)
@@ -103,7 +103,8 @@ int rp_caller_run(struct member *root, int max, int64_t deadline)
 
 static bool is_drained_or_late(struct runner *runner, bool out_of_work)
 {
-    (void)out_of_work;
+    if (out_of_work && !lane_is_sealed(&runner->scope->lane) && rp_family_is_idle(runner->scope))
+        rp_family_close(runner->scope);
     return (sched_state(runner->sched) & STATE_DRAINED) || has_passed(runner->deadline);
 }
 
@@ -133,6 +134,26 @@ size_t rp_caller_discard(struct member *member, size_t max)
         if (dropped >= most || !rp_keys_have_offer(&member->lane))
             return dropped;
     }
+}
+
+static bool has_run_one(struct runner *runner, bool out_of_work)
+{
+    return out_of_work || runner->attempts > 0 || runner->drops > 0;
+}
+
+int64_t rp_caller_run_own(struct sched *sched, unsigned number, const struct job_set *set)
+{
+    struct lane_slot *slot;
+    struct member *member = rp_family_enter_next(sched->root, number, &slot);
+    if (!member)
+        return 0;
+    struct runner runner;
+    rp_runner_open(&runner, sched, member, DUTY_OWN);
+    runner.own = set;
+    rp_run_until(&runner, has_run_one);
+    rp_runner_close(&runner);
+    lane_leave(slot);
+    return runner.deadline == NEVER ? 0 : runner.deadline;
 }
 
 static bool is_sweeping(rp_ctx *ctx, void *sched)

@@ -1,5 +1,6 @@
 #include "sched/chores.h"
 
+#include "sched/drain.h"
 #include "sched/family.h"
 #include "sched/monitor.h"
 #include "sched/service.h"
@@ -47,7 +48,9 @@ static int64_t next_chore(const struct member *member)
     if (!member->config.caller_driven && lane_has_dead(&member->lane))
         return 1;
     int64_t lanes = rp_lane_next_chore(&member->lane), rates = load_time(&member->resume_at);
-    return MIN(MIN(lanes, rates), member_has_halted(member) ? NEVER : member->token->deadline);
+    int64_t detach_at = load_time(&member->detach_at);
+    return MIN(MIN(MIN(lanes, rates), detach_at),
+               member_has_halted(member) ? NEVER : member->token->deadline);
 }
 
 void rp_chores_schedule(struct member *member)
@@ -81,6 +84,9 @@ static void tend(struct runner *runner, bool at_once)
         lock_release(&sched->lock);
         runner->taker.news |= NEWS_RUNNABLE;
     }
+    int64_t detach_at = load_time(&member->detach_at);
+    if (has_passed(detach_at) && compare_swap(&member->detach_at, (uint64_t)detach_at, NEVER))
+        rp_drain_detach(member);
     runner->taker.news |= rp_lane_tend(&member->lane, runner->taker.slot, at_once);
 }
 

@@ -112,6 +112,7 @@ void rp_resume(struct member *member, bool for_good)
         store_relaxed(is_root ? &sched->unpausable : &member->unpausable, 1);
     fetch_add(&member->resumes, 1);
     apply(member);
+    rp_deadlock_recheck(sched);
 }
 
 int rp_set_rate(struct member *member, double rate, unsigned burst)

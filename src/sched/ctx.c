@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-const struct record rp_no_record = {.expires = NEVER, .attempts = 1};
+const struct record rp_no_record = {.expires = {NEVER}, .attempts = 1};
 
 void rp_ctx_open(rp_ctx *ctx, struct sched *sched, struct member *member)
 {

@@ -146,6 +146,8 @@ int rp_family_join(struct member *member, struct member *parent)
         fetch_add(&sched->references, 1);
     store_relaxed(&member->chore_at, NEVER);
     store_relaxed(&member->resume_at, NEVER);
+    store_relaxed(&member->warn_at, NEVER);
+    store_relaxed(&member->detach_at, NEVER);
     int result = init_lane(member);
     if (result == RP_OK && !rp_sys_fork_mark(&member->fork_mark))
         result = RP_ENOMEM;
@@ -207,18 +209,28 @@ static void end_visit(struct sched *sched)
     fetch_sub(&sched->visitors, 1);
 }
 
+void rp_family_visit_all(struct sched *sched, void (*visit)(struct member *member, void *arg), void *arg)
+{
+    fetch_add(&sched->visitors, 1);
+    for (size_t i = 0; i < members_used(sched); i++) {
+        struct member *member = member_numbered(sched, i);
+        if (member) {
+            tsan_acquire(member);
+            visit(member, arg);
+        }
+    }
+    end_visit(sched);
+}
+
 void rp_family_visit(struct member *member, void (*visit)(struct member *member, void *arg), void *arg)
 {
     struct sched *sched = member->sched;
+    if (member_is_root(member)) {
+        rp_family_visit_all(sched, visit, arg);
+        return;
+    }
     fetch_add(&sched->visitors, 1);
     visit(member, arg);
-    for (size_t i = 1; member_is_root(member) && i < members_used(sched); i++) {
-        struct member *child = member_numbered(sched, i);
-        if (child) {
-            tsan_acquire(child);
-            visit(child, arg);
-        }
-    }
     end_visit(sched);
 }
 
@@ -240,8 +252,9 @@ struct member *rp_family_enter_next(struct member *member, unsigned from, struct
 static void note_finished(struct member *member)
 {
     struct sched *sched = member->sched;
-    bool is_draining = (lane_flags(&member->lane) & LANE_CLOSED) && !load_relaxed(&member->drained);
-    if (is_draining && member_is_root(member))
+    bool is_draining = lane_is_sealed(&member->lane) && !load_relaxed(&member->drained);
+    if ((lane_flags(&member->lane) & LANE_CLOSED) && !load_relaxed(&member->drained) &&
+        member_is_root(member))
         rp_wake_for_closing(sched, member);
     if (!(is_draining || eventcount_has_waiters(&member->watchers) ||
           eventcount_has_waiters(&sched->watchers)) ||
@@ -265,17 +278,23 @@ void rp_sched_tell(struct member *member, unsigned news)
         note_finished(member);
 }
 
-static void close_one(struct member *member, void *arg)
+static void close_one(struct member *member, void *follow_ups)
 {
-    (void)arg;
+    lane_set_follow_ups(&member->lane, *(const uint64_t *)follow_ups);
     if (rp_lane_close(&member->lane) & NEWS_CHORE) /* Scheduling it would take a lock. */
         rp_service_ask_rescan(member->sched);
     note_finished(member);
 }
 
+void rp_family_drain(struct member *member)
+{
+    rp_family_visit(member, close_one,
+                    &(uint64_t){member_is_root(member) ? LANE_DRAINS_FAMILY : LANE_DRAINS_ITSELF});
+}
+
 void rp_family_close(struct member *member)
 {
-    rp_family_visit(member, close_one, NULL);
+    rp_family_visit(member, close_one, &(uint64_t){LANE_SEALED});
 }
 
 static void abandon_one(struct member *member, void *arg)

@@ -18,7 +18,10 @@ static inline bool family_is_full(const struct member *member)
 
 /* Each of the following covers a member and, for the root, its children. */
 
-/* Refuses new jobs. Async-signal-safe. */
+/* Refuses new jobs, other than follow-ups; see sched/drain.h. */
+void rp_family_drain(struct member *member);
+
+/* Refuses all new jobs. Async-signal-safe. */
 void rp_family_close(struct member *member);
 
 /* Closes, and marks waiting jobs for discarding; with `cancels`, it cancels running ones too. The caller then
@@ -40,6 +43,9 @@ bool rp_family_has_ended(void *member);
 
 /* Calls `visit` for each, which must be brief. Async-signal-safe. */
 void rp_family_visit(struct member *member, void (*visit)(struct member *member, void *arg), void *arg);
+
+/* The same for every member that is left, even if the root is not. */
+void rp_family_visit_all(struct sched *sched, void (*visit)(struct member *member, void *arg), void *arg);
 
 /* Returns the first of them whose number is at least `from`, with a call in flight in `*slot`; or NULL. */
 struct member *rp_family_enter_next(struct member *member, unsigned from, struct lane_slot **slot);

@@ -58,3 +58,11 @@ void rp_report_stuck(struct member *member, const rp_running *job)
                    config->name, *job->name ? " " : "", job->name, job->ran_ns / NS_PER_MS, job->thread_id,
                    (uintptr_t)job->fn, *job->note ? ": " : "", job->note);
 }
+
+void rp_report_endless_drain(struct member *member)
+{
+    print_line(member,
+               "ringpool: pool %s: still accepting follow-up jobs 10 s after rp_pool_destroy; "
+               "a job can end them with rp_pool_close",
+               member->config.name);
+}

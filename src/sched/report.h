@@ -10,4 +10,6 @@ void rp_report(struct member *member, const rp_outcome *outcome, bool has_listen
 
 void rp_report_stuck(struct member *member, const rp_running *job);
 
+void rp_report_endless_drain(struct member *member);
+
 #endif

@@ -13,8 +13,9 @@ enum duty {
     DUTY_JOBS = 1,  /* runs jobs */
     DUTY_PARTS = 2, /* helps with parts when it has no job */
     DUTY_DEAD = 4,  /* fires timers and ends dead jobs; a worker has this while the service thread is away */
-    DUTY_DISCARD = 8, /* discards jobs that are live */
-    DUTY_SERVICE = 16 /* is the service thread */
+    DUTY_DISCARD = 8,  /* discards jobs that are live */
+    DUTY_SERVICE = 16, /* is the service thread */
+    DUTY_OWN = 32      /* runs the jobs that its thread is waiting for, and no others */
 };
 
 struct runner;
@@ -42,6 +43,7 @@ struct runner {
     struct sched *sched;
     struct member *scope; /* the one member that it serves, or NULL for the family */
     unsigned duties;
+    const struct job_set *own; /* with DUTY_OWN */
     until_fn until;
     int64_t deadline;     /* it sleeps no longer than this */
     unsigned first_entry; /* its rank in struct wait_condition */

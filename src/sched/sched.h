@@ -56,6 +56,14 @@ struct member {
     struct eventcount watchers; /* of a child; the root's use the scheduler's */
     struct stderr_log log;
 
+    uint64_t blocked_mark, places_held; /* for sched/deadlock.c, under its lock */
+
+    /* For a destroy; see sched/drain.h. */
+    void (*destroy)(struct member *member);
+    word warn_at, has_warned;
+    word detach_at; /* when to try again to start the thread that destroys it; or NEVER */
+    word is_orphan; /* it is caller-driven, and the outermost call that runs its jobs must destroy it */
+
     /* Guarded by the scheduler's lock. The words may be read without it. */
     struct heap_node share; /* in the run queue: by priority, then by virtual run time */
     struct level *level;
@@ -143,13 +151,15 @@ struct sched {
     word records;      /* of all the members, which count them without the lock; see job/cache.h */
 
     alignas(CACHE_PAIR) word references; /* one for each member */
+    word has_warned;                     /* of a destroy that follow-ups keep going */
     word undrained;                      /* members */
     word visitors;                       /* threads that are going through the members without the lock */
     word callers;                        /* threads in rp_pool_run that are not workers */
     struct eventcount watchers;          /* of the family becoming idle, drained, paused or staffed */
 
-    struct lock blocked_lock; /* guards the next three; see sched/deadlock.h */
+    struct lock blocked_lock; /* guards the next four; see sched/deadlock.h */
     struct link blocked;
+    struct blocked *poller;
     uint64_t blocked_mark;
     word blocked_count;
 

@@ -1,5 +1,6 @@
 #include "sched/stint.h"
 
+#include "sched/deadlock.h"
 #include "sched/monitor.h"
 #include "sched/share.h"
 #include "sched/wake.h"
@@ -181,6 +182,36 @@ bool rp_stint_help(struct runner *runner, struct member *member)
     if (runner->in_stint)
         monitor_note_stint(sched, member);
     return runner->in_stint;
+}
+
+bool rp_stint_begin_own(struct runner *runner)
+{
+    struct sched *sched = runner->sched;
+    struct member *member = runner->scope;
+    bool has_place = rp_ctx_has_place(runner->ctx.outer, member);
+    rp_stint_end(runner);
+    if (!runner->status)
+        claim_status(runner);
+    lock_acquire(&sched->lock);
+    int64_t start = NEVER,
+            resume_at = rate_is_set(&member->rate) ? rp_rate_ask(&member->rate, rp_sys_now()) : 0;
+    if (resume_at) {
+        runner->deadline = resume_at;
+    } else if (has_place ? !member_is_paused(member) : !rp_share_is_held_back(member)) {
+        if (has_place || !(sched_state(sched) & STATE_GOVERNED))
+            engage(runner, member);
+        else
+            count(runner, member);
+        runner->has_token = rate_is_set(&member->rate);
+        start = rp_share_ration(member);
+    }
+    lock_release(&sched->lock);
+    if (start == NEVER)
+        return false;
+    while (!has_passed(start))
+        cpu_pause();
+    monitor_note_stint(sched, member);
+    return true;
 }
 
 void rp_stint_end(struct runner *runner)

@@ -58,6 +58,10 @@ void rp_stint_refund(struct runner *runner);
 /* Begins a stint to help with a part, unless a pause or a limit forbids it. The runner must be in none. */
 bool rp_stint_help(struct runner *runner, struct member *member);
 
+/* Begins a stint for one job that the thread is waiting for, in the place that it has or else a free one.
+ * If a rate forbids that, it sets the runner's deadline to when that will not. */
+bool rp_stint_begin_own(struct runner *runner);
+
 /* Flushes, and ends any stint. */
 void rp_stint_end(struct runner *runner);
 

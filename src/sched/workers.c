@@ -93,6 +93,12 @@ static void count_down(struct sched *sched, word *count)
     rp_eventcount_notify(&sched->watchers);
 }
 
+static void note_failed_start(struct sched *sched)
+{
+    exchange(&sched->workers.rest_until, (uint64_t)(rp_sys_now() + GROWTH_REST_NS));
+    rp_deadlock_recheck(sched);
+}
+
 static void *worker_main(void *arg)
 {
     struct worker_runner own = {.worker = arg};
@@ -110,7 +116,7 @@ static void *worker_main(void *arg)
     ctx->worker = (int)worker->index;
     int result = config->worker_init ? config->worker_init(config->user, worker->index, &ctx->local) : 0;
     if (result != 0) {
-        store_relaxed(&sched->workers.rest_until, (uint64_t)(rp_sys_now() + GROWTH_REST_NS));
+        note_failed_start(sched);
         begin_leaving(&own, true);
     }
     tsan_release(&worker->init_result);
@@ -286,7 +292,7 @@ void rp_workers_grow(struct sched *sched, uint64_t wanted)
         }
     }
     if (result != RP_OK)
-        store_relaxed(&workers->rest_until, (uint64_t)(rp_sys_now() + GROWTH_REST_NS));
+        note_failed_start(sched);
     lock_release(&workers->resizing);
 }
 

@@ -19,6 +19,14 @@ static inline uint64_t workers_serving(const struct sched *sched)
     return load_acquire(&sched->workers.serving);
 }
 
+/* How many there are or could soon be. The acquire is handshake P, with a growth that fails. */
+static inline uint64_t workers_allowed(const struct sched *sched)
+{
+    uint64_t serving = workers_serving(sched);
+    /* Once it has rested, growth tries again for any job that waits. */
+    return has_passed(load_time(&sched->workers.rest_until)) ? MAX(serving, sched->max_workers) : serving;
+}
+
 /* Each of these will take a job as soon as it gets a CPU, so growth leaves one for it. The acquire pairs with
  * runner_note_seeking(): a job that a worker took before it stopped seeking is seen to be gone. */
 static inline uint64_t workers_seeking(const struct sched *sched)

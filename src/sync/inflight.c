@@ -25,7 +25,7 @@ void rp_inflight_leave(struct inflight *count, uint64_t jobs)
     fetch_add(&count->left, jobs);
 }
 
-bool rp_inflight_is_zero(const struct inflight *count)
+uint64_t rp_inflight_count(const struct inflight *count)
 {
     /* Pairs with rp_inflight_leave(). It is read first, so each job that it counts is seen to have entered.
      */
@@ -36,7 +36,12 @@ bool rp_inflight_is_zero(const struct inflight *count)
     const struct inflight_stripe *stripes = load_pointer_acquire(&count->stripes);
     for (size_t i = 0; stripes && i < INFLIGHT_STRIPES; i++)
         entered += load_relaxed(&stripes[i].entered);
-    if (entered != left)
+    return entered - left;
+}
+
+bool rp_inflight_is_zero(const struct inflight *count)
+{
+    if (rp_inflight_count(count) != 0)
         return false;
     tsan_acquire(&count->left);
     return true;

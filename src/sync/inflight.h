@@ -42,6 +42,9 @@ static inline void inflight_enter(struct inflight *count, unsigned thread)
 
 void rp_inflight_leave(struct inflight *count, uint64_t jobs);
 
+/* How many have yet to leave. It errs high. */
+uint64_t rp_inflight_count(const struct inflight *count);
+
 /* True only if, at some moment during the call, every job had left. All that they did is then visible. */
 bool rp_inflight_is_zero(const struct inflight *count);
 

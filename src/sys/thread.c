@@ -215,6 +215,11 @@ void rp_sys_thread_join(pthread_t thread)
     pthread_join(thread, NULL);
 }
 
+void rp_sys_thread_detach(pthread_t thread)
+{
+    pthread_detach(thread);
+}
+
 void rp_sys_thread_name(const char *name, const char *role)
 {
     size_t kept = strnlen(name, THREAD_NAME_BYTES - 1 - strlen(role));

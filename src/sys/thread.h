@@ -41,6 +41,7 @@ int rp_sys_thread_start(pthread_t *thread, void *(*main)(void *), void *arg,
                         const struct thread_options *options);
 
 void rp_sys_thread_join(pthread_t thread);
+void rp_sys_thread_detach(pthread_t thread);
 
 /* Names the calling thread "<name>-<role>", shortening the name to fit. */
 void rp_sys_thread_name(const char *name, const char *role);

@@ -90,6 +90,7 @@ void step(bool contended);
 void system_call(const char *name);
 
 unsigned thread_start(void *(*main)(void *), void *arg);
+void thread_detach(unsigned thread);
 void **thread_pointer(void);
 
 /* Returns false at the deadline. Only an interruptible sleep is ever ended spuriously. */

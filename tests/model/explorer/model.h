@@ -77,6 +77,9 @@ unsigned spawn(void (*main)(void));
 void join(unsigned thread);
 unsigned this_thread(void);
 
+/* Waits for the threads that the library has detached so far. A scenario does this as it returns. */
+void join_detached(void);
+
 /* Only a step: a place where other threads may run. */
 void dawdle(void);
 

@@ -30,7 +30,7 @@ struct ring_knobs ring_knobs;
 static jmp_buf home;
 static struct thread threads[MOST_THREADS];
 static struct sets {
-    uint32_t unjoined, alive, runnable, asleep, timed, interruptible, freezable;
+    uint32_t unjoined, detached, alive, runnable, asleep, timed, interruptible, freezable;
 } are;
 
 static const char rest, ice[MOST_THREADS]; /* channels */
@@ -169,6 +169,8 @@ static _Noreturn void live(void)
 {
     struct thread *self = &threads[run.thread];
     self->main(self->arg);
+    if (run.thread == 0)
+        join_detached();
     step(false);
     TRACE("%s", "ends");
     self->at_end = (struct knowledge){0};
@@ -258,6 +260,20 @@ void join(unsigned thread)
     CHECK(are.unjoined & BIT(thread));
     are.unjoined &= ~BIT(thread);
     acquire_from(&threads[thread].at_end);
+}
+
+void thread_detach(unsigned thread)
+{
+    are.detached |= BIT(thread);
+}
+
+void join_detached(void)
+{
+    while (are.detached) {
+        unsigned thread = LOWEST(are.detached);
+        are.detached &= ~BIT(thread);
+        join(thread);
+    }
 }
 
 void await_rest(void)

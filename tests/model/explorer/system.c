@@ -118,6 +118,11 @@ void rp_sys_thread_join(pthread_t thread)
     join((unsigned)thread);
 }
 
+void rp_sys_thread_detach(pthread_t thread)
+{
+    thread_detach((unsigned)thread);
+}
+
 void rp_sys_thread_name(const char *name, const char *role)
 {
     TRACE("is %s-%s", name, role);

@@ -48,7 +48,7 @@ static int put_in_run(rp_job_fn fn, struct claim_run *run)
     item->offered = this_moment();
     struct claim claim;
     if (!run || !ring_claim_quickly(ring, run, &claim)) {
-        int claimed = rp_ring_claim(ring, 1, 0, &claim.ticket);
+        int claimed = rp_ring_claim(ring, 1, (struct ring_terms){0}, &claim.ticket);
         if (claimed < 0)
             return claimed;
     }
@@ -138,7 +138,7 @@ SCENARIO(ring, looks_err_only_in_the_direction_that_they_promise, SMALL, WEAK | 
 
 static void pass_a_held_job(void)
 {
-    CHECK(rp_ring_admit(ring, 0) == RP_OK);
+    CHECK(rp_ring_admit(ring, (struct ring_terms){0}) == RP_OK);
     ring_give_back(ring);
 }
 
@@ -229,7 +229,7 @@ SCENARIO(ring, run_of_claims_skips_a_dead_slot, SMALL, WEAK)
         put_one();
         take_one();
     }
-    CHECK(rp_ring_claim(ring, 1, 0, &bench.first_ticket) == 1);
+    CHECK(rp_ring_claim(ring, 1, (struct ring_terms){0}, &bench.first_ticket) == 1);
     CHECK(rp_ring_clear_head(ring) == 1);
     RACE(lap_in_runs, publish_late);
 }
@@ -242,7 +242,7 @@ static void kill_the_slot_two_laps_on(void)
         take_one();
     }
     uint64_t ticket;
-    CHECK(rp_ring_claim(ring, 1, 0, &ticket) == 1);
+    CHECK(rp_ring_claim(ring, 1, (struct ring_terms){0}, &ticket) == 1);
     rp_ring_clear_head(ring);
     dawdle();
     CHECK(!ring_publish(ring, ticket, any_function, NULL));
@@ -333,7 +333,7 @@ static void notice_the_close(void)
 {
     unsigned how = pick(3);
     bool is_closed = how == 0   ? ring_is_closed(ring)
-                     : how == 1 ? rp_ring_admit(ring, 0) == RP_ECLOSED
+                     : how == 1 ? rp_ring_admit(ring, (struct ring_terms){0}) == RP_ECLOSED
                                 : put(any_function, false) == RP_ECLOSED;
     CHECK(!is_closed || has_happened(bench.closing));
 }
@@ -348,7 +348,7 @@ SCENARIO(ring, half_skipped_ticket_is_not_work, SMALL, ONE_CPU)
 {
     open_ring(1, 1);
     uint64_t abandoned;
-    CHECK(rp_ring_claim(ring, 1, 0, &abandoned) == 1 && rp_ring_clear_head(ring) == 1);
+    CHECK(rp_ring_claim(ring, 1, (struct ring_terms){0}, &abandoned) == 1 && rp_ring_clear_head(ring) == 1);
     put_one();
     take_one();
     set_racing(true);

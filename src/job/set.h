@@ -1,0 +1,27 @@
+/* The jobs that a wait is for: those of a group, or the one that opens a latch. */
+#ifndef RP_JOB_SET_H
+#define RP_JOB_SET_H
+
+#include "job/record.h"
+
+#include <ringpool/latch.h>
+
+/* Exactly one is set. */
+struct job_set {
+    rp_group *group;
+    rp_latch *latch;
+};
+
+static inline bool job_set_has(const struct job_set *set, const struct record *record)
+{
+    return set->group ? record->group == set->group : record->done && record->arg == set->latch;
+}
+
+/* Sleeps until the jobs have ended, and returns true; or until the deadline, or until `*interrupted` is not
+ * 0. */
+bool rp_job_set_await(const struct job_set *set, const word *interrupted, int64_t deadline);
+
+/* Call after a read-modify-write that set a waiter's `interrupted`. Its argument is the set. */
+void rp_job_set_interrupt(void *set);
+
+#endif

@@ -1,0 +1,32 @@
+#include "sched/wait.h"
+
+#include "sched/caller.h"
+#include "sched/deadlock.h"
+
+static bool is_of_set(rp_ctx *ctx, void *set)
+{
+    return job_set_has(set, ctx->record);
+}
+
+int rp_wait_for(struct job_set set, int64_t deadline)
+{
+    struct blocked blocked = {
+        .ctx = ctx_innermost(), .wake = rp_job_set_interrupt, .wake_arg = &set, .set = &set};
+    if (set.group && rp_ctx_any(blocked.ctx, is_of_set, &set))
+        return RP_EDEADLK;
+    if (deadline != NEVER || !(blocked.sched = rp_deadlock_family(NULL)))
+        return rp_job_set_await(&set, &blocked.verdict, deadline) ? RP_OK : RP_ETIMEDOUT;
+
+    bool has_ended = rp_job_set_await(&set, &blocked.verdict, RP_NO_WAIT.ns);
+    for (enum verdict verdict = VERDICT_NONE; !has_ended && verdict != VERDICT_DEADLOCKED;) {
+        has_ended = rp_job_set_await(&set, &blocked.verdict, rp_deadlock_begin_sleep(&blocked));
+        verdict = rp_deadlock_end_sleep(&blocked);
+        if (!has_ended && verdict == VERDICT_RUN_OWN) {
+            rp_deadlock_leave(&blocked);
+            blocked.rests_until = rp_caller_run_own(blocked.sched, blocked.run_in, &set);
+            has_ended = rp_job_set_await(&set, &blocked.verdict, RP_NO_WAIT.ns);
+        }
+    }
+    rp_deadlock_leave(&blocked);
+    return has_ended ? RP_OK : RP_EDEADLK;
+}
