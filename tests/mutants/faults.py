@@ -124,13 +124,13 @@ FAULTS = [
 
     # Deadlocks
     Fault("held-key-ties-up-no-room", "deadlock.", "sched/deadlock.c",
-          "room += rp_keys_count_behind(lane, key);", ";"),
+          "count += rp_keys_count_behind(lane, key, set);", ";"),
     Fault("childs-place-is-not-held", "deadlock.room_needs", "sched/deadlock.c",
-          "places += runner->is_counted;", ""),
-    Fault("growth-is-not-counted-on", "deadlock.none_is_reported", "sched/deadlock.c",
-          "MAX(workers, sched->max_workers)", "workers"),
+          "member->blocked_mark = sched->blocked_mark;", ""),
+    Fault("growth-is-not-counted-on", "deadlock.none_is_reported", "sched/workers.h",
+          "MAX(serving, sched->max_workers)", "serving"),
     Fault("leaving-worker-is-still-counted-on", "submit.blocked_job_notices", "sched/workers.c",
-          "rp_deadlock_recheck(sched);", ""),
+          "serving, 1);\n    rp_deadlock_recheck(sched);", "serving, 1);"),
 
     # Stopping
     Fault("close-leaves-submitters-blocked", "stop.closing_releases", "lane/lane.c",

@@ -90,8 +90,9 @@ Test(dead, a_blocked_submitter_gets_the_room_of_a_job_behind_a_stuck_key)
         struct call *blocked = call_start_blocked(submit_plain, NULL);
         rp_token_cancel(token);
         EXPECT_OK(call_join(blocked));
-        EXPECT_DISCARDED(2, RP_ECANCELED);
+        EXPECT_EQ(tally_count(&probes[2].endings), 0);
         release_probes();
+        EXPECT_DISCARDED(2, RP_ECANCELED);
         EXPECT_SUCCEEDED(1);
     }
 }
@@ -213,10 +214,12 @@ Test(dead, each_merge_after_a_cancel_is_a_new_job_and_only_the_last_runs)
         EXPECT_OK(submit_and_cancel(job));
     EXPECT_OK(submit_job(&job));
     EXPECT_EQ(submit_job(&job), RP_EALREADY);
-    tally_await(&reports, MERGES);
+    for (unsigned i = 0; i < MERGES; i++) /* The dead jobs' room is free while the holder still runs. */
+        EXPECT_OK(SUBMIT_BY(PATIENTLY, .fn = count_job));
     release_probes();
     drain();
-    EXPECT_EQ(tally_count(&ran), 2);
+    EXPECT_EQ(tally_count(&reports), MERGES);
+    EXPECT_EQ(tally_count(&ran), 2 + MERGES);
 }
 
 /* ---- Deadlines ---- */

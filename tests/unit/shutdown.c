@@ -52,6 +52,16 @@ static void open_busy_pool(rp_job_fn running)
     EXPECT_OK(rp_submit(pool, count_job, NULL));
 }
 
+/* While the job runs, the one behind its key cannot end. */
+static void expect_all_but_the_keyed_job_discarded(void)
+{
+    EXPECT_DISCARDED(1, RP_ECANCELED);
+    EXPECT_DISCARDED(3, RP_ECANCELED);
+    AWAIT(stats().discarded == 3);
+    EXPECT_EQ(tally_count(&probes[2].endings), 0);
+    EXPECT_EQ(rp_try_submit(pool, count_job, NULL), RP_ECLOSED);
+}
+
 static void expect_waiting_jobs_discarded(void)
 {
     for (unsigned i = 1; i <= 3; i++)
@@ -174,12 +184,13 @@ Test(shutdown, a_stuck_job_outlasts_the_deadline_and_the_pool_stays_valid)
 {
     open_busy_pool(probe_holds);
     EXPECT_TIMES_OUT(rp_pool_shutdown(pool, deadline));
-    expect_waiting_jobs_discarded();
-    EXPECT_EQ(rp_pool_size(pool), 1);
+    expect_all_but_the_keyed_job_discarded();
+    EXPECT_EQ(rp_pool_size(pool), 2);
     EXPECT_EQ(rp_pool_shutdown(pool, RP_NO_WAIT), RP_ETIMEDOUT);
     gate_open(&probes[0].go);
     EXPECT_OK(rp_pool_shutdown(pool, RP_FOREVER));
     EXPECT_ENDING(0, RP_END_FAILED, RP_ECANCELED, 1);
+    expect_waiting_jobs_discarded();
     EXPECT_OK(rp_pool_shutdown(pool, RP_NO_WAIT));
 }
 
@@ -187,10 +198,11 @@ Test(shutdown, stop_discards_waiting_jobs_and_never_cancels_running_ones)
 {
     open_busy_pool(probe_holds);
     EXPECT_TIMES_OUT(rp_pool_stop(pool, deadline));
-    expect_waiting_jobs_discarded();
+    expect_all_but_the_keyed_job_discarded();
     struct call *stopper = call_start_blocked(stop_pool, NULL);
     gate_open(&probes[0].go);
     EXPECT_OK(call_join(stopper));
+    expect_waiting_jobs_discarded();
     EXPECT_SUCCEEDED(0);
     EXPECT_EQ(tally_count(&reports), 4);
 }
@@ -199,9 +211,10 @@ Test(shutdown, cancel_does_not_wait_for_a_stuck_worker)
 {
     open_busy_pool(probe_holds);
     rp_pool_cancel(pool);
-    expect_waiting_jobs_discarded();
+    expect_all_but_the_keyed_job_discarded();
     gate_open(&probes[0].go);
     EXPECT_ENDING(0, RP_END_FAILED, RP_ECANCELED, 1);
+    expect_waiting_jobs_discarded();
 }
 
 Test(shutdown, cancel_cuts_short_a_shutdown_in_progress)
@@ -309,10 +322,11 @@ Test(shutdown, discard_reaches_jobs_behind_a_running_key)
 {
     open_busy_pool(probe_holds);
     EXPECT_EQ(rp_pool_discard(pool, SIZE_MAX), 4);
-    EXPECT_DISCARDED(2, RP_ECANCELED);
+    EXPECT_EQ(rp_pool_discard(pool, SIZE_MAX), 0);
     EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 4), .key = "k"));
     gate_open(&probes[0].go);
     EXPECT_SUCCEEDED(0);
+    EXPECT_DISCARDED(2, RP_ECANCELED);
     EXPECT_SUCCEEDED(4);
 }
 

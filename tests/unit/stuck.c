@@ -91,7 +91,7 @@ Test(stuck, the_watch_sleeps_in_an_idle_pool_and_wakes_for_the_next_job)
 
 static int stick_after_closing(rp_ctx *ctx, void *count)
 {
-    AWAIT(TRY_SUBMIT(.name = "unknown") == RP_ECLOSED);
+    AWAIT(rp_pool_resize(pool, 1) == RP_ECLOSED);
     return stay_until_seen(ctx, count);
 }
 

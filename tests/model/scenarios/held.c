@@ -99,6 +99,9 @@ SCENARIO(held, discard_finds_a_job_that_is_being_given_its_key, MEDIUM, ONE_CPU 
     tally_await(&ledger.started, 1);
     CHECK(discard_from(&ledger, 1) == 1);
     join(caller);
+    /* If the first job was still running, the second's callbacks are left to the next run. */
+    CHECK(ledger.ended.count == 2 || rp_pool_run(ledger.pool, 1, RP_NO_WAIT) == 0);
+    CHECK(ledger.discarded == 1);
     finish();
 }
 

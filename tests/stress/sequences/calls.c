@@ -22,24 +22,48 @@ static void accept(struct job *job)
     REQUIRE(unstarted <= 2 * model.config.capacity + 1);
 }
 
+static bool is_follow_up(const struct job *job)
+{
+    return model.draining && !is_stopped() && !job->every && job->due <= model.hour;
+}
+
+static bool can_stand_for(const struct job *target, const struct job *request)
+{
+    return (!target->token || target->token == request->token) &&
+           (!target->group || target->group == request->group);
+}
+
+/* Brings the jobs from `first` to `last` that wait for the request's key forward to its start. */
+static void hurry(struct job *first, const struct job *last, const struct job *request)
+{
+    for (struct job *job = first; job <= last; job++) {
+        if (awaits_first_start(job, request->key) && request->due < job->due) {
+            job->due = request->due;
+            job->waited_for_time = job->waited_for_key = false; /* its turn is anyone's guess */
+        }
+    }
+}
+
 void note_submit(int result, int when_full)
 {
-    struct job *job = jobs_end(), *target;
-    if (is_closed()) {
+    struct job *job = jobs_end(), *target = job->key_mode == RP_KEY_SERIAL ? NULL : merge_target(job->key);
+    bool hurries = target && job->key_mode == RP_KEY_MERGE_SOONEST;
+    if (is_closed() && !is_follow_up(job)) {
         EXPECT(result, RP_ECLOSED);
     } else if (job->name && job->name->state != REGISTERED) {
         EXPECT(result, RP_ENOENT);
     } else if (status_of(job) != RP_OK) {
         REQUIRE(result != RP_OK && has_cause(job, result));
-    } else if (job->key_mode != RP_KEY_SERIAL && merge_targets(job->key, &target) > 0) {
+    } else if (target && can_stand_for(target, job)) {
         EXPECT(result, RP_EALREADY);
         model.totals.merged++;
-        if (job->key_mode == RP_KEY_MERGE_SOONEST && job->due < target->due) {
-            target->due = job->due;
-            target->waited_for_time = target->waited_for_key = false; /* its turn is anyone's guess */
-        }
+        target->expires = MAX(target->expires, job->expires);
+        if (hurries)
+            hurry(target->hurries ? model.jobs : target, target, job);
     } else if (result == RP_OK) {
         REQUIRE(room_in_pool() != NO_ROOM && room_for_key(job->key) != NO_ROOM);
+        if ((job->hurries = hurries))
+            hurry(model.jobs, target, job);
         accept(job);
     } else {
         EXPECT(result, when_full);
@@ -269,8 +293,10 @@ static void check_outcome(const struct job *job, const rp_outcome *outcome)
         REQUIRE(has_cause(job, outcome->result) || (dropped && outcome->result == RP_ECANCELED));
         return;
     }
-    EXPECT(outcome->result, job->result);
-    EXPECT(outcome->end, !job->result ? RP_END_SUCCEEDED : job->panics ? RP_END_PANICKED : RP_END_FAILED);
+    bool follows_failure = is_ordered(job) && job->group->cancel_on_failure && job->group->result != 0;
+    int result = follows_failure ? RP_ECANCELED : job->result;
+    EXPECT(outcome->result, result);
+    EXPECT(outcome->end, !result ? RP_END_SUCCEEDED : result == RP_EPANIC ? RP_END_PANICKED : RP_END_FAILED);
     REQUIRE(job->result ? strcmp(outcome->message, PART_TEXT) == 0 : !outcome->message);
 }
 

@@ -67,7 +67,7 @@ static void draft_options(struct job *job, rp_job *options, rp_retry *retry)
     if (one_in(6))
         options->timeout_ns = (job->timeout = 1 + (int)below(2)) * NS_PER_HOUR;
     if (one_in(2)) { /* the limit comes from the policy or from should_retry */
-        job->backoff = (int)below(2);
+        job->backoff = model.draining ? 0 : (int)below(2); /* A drain would really wait for it. */
         options->idempotent = !one_in(4);
         unsigned limit = below(4);
         job->allowed = options->idempotent ? limit : 0;
@@ -85,11 +85,9 @@ static void draft_options(struct job *job, rp_job *options, rp_retry *retry)
 
 static void draft_key(struct job *job, rp_job *options, char *key)
 {
-    struct job *target;
     job->key = *key = (char)('a' + below(3));
     job->key_mode = one_in(3) ? RP_KEY_MERGE : RP_KEY_SERIAL;
-    /* The contract does not say which of several waiting jobs takes the earlier time. */
-    if (job->key_mode == RP_KEY_MERGE && merge_targets(job->key, &target) <= 1 && one_in(2))
+    if (job->key_mode == RP_KEY_MERGE && one_in(2))
         job->key_mode = RP_KEY_MERGE_SOONEST;
     options->key_mode = job->key_mode;
     options->key_len = below(2);

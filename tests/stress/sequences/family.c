@@ -20,11 +20,20 @@ void leave_worker(void *user, unsigned index, void *local)
     EXPECT(--family.present[index], 0);
 }
 
+static bool *exclusive_key_of(const struct task *task)
+{
+    return task->key && task->member->config.key_limit <= 1 ? &task->member->is_held[task->key - 'a'] : NULL;
+}
+
 int run_task(rp_ctx *ctx, void *arg)
 {
     struct task *task = arg;
     require_no_split_below();
     REQUIRE(rp_ctx_pool(ctx) == task->member->pool && !gate_is_open(&task->started));
+    bool *is_held = exclusive_key_of(task);
+    REQUIRE(!is_held || !*is_held);
+    if (is_held)
+        *is_held = true;
     task->worker = rp_ctx_worker(ctx);
     REQUIRE(task->worker < 0 || rp_ctx_local(ctx) == &family.present[task->worker]);
     gate_open(&task->started);
@@ -44,6 +53,11 @@ void end_task(void *arg, const rp_outcome *outcome)
     EXPECT(tally_count(&task->reports), outcome->result != 0);
     if (task->ordered)
         EXPECT(task->member->ordered_ends++, task->place);
+    bool *is_held = exclusive_key_of(task);
+    if (is_held) {
+        EXPECT(*is_held, gate_is_open(&task->started));
+        *is_held = false;
+    }
     task->seen_result = outcome->result;
     EXPECT(tally_add(&task->endings), 1);
 }
@@ -113,14 +127,46 @@ static void await_ending(struct task *task)
     totals->discarded += !task->ran;
 }
 
+static bool share_a_key(const struct task *one, const struct task *other)
+{
+    return one->key && one->key == other->key && one->member == other->member;
+}
+
+bool is_behind_running_job(const struct task *task)
+{
+    EACH_TASK (holder)
+        if (holder->state == AT_GATE && share_a_key(holder, task))
+            return exclusive_key_of(task) && task->state == QUEUED;
+    return false;
+}
+
+static void await_endings_behind(const struct task *holder)
+{
+    bool found = false;
+    EACH_TASK (task) {
+        if (task->state == BEHIND_KEY && share_a_key(holder, task)) {
+            await_ending(task);
+            found = true;
+        }
+    }
+    EACH_TASK (task)
+        task->is_held_up = found && share_a_key(holder, task);
+}
+
 void finish_task(struct task *task, int result)
 {
+    task->result = result;
+    if (is_behind_running_job(task)) {
+        task->state = BEHIND_KEY;
+        return;
+    }
     if (task->state == AT_GATE)
         family.at_gate[task->worker] = NULL;
     task->state = FINISHED;
-    task->result = result;
     if (!task->ordered)
         await_ending(task);
+    if (task->ran)
+        await_endings_behind(task);
     EACH_TASK (next) {
         if (!next->ordered || next->member != task->member || next->state == OVER)
             continue;
@@ -141,11 +187,6 @@ static bool has_free_worker(void)
         if (!family.at_gate[i])
             return true;
     return false;
-}
-
-static bool share_a_key(const struct task *one, const struct task *other)
-{
-    return one->key && one->key == other->key && one->member == other->member;
 }
 
 static bool is_runnable(const struct task *task)
@@ -208,15 +249,20 @@ static void check_choice(const struct task *chosen, struct task *const *starters
         bool in_order = left->member == member && left->plain && chosen->plain && !member->config.unordered;
         REQUIRE(left > chosen || !(in_order || share_a_key(left, chosen)));
         REQUIRE(left->member->config.priority <= member->config.priority || !is_runnable(left) ||
-                was_behind_any(left, starters, count));
+                left->is_held_up || was_behind_any(left, starters, count));
     }
 }
 
 static bool has_settled(const struct member *member, rp_stats *stats)
 {
     rp_pool_stats(member->pool, stats);
-    return stats->completed == member->totals.completed && stats->active == count_tasks(member, AT_GATE) &&
-           stats->queued == count_tasks(member, QUEUED) + count_tasks(member, FINISHED);
+    /* A job that has given up its room shows as queued only as far as the bound allows. */
+    size_t counted = count_tasks(member, QUEUED) + count_tasks(member, FINISHED);
+    bool counts_running = member->config.handoff || member->config.capacity_counts_running;
+    size_t active = count_tasks(member, AT_GATE), running = counts_running ? active : 0;
+    size_t most = MAX(counted + running, stats->capacity) - running;
+    return stats->completed == member->totals.completed && stats->active == active &&
+           stats->queued == MIN(counted + count_tasks(member, BEHIND_KEY), most);
 }
 
 static void check_listing(const struct member *member)
@@ -282,6 +328,8 @@ void come_to_rest(void)
         note_start(chosen[count++] = await_start());
     for (unsigned i = 0; i < count; i++)
         check_choice(chosen[i], chosen, count);
+    EACH_TASK (task)
+        task->is_held_up = false;
     EACH_MEMBER (member)
         check_member(member);
     if (!PARENT->closed)

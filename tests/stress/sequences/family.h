@@ -28,6 +28,7 @@ struct member {
     bool closed, cancelled, paused, shut_down;
     unsigned ordered_ends; /* guarded by nothing but the group's order */
     unsigned ordered_count;
+    bool is_held[KEYS]; /* by a job that has started; guarded by nothing but the key, if its limit is 1 */
 };
 
 struct task {
@@ -35,7 +36,8 @@ struct task {
     enum {
         QUEUED,
         AT_GATE,
-        FINISHED, /* or discarded, and waits for its turn to end */
+        FINISHED,   /* or discarded, and waits for its turn to end */
+        BEHIND_KEY, /* discarded, and waits for its key's running job to end */
         OVER
     } state;
     bool plain, ordered;
@@ -44,6 +46,7 @@ struct task {
     rp_token *token;
     uint64_t split_seed; /* 0 if it does not split */
     bool ran, cancelled; /* as the model has it */
+    bool is_held_up;     /* in this operation, by the callbacks of jobs that were discarded behind its key */
     int result;
 
     /* The library's threads write these. */
@@ -83,6 +86,9 @@ bool key_has_room(const struct member *member, char key);
  * One that is never counted again is caught all the same: above the capacity, `queued` shows only counted
  * jobs. */
 bool may_have_room(const struct member *member);
+
+/* Whether the job's callbacks would have to wait for its key's running job. */
+bool is_behind_running_job(const struct task *task);
 
 /* Notes that the job has returned or was discarded, and waits for the endings that this allows. */
 void finish_task(struct task *task, int result);

@@ -328,6 +328,7 @@ static void close_pool(void)
     REQUIRE(rp_prometheus(page, sizeof page, &model.pool, 1) < sizeof page && strstr(page, line));
     /* A drain would really wait for a delay, a backoff or the rate. */
     set_rate(0, 0);
+    model.draining = !is_closed();
     model.closed = model.may_call = true;
     EACH_JOB (job)
         model.stopped |= job->state != ENDED && !is_retired(job) && (job->due > model.hour || job->backoff);

@@ -119,16 +119,17 @@ unsigned unfinished(const struct scope *group, const struct name *name)
     return count;
 }
 
-unsigned merge_targets(char key, struct job **last)
+bool awaits_first_start(const struct job *job, char key)
 {
-    unsigned count = 0;
-    EACH_JOB (job) {
-        if (job->key == key && job->state == WAITING && !job->runs && !is_dead(job)) {
-            *last = job;
-            count++;
-        }
-    }
-    return count;
+    return job->key == key && job->state == WAITING && !job->runs && !is_dead(job);
+}
+
+struct job *merge_target(char key)
+{
+    struct job *last = NULL;
+    EACH_JOB (job)
+        last = awaits_first_start(job, key) ? job : last;
+    return last;
 }
 
 /* With no key, it counts every job. A dead job of an ordered group keeps its room until its turn has come. */

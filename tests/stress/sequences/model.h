@@ -52,6 +52,7 @@ struct job {
     bool doubtful; /* rp_pool_discard may have dropped it, which only its turn to end will show */
     char key;      /* or 0 */
     rp_key_mode key_mode;
+    bool hurries; /* it is an RP_KEY_MERGE_SOONEST that could not merge, so the jobs ahead are due no later */
     struct scope *token, *group;
     struct name *name;
     int due, expires, timeout, backoff; /* hours */
@@ -85,6 +86,7 @@ extern struct model {
     int hour;
     int64_t dawn_ns;
     bool closed, stopped, paused, shut_down;
+    bool draining;    /* it is closed only by the destroy that is running, so follow-ups are accepted */
     bool discarding;  /* rp_pool_discard is running */
     bool may_call;    /* a call that may run jobs and callbacks is running */
     bool used_timers; /* a delay, a period, a backoff or a rate */
@@ -138,8 +140,11 @@ bool may_run(const struct job *job);
 /* Unfinished jobs of this group and name; NULL is any. */
 unsigned unfinished(const struct scope *group, const struct name *name);
 
-/* The waiting jobs that a merge on this key could join: returns how many, and stores the last. */
-unsigned merge_targets(char key, struct job **last);
+/* Whether it is a live job with this key that has never started. */
+bool awaits_first_start(const struct job *job, char key);
+
+/* The last such job, which is the only one that a merge can join; or NULL. */
+struct job *merge_target(char key);
 
 /* Whether there is room under the bound, or for one key. Dead jobs may or may not have given theirs back. */
 enum room {

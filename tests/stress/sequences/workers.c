@@ -77,6 +77,16 @@ static int offer(struct task *task)
     return rp_submit_job(member->pool, &job, RP_NO_WAIT);
 }
 
+/* For a pool that is open and full. Returns its descriptor for room. */
+static int clear_room_fd(struct member *member)
+{
+    int fd = rp_pool_room_fd(member->pool);
+    EXPECT(rp_try_submit(member->pool, run_task, NULL), RP_EFULL);
+    member->totals.rejected++;
+    REQUIRE(!is_readable(fd));
+    return fd;
+}
+
 static void submit(void)
 {
     REQUIRE(family.task_count < MOST_TASKS);
@@ -88,12 +98,8 @@ static void submit(void)
     int if_open = fits && key_has_room(member, task->key) ? RP_OK : RP_EFULL;
     EXPECT(result, member->closed ? RP_ECLOSED : if_open);
     member->totals.rejected += result == RP_EFULL;
-    if (result == RP_EFULL && !may_have_room(member) && key_has_room(member, task->key) && one_in(4)) {
-        int fd = rp_pool_room_fd(member->pool);
-        EXPECT(rp_try_submit(member->pool, run_task, task), RP_EFULL);
-        member->totals.rejected++;
-        REQUIRE(!is_readable(fd));
-    }
+    if (result == RP_EFULL && !may_have_room(member) && key_has_room(member, task->key) && one_in(4))
+        clear_room_fd(member);
     if (result != RP_OK) {
         rp_token_release(task->token);
         return;
@@ -117,11 +123,51 @@ static void release(void)
     }
 }
 
+static unsigned count_behind_running_jobs(const struct member *member)
+{
+    unsigned count = 0;
+    EACH_TASK (task)
+        count += task->member == member && is_behind_running_job(task);
+    return count;
+}
+
+/* Only a capacity of dead jobs give up their room early, and nothing shows which. So no more are made. */
+static bool could_hide_dead_jobs(void)
+{
+    EACH_MEMBER (member)
+        if (count_tasks(member, BEHIND_KEY) + count_behind_running_jobs(member) > member->config.capacity)
+            return true;
+    return false;
+}
+
+/* Only its room shows when such a job has been discarded, so it is cancelled only if that ends a shortage. */
+static void cancel_behind_running_job(struct task *task)
+{
+    struct member *member = task->member;
+    if (member->closed || may_have_room(member) || count_tasks(member, FINISHED) > 0)
+        return;
+    task->state = BEHIND_KEY;
+    task->cancelled = has_room(member);
+    task->state = QUEUED;
+    if (!task->cancelled)
+        return;
+    int fd = clear_room_fd(member);
+    rp_token_cancel(task->token);
+    REQUIRE(becomes_readable(fd));
+    finish_task(task, RP_ECANCELED);
+}
+
 /* A waiting job must leave though every worker may be stuck. */
 static void cancel_one(void)
 {
+    if (could_hide_dead_jobs())
+        return;
     EACH_TASK (task) {
         if (task->token && !task->cancelled && task->state < FINISHED && one_in(2)) {
+            if (is_behind_running_job(task)) {
+                cancel_behind_running_job(task);
+                return;
+            }
             task->cancelled = true;
             rp_token_cancel(task->token);
             if (task->state == QUEUED)
@@ -141,12 +187,16 @@ static void discard(void)
             return;
         only_plain &= task->member != member || task->state != QUEUED || task->plain;
     }
-    unsigned most = below(3), left = MIN(most, count_tasks(member, QUEUED));
+    if (could_hide_dead_jobs())
+        return;
+    /* Nor would one behind a running job, so then they all go. */
+    unsigned most = count_behind_running_jobs(member) ? MOST_TASKS : below(3);
+    unsigned left = MIN(most, count_tasks(member, QUEUED));
     EXPECT(rp_pool_discard(member->pool, most), left);
     EACH_TASK (task) {
         if (task->member != member || task->state != QUEUED)
             continue;
-        bool dropped = tally_count(&task->endings) > 0;
+        bool dropped = tally_count(&task->endings) > 0 || is_behind_running_job(task);
         REQUIRE(dropped || left == 0 || !only_plain);
         if (dropped)
             finish_task(task, RP_ECANCELED);
@@ -231,7 +281,7 @@ static bool would_let_in(const struct member *target)
 static void stop_somehow(void)
 {
     struct member *target = some_member();
-    enum stop how = below(would_let_in(target) ? SHUT_DOWN : STOPS);
+    enum stop how = could_hide_dead_jobs() ? CLOSE : below(would_let_in(target) ? SHUT_DOWN : STOPS);
     bool waits = is_busy(target);
     EACH_TASK (task)
         waits |= how == SHUT_DOWN && task->state != OVER && covers(target, task->member);
@@ -293,11 +343,12 @@ static void describe(void)
     }
     EACH_TASK (task)
         if (task->state != OVER)
-            fprintf(
-                stderr, "job %td of pool %td: %s, plain %d, ordered %d, key %c, cancelled %d, started %d\n",
-                task - family.tasks, task->member - PARENT,
-                (const char *[]){"queued", "running", "awaiting its turn"}[task->state], task->plain,
-                task->ordered, task->key ? task->key : '-', task->cancelled, gate_is_open(&task->started));
+            fprintf(stderr,
+                    "job %td of pool %td: %s, plain %d, ordered %d, key %c, cancelled %d, started %d\n",
+                    task - family.tasks, task->member - PARENT,
+                    (const char *[]){"queued", "running", "awaiting its turn", "discarded"}[task->state],
+                    task->plain, task->ordered, task->key ? task->key : '-', task->cancelled,
+                    gate_is_open(&task->started));
 }
 
 void play_workers(unsigned operations)
