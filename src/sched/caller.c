@@ -101,10 +101,16 @@ int rp_caller_run(struct member *root, int max, int64_t deadline)
                                                           : 0;
 }
 
+static void seal_if_idle(struct member *root)
+{
+    if (!lane_is_sealed(&root->lane) && rp_family_is_idle(root))
+        rp_family_close(root);
+}
+
 static bool is_drained_or_late(struct runner *runner, bool out_of_work)
 {
-    if (out_of_work && !lane_is_sealed(&runner->scope->lane) && rp_family_is_idle(runner->scope))
-        rp_family_close(runner->scope);
+    if (out_of_work)
+        seal_if_idle(runner->scope);
     return (sched_state(runner->sched) & STATE_DRAINED) || has_passed(runner->deadline);
 }
 
@@ -112,6 +118,7 @@ bool rp_caller_drain(struct member *root, int64_t deadline)
 {
     struct call call;
     run(&call, root, duties_of_a_caller(root), is_drained_or_late, deadline, true);
+    seal_if_idle(root); /* The deadline may have stopped the run before it found itself out of work. */
     return rp_family_has_ended(root);
 }
 
