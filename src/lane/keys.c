@@ -21,8 +21,9 @@ enum {
 enum {
     HAS_STARTED = 1, /* at least once, so a merge must not count on it */
     IS_RUNNING = 2,
-    IS_BARRED = 4,      /* by a discarded job's callbacks, or by a merge; changed under the lock */
-    WAS_TURNED_AWAY = 8 /* a thread took it while it was barred, and it waits for the bar to lift */
+    IS_BARRED = 4,       /* by a discarded job's callbacks, or by a merge; changed under the lock */
+    WAS_TURNED_AWAY = 8, /* a thread took it while it was barred; it counts as behind until the bar lifts */
+    WAS_DISCARDED = 16   /* since it was turned away, so it ends when the bar lifts */
 };
 
 static bool is_holder(const struct record *record)
@@ -162,6 +163,19 @@ static bool drop_from_line(struct lane *lane, struct stripe *stripe, struct reco
 static unsigned doom_in_line(struct lane *lane, struct stripe *stripe, struct record *record)
 {
     return drop_from_line(lane, stripe, record) ? rp_dead_push(lane, record) : 0;
+}
+
+/* The key's holder if that was turned away and may still run, or NULL. */
+static struct record *turned_away(const struct key *key)
+{
+    return key->offered && (load_relaxed(&key->offered->key_state) & WAS_TURNED_AWAY) ? key->offered : NULL;
+}
+
+static void discard_turned_away(struct lane *lane, struct stripe *stripe, struct record *holder)
+{
+    count_behind(stripe, -1);
+    exchange(&holder->key_state, IS_BARRED | HAS_STARTED | WAS_DISCARDED);
+    rp_dead_free_room(lane, holder);
 }
 
 static bool can_offer(const struct lane *lane, const struct key *key)
@@ -357,19 +371,27 @@ static bool start_under_lock(struct taker *taker, struct record *record, struct 
 {
     struct lane *lane = taker->lane;
     struct key *key = record->key;
+    uint64_t cancels = reaper_cancels(lane);
     struct stripe *stripe = lock_stripe(lane, key->hash);
     bool starts = !(load_relaxed(&record->key_state) & IS_BARRED);
     set_bits(&record->key_state, starts ? HAS_STARTED | IS_RUNNING : WAS_TURNED_AWAY);
-    if (starts)
+    if (starts) {
         stop_waiting(lane, key);
-    else
+    } else {
         rp_lane_readmit(taker, record);
+        count_behind(stripe, 1);
+        if (taker->discards || record_status(record) != RP_OK)
+            discard_turned_away(lane, stripe, record);
+    }
+    int64_t deadline = starts ? NEVER : record_deadline(record);
     if (starts && lane->shape.key_limit > 1) {
         if (key->offered == record)
             key->offered = NULL;
         *next = offer_next(lane, stripe, key);
     }
     lock_release(&stripe->lock);
+    if (!starts)
+        taker->news |= reaper_note_mortal(lane, cancels, deadline);
     return starts;
 }
 
@@ -391,13 +413,18 @@ bool rp_keys_start(struct taker *taker, struct record *record)
     return starts;
 }
 
-/* Returns the holder if it was turned away meanwhile. */
-static struct record *lift_bar(struct key *key)
+/* Returns the holder if it was turned away meanwhile, and may still run. */
+static struct record *lift_bar(struct lane *lane, struct stripe *stripe, struct key *key, unsigned *news)
 {
     struct record *holder = key->offered;
-    bool was_turned_away = load_relaxed(&holder->key_state) & WAS_TURNED_AWAY;
-    clear_bits(&holder->key_state, IS_BARRED | WAS_TURNED_AWAY);
-    return was_turned_away ? holder : NULL;
+    uint64_t state = load_relaxed(&holder->key_state);
+    clear_bits(&holder->key_state, IS_BARRED | WAS_TURNED_AWAY | WAS_DISCARDED);
+    if (state & WAS_DISCARDED)
+        *news |= rp_dead_push(lane, holder);
+    if (!(state & WAS_TURNED_AWAY))
+        return NULL;
+    count_behind(stripe, -1);
+    return holder;
 }
 
 struct record *rp_keys_release(struct lane *lane, struct lane_slot *slot, struct record *record,
@@ -417,7 +444,8 @@ struct record *rp_keys_release(struct lane *lane, struct lane_slot *slot, struct
     struct record *discarded = begin_ending(key), *next;
     if (discarded)
         *news |= rp_dead_push(lane, discarded);
-    next = was_ending && !discarded && key->offered ? lift_bar(key) : offer_next(lane, stripe, key);
+    next = was_ending && !discarded && key->offered ? lift_bar(lane, stripe, key, news)
+                                                    : offer_next(lane, stripe, key);
     *news |= remove_if_unused(lane, slot, stripe, key);
     lock_release(&stripe->lock);
     return next;
@@ -448,6 +476,8 @@ bool rp_keys_leave_timer(struct lane *lane, struct record *record, bool is_dead)
 static void *find_behind(struct key *key, void *arg)
 {
     (void)arg;
+    if (turned_away(key))
+        return key->offered;
     LIST_EACH (link, &key->line)
         if (!record_linked_by(link)->on_timer)
             return record_linked_by(link);
@@ -463,8 +493,10 @@ bool rp_keys_pull(struct lane *lane, struct record **to_end)
         if (!load_acquire(&stripe->behind)) /* Handshake P, with rp_reaper_note_waiting(). */
             continue;
         lock_acquire(&stripe->lock);
-        if ((record = rp_stripe_visit(stripe, find_behind, NULL)))
-            *to_end = drop_from_line(lane, stripe, record) ? record : NULL;
+        record = rp_stripe_visit(stripe, find_behind, NULL);
+        *to_end = record && !is_holder(record) && drop_from_line(lane, stripe, record) ? record : NULL;
+        if (record && is_holder(record))
+            discard_turned_away(lane, stripe, record);
         lock_release(&stripe->lock);
         if (record)
             store_relaxed(&table->cursor, (uint64_t)(stripe - table->stripes));
@@ -500,6 +532,11 @@ struct reaping {
 static void *reap_line(struct key *key, void *arg)
 {
     struct reaping *reaping = arg;
+    struct record *holder = turned_away(key);
+    if (holder && record_status(holder) == RP_OK)
+        reaping->deadline = MIN(reaping->deadline, record_deadline(holder));
+    else if (holder)
+        discard_turned_away(reaping->lane, reaping->stripe, holder);
     LIST_EACH (link, &key->line) {
         struct record *record = record_linked_by(link);
         if (record->on_timer)
@@ -543,7 +580,8 @@ size_t rp_keys_count_behind(struct lane *lane, struct key *key, const struct job
     struct stripe *stripe = lock_stripe(lane, key->hash);
     size_t count = set ? count_line(key, set, lane->shape.key_limit == 1) : key->line_length;
     if (key->ending && key->offered)
-        count += !set || job_set_has(set, key->offered);
+        count += set ? job_set_has(set, key->offered)
+                     : !((load_relaxed(&key->offered->key_state) & WAS_DISCARDED) && key->offered->roomless);
     for (const struct record *last = key->last_discarded, *record = last; record;) {
         record = record_linked_by(record->link.next);
         count += set ? job_set_has(set, record) : !record->roomless;

@@ -275,10 +275,16 @@ static inline bool lane_has_doomed(const struct lane *lane)
     return load_acquire(&lane->dead.count); /* Handshake P, with rp_dead_push(). */
 }
 
-/* The same, now or once a key is free. The acquire keeps the later look later, as a job goes that way. */
+/* Whether a discarded job waits for its key. The acquire keeps a look at the doomed later, as it goes there.
+ */
+static inline bool lane_has_deferred(const struct lane *lane)
+{
+    return load_acquire(&lane->dead.deferred);
+}
+
 static inline bool lane_will_have_doomed(const struct lane *lane)
 {
-    return load_acquire(&lane->dead.deferred) || lane_has_doomed(lane);
+    return lane_has_deferred(lane) || lane_has_doomed(lane);
 }
 
 /* Whether there may be jobs to end without running them. */

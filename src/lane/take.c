@@ -77,7 +77,7 @@ static bool hand_over(struct taker *taker, struct record *record, struct ring_it
 /* The same for a discard whose ending may have to wait. */
 static bool hand_over_discarded(struct taker *taker, struct record *record, struct ring_item *item)
 {
-    *item = (struct ring_item){.stamp = 1};
+    *item = (struct ring_item){0};
     hand_over(taker, record, item);
     return true;
 }
@@ -237,7 +237,7 @@ static bool take_runnable(struct taker *taker, struct ring_item *item)
     return false;
 }
 
-bool rp_lane_take_any(struct taker *taker, struct ring_item *item)
+static bool take_any(struct taker *taker, struct ring_item *item)
 {
     struct lane *lane = taker->lane;
     queue_successor(taker);
@@ -251,7 +251,7 @@ bool rp_lane_take_any(struct taker *taker, struct ring_item *item)
            pull_from_keys(taker, item) || take_runnable(taker, item);
 }
 
-bool rp_lane_take_dead(struct taker *taker, struct ring_item *item)
+static bool take_dead(struct taker *taker, struct ring_item *item)
 {
     struct lane *lane = taker->lane;
     queue_successor(taker);
@@ -259,17 +259,36 @@ bool rp_lane_take_dead(struct taker *taker, struct ring_item *item)
         return true;
     if (!(lane_flags(lane) & LANE_DISCARDING))
         return false;
-    if (rp_lane_take_any(taker, item))
+    if (take_any(taker, item))
         return true;
     /* A job that comes after this sets the flag again, in rp_reaper_note_waiting(). */
     clear_bits(&lane->flags, LANE_UNSWEPT);
-    if (!rp_lane_take_any(taker, item)) {
+    if (!take_any(taker, item)) {
         /* Another thread may have moved a job from under that search to the dead queue. */
         rp_await_zero(&lane->reaper.busy);
         return hand_over(taker, rp_dead_pop(lane), item);
     }
     taker->news |= rp_reaper_note_waiting(lane, NEVER);
     return true;
+}
+
+static bool take_to_discard(struct taker *taker, bool (*take)(struct taker *taker, struct ring_item *item),
+                            struct ring_item *item)
+{
+    taker->discards = true;
+    bool found = take(taker, item);
+    taker->discards = false;
+    return found;
+}
+
+bool rp_lane_take_any(struct taker *taker, struct ring_item *item)
+{
+    return take_to_discard(taker, take_any, item);
+}
+
+bool rp_lane_take_dead(struct taker *taker, struct ring_item *item)
+{
+    return take_to_discard(taker, take_dead, item);
 }
 
 bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, struct ring_item *item)

@@ -12,8 +12,7 @@ enum {
 };
 
 /* One thread's visit to a lane. A job that it takes is a ring_item: plain, with a template, or with a record
- * as its `arg` and no `fn`. With neither, the job has gone back to wait; a `stamp` then says that it was
- * discarded.
+ * as its `arg` and no `fn`. With neither, the job has gone back to wait for its key, if only to end.
  */
 struct taker {
     struct lane *lane; /* NULL between visits */
@@ -27,6 +26,7 @@ struct taker {
     unsigned unflushed; /* admissions that are over but not yet in lane.finished */
     unsigned news;      /* the caller clears this as it delivers it, which must be before any user code */
     bool holds_room;    /* the job that it took last still counts against the bound */
+    bool discards;      /* the take in progress is of a job that will not run */
     uint8_t outer_home; /* the slot's, before this visit */
     uint8_t lone_runs;  /* see ring_note_run() */
 };

@@ -159,7 +159,7 @@ void rp_attempt_drop(struct runner *runner, const struct ring_item *job)
     if (job->fn || job->arg)
         drop(runner, adopt(runner, job));
     else
-        runner->drops += (uint64_t)job->stamp;
+        runner->drops++;
 }
 
 /* Prepares a job that may have more than one attempt. Returns false if it is too late for this one. */

@@ -139,8 +139,15 @@ size_t rp_caller_discard(struct member *member, size_t max)
         run(&call, member, DUTY_DISCARD, has_dropped_enough, NEVER, false);
         dropped += call.runner.drops;
         if (dropped >= most || !rp_keys_have_offer(&member->lane))
-            return dropped;
+            break;
     }
+    /* A dead job has its key until its callbacks have run, and some of these may have to end after it. */
+    if (dropped > 0 && lane_has_deferred(&member->lane)) {
+        struct call call;
+        call.max = waiting + 2 * lane_capacity(&member->lane);
+        run(&call, member, DUTY_DEAD, has_dropped_enough, NEVER, false);
+    }
+    return dropped;
 }
 
 static bool has_run_one(struct runner *runner, bool out_of_work)
