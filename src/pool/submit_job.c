@@ -215,6 +215,11 @@ static NEVER_INLINE int submit_record(rp_pool *pool, struct lane_slot *slot, con
     return result;
 }
 
+ALWAYS_INLINE bool is_follow_up(const rp_pool *pool, const rp_job *job)
+{
+    return !job->every_ns && has_passed(job->not_before.ns) && rp_drain_accepts_caller(&pool->member);
+}
+
 /* With `is_only_named`, the job has only a name and an argument, and is put in memory only if it needs a
  * record: zeroing it there takes longer than the rest of the submit. */
 ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline, bool is_only_named)
@@ -228,7 +233,7 @@ ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadl
     struct lane_slot *slot = pool_enter(pool);
     struct entry *entry =
         job->name ? rp_registry_enter(&lane->registry, job->name, slot_number(&lane->slots, slot)) : NULL;
-    if (unlikely(lane_flags(lane) & LANE_CLOSED) && !rp_drain_accepts_caller(&pool->member))
+    if (unlikely(lane_flags(lane) & LANE_CLOSED) && !is_follow_up(pool, job))
         result = RP_ECLOSED;
     else if (unlikely(job->name && !entry))
         result = RP_ENOENT;
@@ -244,7 +249,7 @@ ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadl
     if (unlikely(result != RP_OK) && entry)
         rp_registry_leave(&lane->registry, entry, 1);
     if (unlikely(result == RP_ENOENT || result == RP_ENOMEM) && lane_is_closing(lane) &&
-        !rp_drain_accepts_caller(&pool->member))
+        !is_follow_up(pool, job))
         result = RP_ECLOSED;
     lane_leave(slot);
     return result;

@@ -227,7 +227,7 @@ static NEVER_INLINE int submit_follow_up(struct submission *submission, int64_t 
 {
     struct admission *admission = &submission->admission;
     const struct record *record = submission->record;
-    if (admission->start || (record && (record->options & JOB_PERIODIC)) ||
+    if (!has_passed(admission->start) || (record && (record->options & JOB_PERIODIC)) ||
         !rp_drain_accepts_caller(submission->member))
         return RP_ECLOSED;
     admission->is_follow_up = true;
