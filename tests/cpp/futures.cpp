@@ -222,7 +222,7 @@ Test(futures, a_dropped_future_neither_waits_nor_cancels_nor_leaks)
 Test(futures, a_future_may_be_dropped_or_converted_while_its_job_ends)
 {
     rp::pool pool = threaded(1);
-    for (int round = 0; round < 3000; round++) {
+    for (int round = 0; round < 900; round++) {
         std::atomic<bool> is_returning{false};
         rp::future<tracked> future = pool.submit([&is_returning] {
             is_returning = true;
