@@ -308,7 +308,7 @@ void rp_room_sleep(struct room_waiter *waiter, int64_t deadline)
     int64_t last_nap_at = starves_at(waiter) - NAP_NS;
     /* A new front finds the few slots that came free while it woke. If it took them and woke the next, the
      * waiters would keep a CPU busy waking each other, which costs a sixth of the throughput. */
-    if (sleep_in_line(waiter, deadline, false) && !has_passed(last_nap_at))
+    if (sleep_in_line(waiter, deadline, false) && !waiter->has_napped && !has_passed(last_nap_at))
         sleep_in_line(waiter, deadline, true);
 }
 
