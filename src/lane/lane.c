@@ -49,8 +49,7 @@ int rp_lane_init(struct lane *lane, const struct lane_shape *shape)
     if (shape->has_histograms && !rp_table_init(&lane->histograms, histograms))
         return RP_ENOMEM;
     lane->listener = rp_listener_create(rp_reaper_note_cancel, lane);
-    if (!lane->listener || !rp_slots_init(&lane->slots) ||
-        !rp_room_init(&lane->room, shape->shards, shape->spin_rate))
+    if (!lane->listener || !rp_slots_init(&lane->slots) || !rp_room_init(&lane->room, shape->spin_rate))
         return RP_ENOMEM;
     return init_shards(lane);
 }

@@ -63,7 +63,7 @@ int rp_queue_create(rp_queue **queue, size_t item_size, size_t capacity)
         return RP_ENOMEM;
     struct cells *cells = &made->cells;
     if (rp_cells_init(cells, item_size, capacity ? capacity : DEFAULT_CAPACITY) != RP_OK ||
-        !rp_idle_init(&made->readers, cells->spin_rate) || !rp_room_init(&made->room, 1, cells->spin_rate) ||
+        !rp_idle_init(&made->readers, cells->spin_rate) || !rp_room_init(&made->room, cells->spin_rate) ||
         !rp_slots_init(&made->slots) || !rp_sys_fork_mark(&made->fork_mark)) {
         demolish(made);
         return RP_ENOMEM;

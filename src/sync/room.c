@@ -29,10 +29,8 @@ enum {
 
 #define COUNT_MASK ((UINT64_C(1) << POSITION_BITS) - 1)
 
-bool rp_room_init(struct room *room, unsigned rings, struct spin_rate spin_rate)
+bool rp_room_init(struct room *room, struct spin_rate spin_rate)
 {
-    /* With only one, a spinner that has been preempted would send every other producer to sleep. */
-    room->most_spinners = MAX(MIN(rings, spin_rate.cpus / 2), 2);
     room->spin_rate = spin_rate;
     return rp_waitlist_init(&room->list);
 }
@@ -89,13 +87,16 @@ unsigned rp_room_kept_from(struct room_waiter *waiter)
 
 /* Waking */
 
-/* Wakes the front, unless its ticket is older than this one. A sleeper that was not blocked in the kernel may
- * be frozen, so then the next is woken too. */
+/* Wakes the front, for a consumer (ticket 0) or for an older waiter that leaves. A sleeper that was not
+ * blocked in the kernel may be frozen, so then the next is woken too. */
 static bool wake_front_behind(struct room *room, uint64_t ticket)
 {
     for (;;) {
         struct waitlist_first front = rp_waitlist_first(&room->list);
         if (!front.entry || front.rank < ticket)
+            return false;
+        /* Otherwise each waiter that a close sends away would begin a chain of wakes of its own. */
+        if (ticket && rp_waitlist_will_signal(&room->list, front.entry))
             return false;
         store_relaxed(&room->woken_at, (uint64_t)rp_sys_now());
         if (rp_waitlist_wake(front.entry) & WAKE_UNBLOCKED)
@@ -197,8 +198,7 @@ static uint64_t half_of(uint64_t capacity)
 static bool spin(const struct room_waiter *waiter)
 {
     struct room *room = waiter->room;
-    if (!rp_backoff_may_spin(waiter->backoff, room->spin_rate) ||
-        !join_if_fewer(&room->spinners, room->most_spinners))
+    if (!rp_backoff_may_spin(waiter->backoff, room->spin_rate))
         return false;
     uint64_t enough = MIN(half_of(waiter->look(waiter->arg, true).capacity), ENOUGH_SLOTS);
     uint64_t free = 0;
@@ -206,7 +206,6 @@ static bool spin(const struct room_waiter *waiter)
         spent += rp_spin_for(room->spin_rate, (unsigned)enough * LOOK_NS_PER_SLOT);
         free = waiter->look(waiter->arg, true).free;
     }
-    fetch_sub(&room->spinners, 1);
     rp_backoff_note_spin(waiter->backoff, free >= enough, MOST_SKIPPED);
     return free > 0;
 }

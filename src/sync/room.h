@@ -32,7 +32,6 @@ struct room {
     alignas(CACHE_PAIR) word wanted; /* what waiters ask of consumers, or 0 */
     word kept; /* the ticket for which a slot is kept, or 0; older tickets may take it */
     word fd;
-    unsigned most_spinners;
     struct spin_rate spin_rate;
     alignas(CACHE_LINE) word sleepers; /* those in line, which leaves out any that wait aside */
     word tickets;
@@ -40,7 +39,6 @@ struct room {
     word woken_at;   /* a hint: when a waiter was last woken, or 0 if a front has gone to sleep since */
     word is_slow;    /* a hint: the last front slept long */
     struct waitlist list;
-    alignas(CACHE_PAIR) word spinners; /* changed for every spin, and read by no consumer */
 };
 
 struct room_view {
@@ -63,7 +61,7 @@ struct room_waiter {
 };
 
 /* Returns false if memory ran out. A zeroed room may be destroyed. */
-bool rp_room_init(struct room *room, unsigned rings, struct spin_rate spin_rate);
+bool rp_room_init(struct room *room, struct spin_rate spin_rate);
 void rp_room_destroy(struct room *room);
 
 /* Producers */

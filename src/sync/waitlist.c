@@ -1,6 +1,8 @@
 #include "sync/waitlist.h"
 
+#include "sync/words.h"
 #include "sys/futex.h"
+#include "sys/thread.h"
 
 /* The children of an entry, and the entries that have no parent. Test builds may shrink it. */
 #ifndef RP_WAITLIST_FAN_OUT
@@ -9,8 +11,10 @@
 
 enum {
     FAN_OUT = RP_WAITLIST_FAN_OUT,
-    BROADCAST_WIDTH = FAN_OUT, /* sleepers that a broadcast has awake at once; it stalls only if all freeze */
-    VERSION_BITS = 20          /* what a bound has left beside a rank */
+    BROADCAST_WIDTH = FAN_OUT, /* sleepers that carry a broadcast on at once; it stalls if all freeze */
+    MOST_UNPACED = TABLE_FIRST_ITEMS, /* entries; waking this many takes about 20 ms */
+    PACE_NS = 2000000, /* in a crowd a wake takes up to 50 us, so this leaves over one CPU to others */
+    VERSION_BITS = 20  /* what a bound has left beside a rank */
 };
 
 /* The stages of a sleep, in the low bits of an entry's state. */
@@ -139,7 +143,8 @@ unsigned rp_waitlist_wake(struct waitlist_entry *entry)
 }
 
 /* Broadcasts. Each needs a whole pass over the entries that begins after it, so at most two passes are owed.
- * The sweep word has the next index, then the passes owed, and then a count of those done. */
+ * The sweep word has the next index, then the passes owed, and then a count of those done. A pass goes
+ * upwards, so about oldest first, which is the order in which the kernel searches its own lists. */
 
 #define PASS_OWED (UINT64_C(1) << 32)
 #define PASS_DONE (UINT64_C(1) << 34)
@@ -173,6 +178,27 @@ void rp_waitlist_broadcast(struct waitlist *list)
     sweep(list, BROADCAST_WIDTH);
 }
 
+bool rp_waitlist_will_signal(const struct waitlist *list, const struct waitlist_entry *entry)
+{
+    uint64_t seen = load_relaxed(&list->sweep); /* The caller has acquired the entry, which orders this. */
+    return passes_owed(seen) > 1 ||
+           (passes_owed(seen) == 1 && rp_table_index_of(&list->entries, entry) > seen % PASS_OWED);
+}
+
+/* Linux may run an unbroken chain of newly woken threads ahead of any other. Unpaced, a broadcast to 20,000
+ * kept its caller from a CPU for up to a second. */
+static void carry_broadcast_on(struct waitlist *list)
+{
+    /* This is handshake P, with the swap of a broadcast. */
+    if (passes_owed(load_relaxed(&list->sweep)) > 0 && table_used(&list->entries) > MOST_UNPACED) {
+        if (!join_if_fewer(&list->pacing, BROADCAST_WIDTH))
+            return;
+        rp_sys_nap(PACE_NS);
+        fetch_sub(&list->pacing, 1);
+    }
+    sweep(list, 1);
+}
+
 /* Sleeping */
 
 bool rp_waitlist_join(struct waitlist *list, uint64_t rank, struct waitlist_sleep *sleep)
@@ -191,6 +217,6 @@ bool rp_waitlist_join(struct waitlist *list, uint64_t rank, struct waitlist_slee
 bool rp_waitlist_leave(struct waitlist *list, struct waitlist_sleep sleep)
 {
     bool was_woken = (exchange(&sleep.entry->state, 0) & STAGE) == AWAKE;
-    sweep(list, 1);
+    carry_broadcast_on(list);
     return was_woken;
 }

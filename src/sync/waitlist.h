@@ -22,6 +22,7 @@ struct waitlist_entry {
 struct waitlist {
     word sleeps; /* numbers them, so that a slow waker cannot take a later sleep for its own */
     word sweep;  /* how far broadcasts have got */
+    word pacing; /* threads that will carry a broadcast on after a nap */
     struct table entries;
 };
 
@@ -68,5 +69,8 @@ bool rp_waitlist_signal(struct waitlist_entry *entry);
 /* Signals every sleeper. The caller signals only a few, and each one that leaves signals another. So a crowd
  * neither delays the caller nor takes the CPUs from it. Async-signal-safe. */
 void rp_waitlist_broadcast(struct waitlist *list);
+
+/* Whether a broadcast has yet to reach this entry, which rp_waitlist_first() has just given. */
+bool rp_waitlist_will_signal(const struct waitlist *list, const struct waitlist_entry *entry);
 
 #endif

@@ -69,7 +69,7 @@ FAULTS = [
     Fault("sleeper-refreshes-no-bound", "waitlist.one_of_two", "sync/waitlist.c",
           "    refresh_above(list, index);\n", ""),
     Fault("broadcast-not-carried-on", "waitlist.broadcast", "sync/waitlist.c",
-          "sweep(list, 1);", ""),
+          "sweep(list, 1);", ";"),
     Fault("broadcast-joins-a-pass-under-way", "waitlist.broadcast", "sync/waitlist.c",
           "passes_owed(seen) < 2", "passes_owed(seen) < 1"),
     Fault("wake-never-uncounted", "submit.worker_going_to_sleep", "sync/idle.c",

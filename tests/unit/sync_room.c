@@ -14,7 +14,7 @@ static struct room room;
 
 static void open_room(void)
 {
-    EXPECT(rp_room_init(&room, 1, (struct spin_rate){.cpus = 1}));
+    EXPECT(rp_room_init(&room, (struct spin_rate){.cpus = 1}));
 }
 
 static struct room_view see_room_after_6_ms(void *arg, bool nearby)

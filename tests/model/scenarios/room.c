@@ -80,6 +80,21 @@ SCENARIO(room, two_slots_freed_at_once_admit_two_submitters, LONG, ONE_CPU | SPI
     release_and_finish();
 }
 
+/* The second is never the front as it sleeps, and no consumer comes back to wake the third. */
+SCENARIO(room, wake_is_passed_down_the_line, VAST, ONE_CPU | WEAK)
+{
+    open_full_pool(3);
+    ledger.takers += 3;
+    unsigned submitters[3];
+    for (unsigned i = 0; i < 3; i++)
+        submitters[i] = spawn(submit_one);
+    await_rest();
+    CHECK(discard_from(&ledger, 3) == 3);
+    for (unsigned i = 0; i < 3; i++)
+        join(submitters[i]);
+    release_and_finish();
+}
+
 static rp_deadline patience;
 static int answer;
 
