@@ -161,7 +161,7 @@ static int await_room(struct blocking *blocking, int64_t deadline)
     /* Someone else may have freed the abandoned tickets, or taken a job, since the try. */
     if (is_for_bound && !is_clogged && look(blocking, false).free > admission->kept)
         return RP_OK;
-    if (is_for_bound)
+    if (is_for_bound && !admission->is_follow_up) /* A closed pool's descriptor stays readable. */
         rp_room_lower_fd(&blocking->waiter);
     counter_add(&admission->slot->counters.rejected, 1);
     return is_no_wait(deadline) ? RP_EFULL : RP_ETIMEDOUT;
