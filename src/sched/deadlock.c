@@ -166,13 +166,21 @@ bool rp_ctx_has_place(const rp_ctx *ctx, const struct member *member)
     return ctx != NULL;
 }
 
-/* Whether the waiter is a worker, outside any split, that could start one of the member's jobs. */
+/* Whether the waiter is a worker, outside any split. A bare rp_pool_call makes no difference. */
+static bool is_whole_worker(const struct blocked *blocked)
+{
+    const rp_ctx *ctx = blocked->ctx;
+    while (!ctx_ties_pool(ctx))
+        ctx = ctx->outer;
+    return ctx->worker != NO_WORKER && ctx->runner && ctx->member && !ctx->deque;
+}
+
+/* Whether it is, and could start one of the member's jobs. */
 static bool may_run_own(const struct review *review, const struct blocked *blocked,
                         const struct member *member)
 {
-    const rp_ctx *ctx = blocked->ctx;
-    return ctx->worker != NO_WORKER && ctx->runner && ctx->member && !ctx->deque &&
-           (has_free_place(review, member) || rp_ctx_has_place(ctx, member)) &&
+    return is_whole_worker(blocked) &&
+           (has_free_place(review, member) || rp_ctx_has_place(blocked->ctx, member)) &&
            !is_paused_for_good(review, member);
 }
 
