@@ -150,10 +150,11 @@ static unsigned reap_queues(struct lane *lane, struct shard *shard, int64_t *dea
     return news;
 }
 
-unsigned rp_reaper_find(struct lane *lane, struct lane_slot *slot, const struct job_set *set,
+unsigned rp_reaper_find(struct lane *lane, struct lane_slot *slot, const struct job_set *set, size_t most,
                         struct record **taken, size_t *count)
 {
     unsigned news = 0;
+    *count = 0;
     EACH_SHARD (shard, lane) {
         news |= move_front(lane, slot, shard, ring_tail_ticket(&shard->ring), &(int64_t){NEVER});
         struct link *queues[] = {&shard->late, &shard->moved};
@@ -161,11 +162,12 @@ unsigned rp_reaper_find(struct lane *lane, struct lane_slot *slot, const struct 
         for (size_t i = 0; i < sizeof queues / sizeof queues[0]; i++) {
             LIST_EACH (link, queues[i]) {
                 struct record *record = record_linked_by(link);
+                if (*count == most)
+                    break;
                 if (!job_set_has(set, record) || lane_job_status(lane, record) != RP_OK)
                     continue;
-                if (count) {
-                    ++*count;
-                } else if (!*taken) {
+                ++*count;
+                if (taken) {
                     *taken = record;
                     list_remove(link);
                     rp_ready_publish(shard, -1);

@@ -58,9 +58,9 @@ bool rp_lane_suspects_dead(const struct lane *lane);
  * wait for workers before it looks for dead jobs. */
 unsigned rp_lane_tend(struct lane *lane, struct lane_slot *slot, bool at_once);
 
-/* Looks for live, runnable jobs of the set. It removes the first into `*taken`, or adds their number to
- * `*count`: one of the two is NULL. Returns news. */
-unsigned rp_reaper_find(struct lane *lane, struct lane_slot *slot, const struct job_set *set,
+/* Counts up to `most` live, runnable jobs of the set. If `taken` is given, `most` must be 1, and that job is
+ * removed into it. Returns news. */
+unsigned rp_reaper_find(struct lane *lane, struct lane_slot *slot, const struct job_set *set, size_t most,
                         struct record **taken, size_t *count);
 
 #endif

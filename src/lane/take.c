@@ -294,7 +294,7 @@ bool rp_lane_take_dead(struct taker *taker, struct ring_item *item)
 bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, struct ring_item *item)
 {
     struct record *record = NULL;
-    taker->news |= rp_reaper_find(taker->lane, taker->slot, set, &record, NULL);
+    taker->news |= rp_reaper_find(taker->lane, taker->slot, set, 1, &record, &(size_t){0});
     return hand_over(taker, record, item);
 }
 

@@ -200,12 +200,13 @@ static void search_member(struct member *member, void *arg)
     struct lane *lane = &member->lane;
     if (search->can_run_now || has_free_taker(search->review, member) || !rp_lane_has_work(lane))
         return;
-    size_t runnable = 0;
+    bool may_run = may_run_own(search->review, search->blocked, member);
+    size_t runnable, most = may_run ? 1 : SIZE_MAX;
     struct lane_slot *slot = lane_enter(lane);
-    rp_sched_tell(member,
-                  rp_reaper_find(lane, slot, search->blocked->set, NULL, &runnable) & ~(unsigned)NEWS_CHORE);
+    rp_sched_tell(member, rp_reaper_find(lane, slot, search->blocked->set, most, NULL, &runnable) &
+                              ~(unsigned)NEWS_CHORE);
     lane_leave(slot);
-    if (runnable > 0 && may_run_own(search->review, search->blocked, member)) {
+    if (runnable > 0 && may_run) {
         search->can_run_own = true;
         search->can_run_now = !member_is_paused(member);
         search->run_in = member->number;
