@@ -3,6 +3,10 @@
 #include "sched/caller.h"
 #include "sched/deadlock.h"
 
+enum {
+    LONGEST_REST_NS = 32000000 /* a change of rate tells no waiter, which sees it no later than this */
+};
+
 static bool is_of_set(rp_ctx *ctx, void *set)
 {
     return job_set_has(set, ctx->record);
@@ -23,7 +27,8 @@ int rp_wait_for(struct job_set set, int64_t deadline)
         verdict = rp_deadlock_end_sleep(&blocked);
         if (!has_ended && verdict == VERDICT_RUN_OWN) {
             rp_deadlock_leave(&blocked);
-            blocked.rests_until = rp_caller_run_own(blocked.sched, blocked.run_in, &set);
+            int64_t resume_at = rp_caller_run_own(blocked.sched, blocked.run_in, &set);
+            blocked.rests_until = resume_at ? MIN(resume_at, rp_sys_now() + LONGEST_REST_NS) : 0;
             has_ended = rp_job_set_await(&set, &blocked.verdict, RP_NO_WAIT.ns);
         }
     }
