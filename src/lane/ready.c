@@ -124,13 +124,31 @@ unsigned rp_dead_push(struct lane *lane, struct record *record)
     return NEWS_CHORE;
 }
 
-struct record *rp_dead_pop(struct lane *lane)
+/* Needs the lock. */
+static struct record *first_dead(struct lane *lane, const struct job_set *set)
+{
+    LIST_EACH (link, &lane->dead.queue)
+        if (!set || job_set_has(set, record_linked_by(link)))
+            return record_linked_by(link);
+    return NULL;
+}
+
+bool rp_dead_has(struct lane *lane, const struct job_set *set)
+{
+    lock_acquire(&lane->dead.lock);
+    bool found = first_dead(lane, set) != NULL;
+    lock_release(&lane->dead.lock);
+    return found;
+}
+
+struct record *rp_dead_pop(struct lane *lane, const struct job_set *set)
 {
     if (!load_relaxed(&lane->dead.count))
         return NULL;
     lock_acquire(&lane->dead.lock);
-    struct record *record = record_linked_by(list_pop(&lane->dead.queue));
+    struct record *record = first_dead(lane, set);
     if (record) {
+        list_remove(&record->link);
         lane->dead.roomless -= record->roomless;
         fetch_sub(&lane->dead.count, 1);
     }

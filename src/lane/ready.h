@@ -2,6 +2,7 @@
 #ifndef RP_LANE_READY_H
 #define RP_LANE_READY_H
 
+#include "job/set.h"
 #include "lane/lane.h"
 
 /* Queues a job that has become runnable late, or dooms it if it is dead. Returns news. */
@@ -31,6 +32,10 @@ unsigned rp_dead_push(struct lane *lane, struct record *record);
 /* Frees the room of a dead job likewise, before it can be queued. */
 void rp_dead_free_room(struct lane *lane, struct record *record);
 
-struct record *rp_dead_pop(struct lane *lane);
+/* Whether a job of the set is queued so. */
+bool rp_dead_has(struct lane *lane, const struct job_set *set);
+
+/* Removes the first, or the first of the set unless that is NULL. */
+struct record *rp_dead_pop(struct lane *lane, const struct job_set *set);
 
 #endif

@@ -255,7 +255,7 @@ static bool take_dead(struct taker *taker, struct ring_item *item)
 {
     struct lane *lane = taker->lane;
     queue_successor(taker);
-    if (hand_over(taker, rp_dead_pop(lane), item))
+    if (hand_over(taker, rp_dead_pop(lane, NULL), item))
         return true;
     if (!(lane_flags(lane) & LANE_DISCARDING))
         return false;
@@ -266,7 +266,7 @@ static bool take_dead(struct taker *taker, struct ring_item *item)
     if (!take_any(taker, item)) {
         /* Another thread may have moved a job from under that search to the dead queue. */
         rp_await_zero(&lane->reaper.busy);
-        return hand_over(taker, rp_dead_pop(lane), item);
+        return hand_over(taker, rp_dead_pop(lane, NULL), item);
     }
     taker->news |= rp_reaper_note_waiting(lane, NEVER);
     return true;
@@ -289,6 +289,14 @@ bool rp_lane_take_any(struct taker *taker, struct ring_item *item)
 bool rp_lane_take_dead(struct taker *taker, struct ring_item *item)
 {
     return take_to_discard(taker, take_dead, item);
+}
+
+bool rp_lane_take_dead_of_set(struct taker *taker, const struct job_set *set, struct ring_item *item)
+{
+    taker->discards = true;
+    bool found = hand_over(taker, rp_dead_pop(taker->lane, set), item);
+    taker->discards = false;
+    return found;
 }
 
 bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, struct ring_item *item)

@@ -55,6 +55,9 @@ bool rp_lane_unblock(struct taker *taker);
 /* Takes a runnable job of the set, wherever it is among the others. */
 bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, struct ring_item *item);
 
+/* Takes a job of the set from the dead queue. */
+bool rp_lane_take_dead_of_set(struct taker *taker, const struct job_set *set, struct ring_item *item);
+
 /* Counts the record that was taken last as waiting again. */
 void rp_lane_readmit(struct taker *taker, struct record *record);
 

@@ -1,7 +1,9 @@
 #include "sched/deadlock.h"
 
+#include "lane/ready.h"
 #include "sched/family.h"
 #include "sched/run.h"
+#include "sched/service.h"
 #include "sched/share.h"
 #include "sched/workers.h"
 
@@ -194,10 +196,27 @@ struct search {
     unsigned run_in;
 };
 
+/* While the service thread is away and no worker is free, nobody else fires timers or ends dead jobs. The
+ * member's chore stays due, so the news of it can be dropped. Returns whether the waiter must end a job. */
+static bool stand_in_for_service(const struct search *search, struct member *member)
+{
+    struct lane *lane = &member->lane;
+    if (!(sched_state(member->sched) & STATE_AWAY) || has_free_worker(search->review))
+        return false;
+    struct lane_slot *slot = lane_enter(lane);
+    rp_sched_tell(member, rp_lane_tend(lane, slot, true) & ~(unsigned)NEWS_CHORE);
+    lane_leave(slot);
+    return is_whole_worker(search->blocked) && rp_dead_has(lane, search->blocked->set);
+}
+
 static void search_member(struct member *member, void *arg)
 {
     struct search *search = arg;
     struct lane *lane = &member->lane;
+    if (!search->can_run_now && stand_in_for_service(search, member)) {
+        search->can_run_own = search->can_run_now = true;
+        search->run_in = member->number;
+    }
     if (search->can_run_now || has_free_taker(search->review, member) || !rp_lane_has_work(lane))
         return;
     bool may_run = may_run_own(search->review, search->blocked, member);
@@ -386,6 +405,9 @@ int64_t rp_deadlock_begin_sleep(struct blocked *blocked)
     struct sched *sched = blocked->sched;
     rp_ctx_any(blocked->ctx, stop_seeking, sched);
     bool polls = grow_if_service(blocked);
+    if (sched_state(sched) &
+        STATE_AWAY) /* If it could not be started, no other thread may be left to retry. */
+        rp_service_need(sched);
     int64_t start = rp_sys_now();
     lock_acquire(&sched->blocked_lock);
     if (!blocked->is_listed) {

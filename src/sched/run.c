@@ -88,6 +88,11 @@ static enum work_kind find_work(struct runner *runner, struct work *work)
         rp_runner_visit(runner, runner->scope);
         return rp_lane_take_any(&runner->taker, &work->job) ? WORK_DEAD : WORK_NONE;
     }
+    if ((duties & DUTY_OWN) && (state & STATE_AWAY)) {
+        rp_runner_visit(runner, runner->scope);
+        if (rp_lane_take_dead_of_set(&runner->taker, runner->own, &work->job))
+            return WORK_DEAD;
+    }
     if (duties & DUTY_OWN)
         return rp_stint_begin_own(runner) && rp_lane_take_from_set(&runner->taker, runner->own, &work->job)
                    ? WORK_JOB
