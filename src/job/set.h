@@ -1,4 +1,4 @@
-/* The jobs that a wait is for: those of a group, or the one that opens a latch. */
+/* The jobs that a wait is for: those of a group or a name, or the one that opens a latch. */
 #ifndef RP_JOB_SET_H
 #define RP_JOB_SET_H
 
@@ -10,10 +10,13 @@
 struct job_set {
     rp_group *group;
     rp_latch *latch;
+    const struct entry *entry; /* only to look for its jobs; the registry has its own wait */
 };
 
 static inline bool job_set_has(const struct job_set *set, const struct record *record)
 {
+    if (set->entry)
+        return record->entry == set->entry;
     return set->group ? record->group == set->group : record->done && record->arg == set->latch;
 }
 

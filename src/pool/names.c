@@ -1,5 +1,6 @@
 #include "pool/names.h"
 
+#include "lane/keys.h"
 #include "pool/pool.h"
 #include "sched/ctx.h"
 
@@ -26,6 +27,20 @@ static bool has_name(rp_ctx *ctx, void *arg)
            strcmp(ctx->record->entry->name, named->name) == 0;
 }
 
+struct retired {
+    struct member *member;
+    struct job_set jobs;
+};
+
+/* Such a job cannot end before the context's does, even if it is discarded. */
+static bool has_one_behind(rp_ctx *ctx, void *arg)
+{
+    struct retired *retired = arg;
+    struct lane *lane = &retired->member->lane;
+    return ctx->member == retired->member && (ctx->record->options & JOB_KEYED) &&
+           lane->shape.key_limit == 1 && rp_keys_count_behind(lane, ctx->record->key, &retired->jobs) > 0;
+}
+
 int rp_unregister(rp_pool *pool, const char *name, rp_deadline deadline)
 {
     int result = name_is_valid(name) ? pool_check(pool) : RP_EINVAL;
@@ -38,7 +53,13 @@ int rp_unregister(rp_pool *pool, const char *name, rp_deadline deadline)
     struct entry *entry = rp_registry_retire(&lane->registry, name);
     if (entry)
         rp_sched_tell(&pool->member, rp_lane_note_retired(lane));
-    result = entry ? rp_registry_remove(&lane->registry, entry, time_of(deadline)) : RP_ENOENT;
+    bool is_stuck =
+        entry && time_of(deadline) == NEVER &&
+        rp_ctx_any(ctx_innermost(), has_one_behind, &(struct retired){&pool->member, {.entry = entry}});
+    result = entry ? rp_registry_remove(&lane->registry, entry, is_stuck ? RP_NO_WAIT.ns : time_of(deadline))
+                   : RP_ENOENT;
+    if (is_stuck && result == RP_ETIMEDOUT)
+        result = RP_EDEADLK;
     lane_leave(slot);
     return result;
 }
