@@ -423,3 +423,42 @@ Test(gridlock, a_job_waits_for_the_worker_that_helps_it)
     fill(pool, NULL);
     expect_a_wait_for_the_holder();
 }
+
+enum {
+    FEEDERS = UNDER_TSAN ? 100 : 500
+};
+
+static int feed(rp_ctx *ctx, void *target)
+{
+    meet_job(ctx, AS_ARG(1 + FEEDERS));
+    return rp_submit(target, count_job, NULL);
+}
+
+/* How many of the threads run at all while the clock goes through several of the longest polls. */
+static unsigned count_wakeful(const pid_t *ids, size_t count)
+{
+    static unsigned long long before[FEEDERS + 1];
+    unsigned wakeful = 0;
+    for (size_t i = 0; i < count; i++)
+        before[i] = thread_switches(ids[i]);
+    sleep_until_ns(now_ns() + 100 * NS_PER_MS);
+    for (size_t i = 0; i < count; i++)
+        wakeful += thread_switches(ids[i]) != before[i];
+    return wakeful;
+}
+
+Test(gridlock, of_hundreds_of_jobs_that_wait_to_feed_another_child_only_one_polls)
+{
+    pid_t ids[FEEDERS + 1];
+    OPEN_POOL(.workers = FEEDERS + 1, .stack_size = 1 << 20);
+    rp_pool *source = NEW_CHILD(.workers = FEEDERS), *sink = NEW_CHILD(.workers = 1, .capacity = 1);
+    start_holder(sink, 0, NULL);
+    submit_copies(sink, 1, count_job, NULL);
+    submit_copies(source, FEEDERS, feed, sink);
+    tally_await(&ran, 1 + FEEDERS);
+    EXPECT_EQ(threads_named("ringpool-", ids, COUNT_OF(ids)), COUNT_OF(ids));
+    AWAIT(count_wakeful(ids, COUNT_OF(ids)) <= 1);
+    release_probes();
+    drain();
+    EXPECT_EQ(stats_of(sink).succeeded, 2 + FEEDERS);
+}

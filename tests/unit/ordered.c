@@ -1,5 +1,6 @@
 /* Ordered groups: jobs run in parallel and end one at a time, in the order accepted. */
 #include "kinds.h"
+#include "scenes.h"
 
 #include <sched.h>
 
@@ -334,4 +335,67 @@ Test(ordered, a_cancelled_job_keeps_its_room_until_its_turn)
     EXPECT_EQ(rp_try_submit(pool, count_job, NULL), RP_EFULL);
     EXPECT_EQ(rp_pool_run(pool, 1, RP_NO_WAIT), 1);
     EXPECT_DISCARDED(1, RP_ECANCELED);
+}
+
+enum {
+    LINES = 20,
+    BAD_LINE = 3
+};
+
+static unsigned lines_written, lines_ended;
+
+/* The bad line fails once every other has returned. */
+static int make_line(rp_ctx *ctx, void *line)
+{
+    if (AS_NUMBER(line) != BAD_LINE)
+        return AS_NUMBER(line) == LINES - 1 ? fail_job(ctx, NULL) : count_job(ctx, NULL);
+    tally_await(&ran, LINES - 1);
+    return JOB_ERROR;
+}
+
+static void write_line(void *line, const rp_outcome *outcome)
+{
+    EXPECT_EQ(AS_NUMBER(line), lines_ended++);
+    if (outcome->end == RP_END_SUCCEEDED) {
+        lines_written++;
+        return;
+    }
+    EXPECT_EQ(outcome->end, RP_END_FAILED);
+    EXPECT_EQ(outcome->attempts, 1);
+    if (lines_written == BAD_LINE)
+        EXPECT_EQ(outcome->result, AS_NUMBER(line) == BAD_LINE ? JOB_ERROR : RP_ECANCELED);
+}
+
+Test(ordered, output_has_no_gap_after_a_failure_that_cancels_the_group)
+{
+    for (unsigned i = 0; i < 2 * POOL_KINDS; i++) {
+        bool cancels = i % 2;
+        group = new_group(NULL, RP_ORDERED | (cancels ? RP_CANCEL_ON_FAILURE : 0));
+        OPEN_POOL_AS(i / 2, .workers = 2);
+        lines_written = lines_ended = 0;
+        for (unsigned line = 0; line < LINES; line++)
+            EXPECT_OK(SUBMIT(.fn = make_line, .arg = AS_ARG(line), .done = write_line, .group = group));
+        drain();
+        EXPECT_EQ(lines_ended, LINES);
+        EXPECT_EQ(lines_written, cancels ? BAD_LINE : LINES - 2);
+        EXPECT_EQ(stats().succeeded, lines_written);
+        EXPECT_EQ(tally_count(&reports), LINES - lines_written);
+        EXPECT_EQ(rp_group_result(group), JOB_ERROR);
+    }
+}
+
+Test(ordered, a_discard_is_such_a_failure_and_a_job_that_never_ran_is_still_discarded)
+{
+    group = new_group(NULL, RP_ORDERED | RP_CANCEL_ON_FAILURE);
+    rp_token *token = new_token(NULL, RP_FOREVER);
+    OPEN_POOL(.caller_driven = true);
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 0), .group = group, .token = token, .not_before = FAR));
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 1), .group = group));
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 2), .group = group));
+    EXPECT_EQ(run_one(NULL), 1);
+    rp_token_cancel(token);
+    destroy_pool();
+    EXPECT_DISCARDED(0, RP_ECANCELED);
+    EXPECT_ENDING(1, RP_END_FAILED, RP_ECANCELED, 1);
+    EXPECT_DISCARDED(2, RP_ECANCELED);
 }
