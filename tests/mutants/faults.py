@@ -152,7 +152,7 @@ FAULTS = [
     Fault("discard-misses-a-firing-timer", "held.discard_finds", "lane/take.c",
           " || take_runnable(taker, item);", ";"),
     Fault("sweep-misses-a-job-being-doomed", "held.callers_sweep", "lane/take.c",
-          "return hand_over(taker, rp_dead_pop(lane), item);", "return false;"),
+          "return hand_over(taker, rp_dead_pop(lane, NULL), item);", "return false;"),
     Fault("discard-misses-a-keys-next-job", "held.discard_finds_a_job_that_is", "sched/caller.c",
           "!rp_keys_have_offer(&member->lane)", "true"),
     Fault("late-job-taken-after-a-pause", "pause.job_that_becomes_runnable", "lane/ready.c",
