@@ -211,13 +211,14 @@ static bool spin(const struct room_waiter *waiter)
 }
 
 /* Yields, and returns whether there is room. A small ring would run dry before a sleeping producer woke, so
- * there it goes on yielding: that costs nothing to a thread that wants the CPU. */
+ * there it goes on yielding, unless the thread's last sleep showed that items are slow. */
 static bool yield(const struct room_waiter *waiter)
 {
     struct room_view view = {0};
     for (int i = 0; i < MOST_YIELDS && backoff_yield(waiter->backoff); i++) {
         view = waiter->look(waiter->arg, true);
-        if (view.free >= half_of(view.capacity) || view.capacity > SMALL_CAPACITY)
+        if (view.free >= half_of(view.capacity) || view.capacity > SMALL_CAPACITY ||
+            waiter->backoff->slept_long)
             break;
     }
     return view.free > 0;
@@ -229,7 +230,10 @@ bool rp_room_wait_briefly(struct room_waiter *waiter)
     /* In a slow line a wake comes in good time, and spinning would add two fifths to the line's CPU time. */
     if (room_is_kept(room) || (load_relaxed(&room->is_slow) && room_has_waiters(room)))
         return false;
-    return !waiter->has_napped && !has_passed(starves_at(waiter)) && (spin(waiter) || yield(waiter));
+    if (waiter->has_napped || has_passed(starves_at(waiter)) || !(spin(waiter) || yield(waiter)))
+        return false;
+    waiter->backoff->slept_long = false;
+    return true;
 }
 
 /* Sleeping */

@@ -47,22 +47,28 @@ UNCAUGHT: dict[str, tuple[str, str]] = {
         (BEYOND, "It orders the opening of a descriptor, and the model's kernel shows that to all at once."),
     "raise_fd: load_acquire(&idle->fd_epoch)":
         (BEYOND, "It puts the raising after the lowering, and the model's kernel runs calls in order."),
-    "wake_entry: load_acquire(entry)":
-        (SPARE, "A sleeper that is found gets a swap. Otherwise it only orders the looks at other entries."),
     "idle_searchers: load_acquire(&idle->searching)":
         (UNREACHED, "It shows the entry of a searcher that has since gone to sleep."),
-    "rp_inflight_is_zero: load_acquire(&count->stripes)":
+    "rp_inflight_count: load_acquire(&count->stripes)":
         (BEYOND, "It shows the stripes zeroed, and the model's fresh memory is zero for all at once."),
     "inflight_enter: load_acquire(&count->stripes)":
         (COVERED, "The addition to the stripe is a fence. C11 alone would not promise that."),
-    "is_front: load_acquire(&waiter->room->front)":
-        (UNREACHED, "It shows a new front the room that its waker had seen."),
+    "rp_room_kept_from: load_acquire(&room->kept)":
+        (UNREACHED, "It keeps an earlier keeping's time from ending this one, which would cost one turn."),
+    "rp_room_wake: load_acquire(&((struct room_waiter *)waiter)->entry)":
+        (UNREACHED, "It shows the sleep in that entry. A waiter that began it after the fence will look."),
     "room_is_wanted: load_acquire(&room->wanted)":
         (UNREACHED, "It shows rp_room_answer() the count of waiters that goes with the request."),
-    "room_has_waiters: load_acquire(&room->waiters)":
+    "room_has_waiters: load_acquire(&room->sleepers)":
         (UNREACHED, "It orders the looks at the list. That fails only with others weakened."),
-    "rp_slots_next: load_acquire(&slots->spares_used)": MARK,
-    "waitlist_used: load_acquire(&list->used)": MARK,
+    "start_of: load_acquire(&table->later[chunk - 1])":
+        (BEYOND, "It shows the chunk zeroed, and the model's fresh memory is zero for all at once."),
+    "table_used: load_acquire(&table->used)":
+        (UNREACHED, "It shows the chunk of the newest item. That fails only with others weakened."),
+    "best_of_siblings: load_acquire(&entry_at(list, i)->bound)":
+        (UNREACHED, "It shows the sleeper below the bound. Without it, a search would mend the bound again."),
+    "sweep: load_acquire(&list->sweep)":
+        (UNREACHED, "It shows earlier sleepers to a thread that joins in just as a broadcast begins."),
     "load_time: load_acquire(time)":
         (SPARE, "What is due at that time is read under a lock, or after the word is reset with a fence."),
     "lower_time: load_acquire(time)":
