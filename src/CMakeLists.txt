@@ -8,6 +8,8 @@ target_include_directories(ringpool PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
                                     PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(ringpool PRIVATE _GNU_SOURCE RINGPOOL_VERSION="${PROJECT_VERSION}")
 target_compile_options(ringpool PRIVATE -includesys/exports.h $<$<C_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+# One wide load of two fields that were just stored one by one stalls for longer than a job takes.
+target_compile_options(ringpool PRIVATE -fno-tree-slp-vectorize)
 if(PROJECT_IS_TOP_LEVEL)
   target_compile_options(ringpool PRIVATE -Wpedantic -Wconversion -Wcast-qual -Wundef -Wvla -Wformat=2)
 endif()

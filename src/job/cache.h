@@ -44,7 +44,7 @@ bool rp_cache_overflow(struct record_cache *cache, struct magazine **magazine, s
 
 /* The cache lines of a record beside its first. */
 enum {
-    RECORD_WAITING_LINE = 1,
+    RECORD_SECOND_LINE = 1,
     RECORD_ARG_LINE = 2
 };
 
@@ -52,7 +52,7 @@ enum {
 ALWAYS_INLINE void record_prefetch(uintptr_t record, unsigned lines)
 {
     prefetch_for_write(record);
-    if (lines & RECORD_WAITING_LINE)
+    if (lines & RECORD_SECOND_LINE)
         prefetch_for_write(record + CACHE_LINE);
     if (lines & RECORD_ARG_LINE)
         prefetch_for_write(record + sizeof(struct record));

@@ -15,7 +15,7 @@ int rp_group_create(rp_group **group, rp_token *parent, unsigned flags)
     made->cancel_on_failure = flags & RP_CANCEL_ON_FAILURE;
     made->ordered = flags & RP_ORDERED;
     list_init(&made->turns);
-    int result = rp_token_init(&made->token, parent, NEVER, TOKEN_IN_GROUP);
+    int result = rp_token_init(&made->token, parent, NEVER);
     if (result != RP_OK) {
         free(made);
         return result;
@@ -26,34 +26,29 @@ int rp_group_create(rp_group **group, rp_token *parent, unsigned flags)
 
 void rp_group_release(rp_group *group)
 {
-    /* Threads may hold spare references for long, and a descriptor should not wait for them. */
-    if (group_check(group) == RP_OK && flag_fd(&group->fd) >= 0) {
+    if (group_check(group) != RP_OK)
+        return;
+    if (flag_fd(&group->token.fd) >= 0) {
         lock_acquire(&group->lock);
-        flag_close(&group->fd);
+        flag_close(&group->token.fd);
         group->raised = false;
         lock_release(&group->lock);
     }
-    rp_token_release(group_token(group));
+    group_watch(group); /* For good, so that its last job lets it go. */
+    rp_token_drop(&group->token);
 }
 
-void rp_group_finalize(rp_group *group)
+static bool is_finished(const rp_group *group)
 {
-    flag_close(&group->fd);
-    rp_inflight_destroy(&group->unfinished);
-}
-
-static bool is_finished(void *arg)
-{
-    const rp_group *group = arg;
-    return rp_inflight_is_zero(&group->unfinished);
+    return group_unfinished(group) == 0;
 }
 
 void rp_group_refresh_fd(rp_group *group)
 {
-    if (flag_fd(&group->fd) < 0)
+    if (flag_fd(&group->token.fd) < 0)
         return;
     lock_acquire(&group->lock);
-    int fd = flag_fd(&group->fd);
+    int fd = flag_fd(&group->token.fd);
     if (fd >= 0 && group->raised != is_finished(group)) {
         group->raised = !group->raised;
         (group->raised ? rp_sys_flag_raise : rp_sys_flag_lower)(fd);
@@ -66,18 +61,20 @@ int rp_group_fd(rp_group *group)
     int result = group_check(group);
     if (result != RP_OK)
         return result;
-    if (!flag_open(&group->fd))
+    bool is_new = flag_fd(&group->token.fd) < 0;
+    if (!flag_open(&group->token.fd))
         return RP_ENOMEM;
+    if (is_new)
+        group_watch(group); /* For good. */
     rp_group_refresh_fd(group);
-    return flag_fd(&group->fd);
+    return flag_fd(&group->token.fd);
 }
 
-void rp_group_leave(rp_group *group, uint64_t jobs)
+void rp_group_note_idle(rp_group *group)
 {
-    rp_inflight_leave(&group->unfinished, jobs);
     rp_group_refresh_fd(group);
-    if (eventcount_has_waiters(&group->waiters) && is_finished(group))
-        rp_eventcount_notify(&group->waiters);
+    rp_eventcount_notify(&group->waiters);
+    rp_token_drop(&group->token);
 }
 
 void rp_group_note_failure(rp_group *group, int result)

@@ -1,5 +1,5 @@
 /*
- * A group is a token, a count of unfinished jobs and the first failure. It lives as long as its token, so a
+ * A group is a token, whose jobs it waits for, and their first failure. It lives as long as its token, so a
  * reference to that is a reference to the group.
  */
 #ifndef RP_JOB_GROUP_H
@@ -8,7 +8,6 @@
 #include "job/token.h"
 #include "sync/eventcount.h"
 #include "sync/flag.h"
-#include "sync/inflight.h"
 #include "sync/list.h"
 
 #include <ringpool/group.h>
@@ -17,8 +16,6 @@ struct rp_group {
     rp_token token;
     bool cancel_on_failure, ordered;
     word result; /* an int's bits; it leaves 0 once */
-    word fd;     /* as in sync/flag.h; it is raised, lowered and closed under the lock */
-    struct inflight unfinished;
     struct eventcount waiters;
 
     struct lock lock; /* guards the rest; it is taken before any lock of a lane */
@@ -44,15 +41,39 @@ static inline int group_check(const rp_group *group)
 /* Makes the descriptor, if there is one, agree with the count. */
 void rp_group_refresh_fd(rp_group *group);
 
-/* Count jobs in and out. Both need a reference. */
-static inline void group_enter(rp_group *group, unsigned thread)
+/* Call when its count has reached zero. It drops the reference that its jobs held. */
+void rp_group_note_idle(rp_group *group);
+
+ALWAYS_INLINE void group_enter(rp_group *group, unsigned thread)
 {
-    inflight_enter(&group->unfinished, thread);
-    if (unlikely(flag_fd(&group->fd) >= 0))
+    token_enter(&group->token, thread);
+    if (unlikely(flag_fd(&group->token.fd) >= 0))
         rp_group_refresh_fd(group);
 }
 
-void rp_group_leave(rp_group *group, uint64_t jobs);
+ALWAYS_INLINE void group_leave(rp_group *group, unsigned thread, uint64_t jobs)
+{
+    if (count_leave(&group->token.jobs, thread, jobs) != COUNT_HAS_JOBS)
+        rp_group_note_idle(group);
+}
+
+/* Keeps its count exact until group_unwatch(). */
+static inline void group_watch(rp_group *group)
+{
+    if (rp_count_watch(&group->token.jobs))
+        rp_group_note_idle(group);
+}
+
+static inline void group_unwatch(rp_group *group)
+{
+    count_unwatch(&group->token.jobs);
+}
+
+/* For a group that is watched. */
+static inline uint64_t group_unfinished(const rp_group *group)
+{
+    return count_jobs(&group->token.jobs);
+}
 
 /* The order of ending. These need the lock. */
 
@@ -81,10 +102,7 @@ static inline struct link *group_pass_turn(rp_group *group)
 
 void rp_group_note_failure(rp_group *group, int result);
 
-/* See rp_job_set_await(). */
+/* See rp_job_set_await(). The group must be watched. */
 bool rp_group_await(rp_group *group, const word *interrupted, int64_t deadline);
-
-/* Frees what the group owns, just before its token's memory goes. */
-void rp_group_finalize(rp_group *group);
 
 #endif

@@ -95,28 +95,36 @@ static bool add_to_list(word *set, struct listener *listener)
     return present || node;
 }
 
-bool rp_listeners_add(word *set, struct lock *lock, struct listener *listener)
+/* Each copy of the library in a process counts from a place of its own. */
+static uint64_t new_serial(void)
 {
-    /* The acquire keeps the caller's later look at the token after another thread's swap below. */
-    uint64_t seen = load_acquire(set);
-    if (seen == (uintptr_t)listener)
-        return true;
+    static word count;
+    return ((uint64_t)(uintptr_t)&count << 24) + fetch_add(&count, 1);
+}
+
+bool rp_listeners_add(struct listeners *set, struct lock *lock, struct listener *listener)
+{
     tsan_release(set);
-    if (seen == 0 && compare_swap(set, 0, (uintptr_t)listener)) {
+    if (!load_relaxed(&set->first) && compare_swap(&set->first, 0, (uintptr_t)listener)) {
         fetch_add(&listener->references, 1); /* The caller keeps both the set and the listener alive. */
         return true;
     }
     lock_acquire(lock);
     tsan_acquire(set);
-    bool added = add_to_list(set, listener);
+    bool added = add_to_list(&set->first, listener);
+    if (!load_relaxed(&set->serial))
+        store_relaxed(&set->serial, new_serial());
+    uint64_t serial = load_relaxed(&set->serial);
     lock_release(lock);
+    if (added) /* The release pairs with listeners_have(). */
+        store_release(&listener->joined[serial % LISTENER_MEMORY], serial);
     return added;
 }
 
-void rp_listeners_fire(const word *set)
+void rp_listeners_fire(const struct listeners *set)
 {
     /* Handshake P, with the swap in rp_listeners_add(), after which a submitter reads the token's status. */
-    for (uint64_t rest = load_acquire(set); rest; rest = rest_of(rest)) {
+    for (uint64_t rest = load_acquire(&set->first); rest; rest = rest_of(rest)) {
         struct listener *listener = first_of(rest);
         tsan_acquire(set);
         lock_acquire(&listener->lock);
@@ -126,8 +134,8 @@ void rp_listeners_fire(const word *set)
     }
 }
 
-void rp_listeners_release(const word *set)
+void rp_listeners_release(const struct listeners *set)
 {
-    for (uint64_t rest = load_relaxed(set); rest;)
+    for (uint64_t rest = load_relaxed(&set->first); rest;)
         rest = drop_first(rest);
 }

@@ -8,12 +8,17 @@
 
 #include "sync/lock.h"
 
+enum {
+    LISTENER_MEMORY = 64 /* shared tokens; a submit with one of these need not lock it */
+};
+
 struct listener {
     word references;
     struct lock lock;        /* held while it fires */
     word closed;             /* set under the lock */
     void (*fire)(void *arg); /* runs with a token locked, so it runs no user code */
     void *arg;
+    word joined[LISTENER_MEMORY]; /* the serial numbers of some sets that it is in, each at its own place */
 };
 
 /* Returns NULL if memory ran out. */
@@ -25,14 +30,27 @@ void rp_listener_close(struct listener *listener);
 /* Closes it, and drops the creator's reference. NULL is fine. */
 void rp_listener_destroy(struct listener *listener);
 
-/* A set of listeners is one word: 0, a listener, or a list of several. `lock` guards a set that is not 0. */
+/* A set of listeners. Its token's lock guards one that is not empty. */
+struct listeners {
+    word first;  /* 0, a listener, or a list of several */
+    word serial; /* once it has several, a number that no other set ever has */
+};
+
+/* It may miss. The acquires keep the caller's later look at the token after another thread's adding. */
+ALWAYS_INLINE bool listeners_have(const struct listeners *set, const struct listener *listener)
+{
+    if (likely(load_acquire(&set->first) == (uintptr_t)listener))
+        return true;
+    uint64_t serial = load_relaxed(&set->serial);
+    return serial && load_acquire(&listener->joined[serial % LISTENER_MEMORY]) == serial;
+}
 
 /* Returns false if memory ran out. */
-bool rp_listeners_add(word *set, struct lock *lock, struct listener *listener);
+bool rp_listeners_add(struct listeners *set, struct lock *lock, struct listener *listener);
 
 /* Needs the lock. */
-void rp_listeners_fire(const word *set);
+void rp_listeners_fire(const struct listeners *set);
 
-void rp_listeners_release(const word *set);
+void rp_listeners_release(const struct listeners *set);
 
 #endif

@@ -1,4 +1,8 @@
-/* A job with options. Whoever took it last owns it, except that its lane owns it while it waits there. */
+/*
+ * A job. It travels through the ring as a value: a function, an argument, and only those rows of options that
+ * it has. It lives in a record from the cache if it has to wait anywhere else. Whoever took that last owns
+ * it, except that its lane owns it while it waits there.
+ */
 #ifndef RP_JOB_RECORD_H
 #define RP_JOB_RECORD_H
 
@@ -7,68 +11,86 @@
 #include "sys/clock.h"
 #include "sys/memory.h"
 
-/* Watches on the two tokens that can cancel a job: its own and its group's. */
-struct record_watch {
-    struct watch token, group;
+/* What was asked for a job. These do not change after its submit. */
+enum {
+    /* Which rows it has. The fields of any other row are not valid. */
+    JOB_HAS_LINKS = 1 << 0,
+    JOB_HAS_TIMES = 1 << 1,
+    JOB_HAS_ARG = 1 << 2,
+    JOB_HAS_MORE_ARG = 1 << 3,
+    JOB_HAS_LIMITS = 1 << 4,
+
+    JOB_CANCELLABLE = 1 << 5, /* it can die while it waits: it has a token, a group, an expiry or a period */
+    JOB_OWNS_ARG = 1 << 6,    /* `arg` is a copy from malloc */
+    JOB_NEEDS_RECORD = 1 << 15, /* it has one from its submit on, and only its address goes in the ring */
+
+    /* Each of these implies that. */
+    JOB_KEYED = 1 << 16,
+    JOB_RETRIES = 1 << 17,
+    JOB_PERIODIC = 1 << 18,
+    JOB_ORDERED = 1 << 19,
+    JOB_WATCHED = 1 << 20 /* it may wait on a timer, where a watch on its tokens finds it */
 };
 
-/* Each size begins with the one before. Most jobs need only the shortest. */
+/*
+ * A record's state. A hold is a reason why the job cannot be taken, and each is in the care of one file of
+ * lane/. When the last is released, the job is queued. A keyed job's state changes under its key's lock, and
+ * any other's under the lock of its hold, apart from the swap that starts a keyed job.
+ */
+enum {
+    HOLD_TIMER = 1 << 0, /* a delay, a backoff or the next beat */
+    HOLD_KEY = 1 << 1,   /* it is in its key's line, or was discarded there */
+    HOLD_BAR = 1 << 2,   /* it holds its key, but a discarded job's callbacks or a merge have that for now */
+    HOLD_TURN = 1 << 3,  /* it has its outcome, and waits for its turn in an ordered group */
+    HOLDS = (1 << 8) - 1,
+
+    STATE_QUEUED = 1 << 8,   /* in a ring or a queue, or on its way there */
+    STATE_RUNNING = 1 << 9,  /* if keyed */
+    STATE_STARTED = 1 << 10, /* if keyed: at least once, so a merge must not count on it */
+    STATE_HURRIES = 1 << 11, /* if keyed: it could not merge, and hurried the jobs ahead of it */
+    STATE_RESUMES = 1 << 12, /* it is being taken to go on from where it was, and not for a new attempt */
+    STATE_STRIPE_SHIFT = 32  /* above this is the number of its key's stripe */
+};
+
+/* Each size begins with the one before. */
 enum record_size {
     RECORD_SHORT,
     RECORD_WITH_ARG,
     RECORD_LONG,
     RECORD_SIZES,
-    RECORD_STAND_IN = RECORD_SIZES /* not from the cache: it describes a job that has no record of its own */
-};
-
-/* What was asked for a job. These do not change after its submit. */
-enum {
-    JOB_MORTAL = 1, /* it has a token, a group, an expiry or a period, so it can die while it waits */
-    JOB_KEYED = 2,
-    JOB_HAS_TIMEOUT = 4,
-    JOB_RETRIES = 8,
-    JOB_PERIODIC = 16,
-    JOB_ORDERED = 32,
-    JOB_OWNS_ARG = 64, /* `arg` is a copy from malloc */
-    JOB_WATCHED = 128  /* it is mortal and may wait on a timer, where a watch finds it */
+    RECORD_UNCACHED = RECORD_SIZES /* on some thread's stack */
 };
 
 struct record {
-    /* The first line is all that most jobs touch. */
-    alignas(CACHE_LINE) rp_job_fn fn;
+    rp_job_fn fn;
     void *arg;
+    uint32_t options;
+    unsigned attempts;
+
+    /* While it waits outside the ring; each is guarded by the lock of the place where it waits. */
+    word state;
+    struct link link;
+    struct key *key; /* if keyed; NULL once it has left a key with several places */
+    union {
+        uint32_t timer_run; /* on a timer */
+        uint32_t order;     /* in a ready queue; see lane/ready.h */
+    };
+    uint8_t shard;    /* whose bound it counts against */
+    uint8_t size;     /* its record_size, which never changes */
+    bool roomless;    /* it is dead, and its room is already free */
+    bool is_deferred; /* it is dead, and waits for its key */
+
+    /* JOB_HAS_LINKS */
     rp_done_fn done;
     rp_token *token;
     rp_group *group;
     struct entry *entry;
+
+    /* JOB_HAS_TIMES, which every job has if its pool keeps time. `due` is also valid on a timer. */
     word expires; /* see record_expiry() */
-    unsigned attempts;
-    uint8_t options;
-    uint8_t shard;     /* whose bound it counts against */
-    uint8_t size;      /* its record_size, which never changes */
-    bool roomless : 1; /* it is dead, and its room is already free */
-    bool is_deferred : 1;
-
-    /* While it waits outside the ring; each is guarded by the lock of the place where it waits. */
-    struct link link;
-    struct key *key; /* if keyed; NULL once it has left the key's line without a turn */
-    union {
-        word key_state; /* if keyed; see lane/keys.c */
-        word users;     /* if it is a template; see lane/template.h */
-    };
-    union {
-        uint32_t timer_run; /* on a timer */
-        uint32_t ticket;    /* in a ready queue: the low bits of the ring's tail when it became runnable */
-    };
-    bool on_timer;    /* if keyed, changed under the key's lock too */
-    uint8_t key_role; /* see lane/keys.c */
-    uint16_t stripe;  /* of its key, to prefetch beside the key itself */
-
-    int64_t timeout_ns;         /* with JOB_HAS_TIMEOUT */
-    int64_t waiting_since, due; /* if the pool keeps time; `due` also while on a timer */
+    uint64_t tag;
+    int64_t due, waiting_since;
 };
-
-_Static_assert(sizeof(struct record) == CACHE_PAIR, "a short record is two lines");
 
 enum {
     RECORD_ARG_BYTES = CACHE_LINE
@@ -76,7 +98,19 @@ enum {
 
 struct record_with_arg {
     struct record record;
-    char arg[RECORD_ARG_BYTES];
+    alignas(max_align_t) char arg[RECORD_ARG_BYTES]; /* JOB_HAS_ARG and JOB_HAS_MORE_ARG */
+
+    /* JOB_HAS_LIMITS */
+    int64_t timeout_ns;
+    int64_t unused[3];
+};
+
+_Static_assert(sizeof(struct record) == CACHE_PAIR && offsetof(struct record, done) == CACHE_LINE,
+               "a job's rows lie side by side, and a job with none touches one line");
+
+/* Watches on the two tokens that can cancel a job: its own and its group's. */
+struct record_watch {
+    struct watch token, group;
 };
 
 /* For a job that retries, is periodic or ordered, or is watched. */
@@ -86,7 +120,6 @@ struct long_record {
     struct lane *lane;         /* likewise */
     struct link turn;          /* if ordered: in its group's list */
     bool watching;
-    bool parked;        /* if ordered: it has its outcome, and waits for its turn to end */
     bool between_beats; /* if periodic: its next attempt begins a beat */
     int last_result;
     char *last_message;
@@ -96,11 +129,16 @@ struct long_record {
             int64_t every_ns, beat; /* if periodic */
         };
         struct {
-            int64_t waited_ns, ran_ns; /* if parked: of its last attempt */
+            int64_t waited_ns, ran_ns; /* with HOLD_TURN: of its last attempt */
         };
     };
     rp_retry retry;
 };
+
+static inline struct record_with_arg *with_arg_of(const struct record *record)
+{
+    return (struct record_with_arg *)(uintptr_t)record;
+}
 
 static inline struct long_record *long_of(const struct record *record)
 {
@@ -112,17 +150,62 @@ static inline struct record *record_linked_by(struct link *link)
     return link ? container_of(link, struct record, link) : NULL;
 }
 
+static inline void *record_rows(const struct record *record)
+{
+    return (char *)(uintptr_t)record + offsetof(struct record, done);
+}
+
+static inline enum record_size record_size_for(uint32_t options)
+{
+    if (options & (JOB_RETRIES | JOB_PERIODIC | JOB_ORDERED | JOB_WATCHED))
+        return RECORD_LONG;
+    return options & (JOB_HAS_ARG | JOB_HAS_LIMITS) ? RECORD_WITH_ARG : RECORD_SHORT;
+}
+
+/* Completes a job whose rows have been copied into the record. */
+ALWAYS_INLINE void record_fill(struct record *record, rp_job_fn fn, void *arg, uint32_t options)
+{
+    record->fn = fn;
+    record->arg = options & JOB_HAS_ARG ? with_arg_of(record)->arg : arg;
+    record->options = options;
+    record->attempts = 0;
+}
+
+/* Options. Each of these gives what it means to have none, if the job lacks that row. */
+
+static inline rp_done_fn record_done(const struct record *record)
+{
+    return record->options & JOB_HAS_LINKS ? record->done : NULL;
+}
+
+static inline rp_token *record_token(const struct record *record)
+{
+    return record->options & JOB_HAS_LINKS ? record->token : NULL;
+}
+
+static inline rp_group *record_group(const struct record *record)
+{
+    return record->options & JOB_HAS_LINKS ? record->group : NULL;
+}
+
+static inline struct entry *record_entry(const struct record *record)
+{
+    return record->options & JOB_HAS_LINKS ? record->entry : NULL;
+}
+
 /* A merge may put a waiting job's expiry off, while another thread finds that it has passed. So both swap
  * the word: whoever finds it passed negates it, and it then never changes. */
 static inline int64_t record_expiry(const struct record *record)
 {
-    int64_t expires = (int64_t)load_relaxed(&record->expires);
+    int64_t expires = record->options & JOB_HAS_TIMES ? (int64_t)load_relaxed(&record->expires) : NEVER;
     return expires < 0 ? -expires : expires;
 }
 
 static inline bool record_has_expired(const struct record *record)
 {
     word *expires = (word *)(uintptr_t)&record->expires;
+    if (!(record->options & JOB_HAS_TIMES) || !(record->options & JOB_KEYED))
+        return has_passed(record_expiry(record));
     /* A swap fails only because another thread's went in. */
     for (uint64_t seen; has_passed((int64_t)(seen = load_relaxed(expires)));)
         if ((int64_t)seen < 0 || compare_swap(expires, seen, 0 - seen))
@@ -133,41 +216,65 @@ static inline bool record_has_expired(const struct record *record)
 /* Returns false if the job has been found expired already. */
 static inline bool record_put_off_expiry(struct record *record, int64_t until)
 {
-    uint64_t seen = load_relaxed(&record->expires);
+    uint64_t seen = record->options & JOB_HAS_TIMES ? load_relaxed(&record->expires) : NEVER;
     return (int64_t)seen >= until ||
            ((int64_t)seen > 0 && compare_swap(&record->expires, seen, (uint64_t)until));
 }
 
 /* When it stops being wanted, if nobody cancels it. */
-static inline int64_t record_deadline(const struct record *record)
+ALWAYS_INLINE int64_t record_deadline(const struct record *record)
 {
-    int64_t tokens = MIN(token_deadline(record->token), token_deadline(group_token(record->group)));
+    int64_t tokens =
+        MIN(token_deadline(record_token(record)), token_deadline(group_token(record_group(record))));
     int64_t expires = record_expiry(record);
     return MIN(expires, tokens);
 }
 
 /* RP_OK while it is still wanted. */
-static inline int record_status(const struct record *record)
+ALWAYS_INLINE int record_status(const struct record *record)
 {
-    if (!(record->options & JOB_MORTAL))
+    if (!(record->options & JOB_CANCELLABLE))
         return RP_OK;
-    int status = token_status(record->token);
+    int status = token_status(record_token(record));
     if (status == RP_OK)
-        status = token_status(group_token(record->group));
+        status = token_status(group_token(record_group(record)));
     return status == RP_OK && record_has_expired(record) ? RP_ETIMEDOUT : status;
 }
 
+/* A watch keeps both tokens alive. */
 static inline void record_watch(const struct record *record, struct record_watch *watch,
                                 void (*fire)(void *arg), void *arg)
 {
-    rp_token_watch(record->token, &watch->token, fire, arg);
-    rp_token_watch(group_token(record->group), &watch->group, fire, arg);
+    rp_token_watch(token_retain(record_token(record)), &watch->token, fire, arg);
+    rp_token_watch(token_retain(group_token(record_group(record))), &watch->group, fire, arg);
 }
 
 static inline void record_unwatch(const struct record *record, struct record_watch *watch)
 {
-    rp_token_unwatch(record->token, &watch->token);
-    rp_token_unwatch(group_token(record->group), &watch->group);
+    rp_token_unwatch(record_token(record), &watch->token);
+    rp_token_unwatch(group_token(record_group(record)), &watch->group);
+    rp_token_drop(record_token(record));
+    rp_token_drop(group_token(record_group(record)));
+}
+
+/* State. The lock that guards it orders these. */
+
+static inline bool record_is(const struct record *record, uint64_t bits)
+{
+    return load_relaxed(&record->state) & bits;
+}
+
+static inline void record_change(struct record *record, uint64_t cleared, uint64_t set)
+{
+    store_relaxed(&record->state, (load_relaxed(&record->state) & ~cleared) | set);
+}
+
+/* Returns true if that was its last hold and it is in no queue. The caller must then queue it. */
+static inline bool record_release(struct record *record, uint64_t hold)
+{
+    bool is_free = !record_is(record, (HOLDS | STATE_QUEUED) & ~hold);
+    record_change(record, hold, is_free ? STATE_QUEUED : 0);
+    return is_free;
 }
 
 #endif

@@ -34,7 +34,7 @@ static struct entry *entry_in(const struct name_slot *slot)
 
 static uint64_t hash_of(const struct registry *registry, const char *name)
 {
-    return rp_hash_quickly(&registry->seed, name, strlen(name));
+    return rp_hash_quickly(&registry->seed, name, strnlen(name, RP_MAX_NAME_BYTES + 1));
 }
 
 /* Needs the lock or a read section. */
@@ -83,7 +83,7 @@ static void free_graves(struct grave *grave)
     for (struct grave *next; grave; grave = next) {
         next = grave->next;
         if (grave->is_entry)
-            rp_inflight_destroy(&container_of(grave, struct entry, grave)->jobs);
+            rp_count_destroy(&container_of(grave, struct entry, grave)->jobs);
         free(grave);
     }
 }
@@ -190,19 +190,13 @@ struct entry *rp_registry_enter(struct registry *registry, const char *name, uns
     if (entry && entry_is_retired(entry)) /* or refused submits could keep the count from ever being 0 */
         entry = NULL;
     if (entry)
-        inflight_enter(&entry->jobs, thread);
+        count_enter(&entry->jobs, thread);
     if (entry && entry_is_retired(entry)) {
-        rp_registry_leave(registry, entry, 1);
+        registry_leave(registry, entry, thread, 1);
         entry = NULL;
     }
     rp_registry_end_peek(registry);
     return entry;
-}
-
-void rp_registry_leave(struct registry *registry, struct entry *entry, uint64_t jobs)
-{
-    rp_inflight_leave(&entry->jobs, jobs); /* The entry may be gone now. */
-    rp_eventcount_notify(&registry->unregisterers);
 }
 
 struct entry *rp_registry_retire(struct registry *registry, const char *name)
@@ -212,7 +206,8 @@ struct entry *rp_registry_retire(struct registry *registry, const char *name)
     struct entry *entry = find(registry, name, hash_of(registry, name), &slot);
     if (entry) {
         entry->unregistering++;
-        exchange(&entry->retired, 1);
+        if (!exchange(&entry->retired, 1))
+            rp_count_watch(&entry->jobs);
     }
     lock_release(&registry->lock);
     return entry;
@@ -221,7 +216,7 @@ struct entry *rp_registry_retire(struct registry *registry, const char *name)
 static bool is_unused(void *arg)
 {
     const struct entry *entry = arg;
-    return rp_inflight_is_zero(&entry->jobs);
+    return count_jobs(&entry->jobs) == 0;
 }
 
 int rp_registry_remove(struct registry *registry, struct entry *entry, int64_t deadline)

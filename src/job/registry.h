@@ -8,8 +8,8 @@
 #ifndef RP_JOB_REGISTRY_H
 #define RP_JOB_REGISTRY_H
 
+#include "sync/count.h"
 #include "sync/eventcount.h"
-#include "sync/inflight.h"
 #include "sync/lock.h"
 #include "sys/rcu.h"
 #include "sys/seed.h"
@@ -25,8 +25,7 @@ struct grave {
 struct entry {
     struct grave grave;
     unsigned unregistering; /* calls that wait on it; guarded by the registry's lock */
-    struct inflight jobs;
-    char apart_from_definition[CACHE_LINE - sizeof(word)];
+    struct job_count jobs;
     word retired;
     uint64_t hash;
     rp_definition definition;
@@ -55,7 +54,13 @@ int rp_registry_add(struct registry *registry, const char *name, const rp_defini
 
 /* Counts one job into the name's entry, which then stays valid; or returns NULL. */
 struct entry *rp_registry_enter(struct registry *registry, const char *name, unsigned thread);
-void rp_registry_leave(struct registry *registry, struct entry *entry, uint64_t jobs);
+
+ALWAYS_INLINE void registry_leave(struct registry *registry, struct entry *entry, unsigned thread,
+                                  uint64_t jobs)
+{
+    if (count_leave(&entry->jobs, thread, jobs) == COUNT_IS_ZERO_AND_WATCHED) /* The entry may be gone now. */
+        rp_eventcount_notify(&registry->unregisterers);
+}
 
 /* Between these, an entry that has a job at any moment in between is not freed. Peeking returns false, and
  * needs no end, if no name was ever registered. */

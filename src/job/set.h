@@ -16,8 +16,8 @@ struct job_set {
 static inline bool job_set_has(const struct job_set *set, const struct record *record)
 {
     if (set->entry)
-        return record->entry == set->entry;
-    return set->group ? record->group == set->group : record->done && record->arg == set->latch;
+        return record_entry(record) == set->entry;
+    return set->group ? record_group(record) == set->group : record_done(record) && record->arg == set->latch;
 }
 
 /* Sleeps until the jobs have ended, and returns true; or until the deadline, or until `*interrupted` is not

@@ -21,7 +21,7 @@ struct slab {
     uint64_t free;        /* a bit for each record */
     unsigned index;       /* in its region */
     enum record_size size;
-    struct record records[];
+    alignas(CACHE_LINE) struct record records[];
 };
 
 _Static_assert(sizeof(struct slab) + sizeof(struct long_record) <= SLAB_BYTES && MOST_SLAB_RECORDS < 64,
@@ -31,7 +31,7 @@ static unsigned bytes_of(enum record_size size)
 {
     static const unsigned bytes[] = {sizeof(struct record), sizeof(struct record_with_arg),
                                      sizeof(struct long_record)};
-    return bytes[size];
+    return (bytes[size] + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
 }
 
 static unsigned records_in(const struct slab *slab)

@@ -1,14 +1,13 @@
 #include "job/token.h"
 
-#include "job/group.h"
+#include "sync/flag.h"
 #include "sys/invariant.h"
 
 #include <stdlib.h>
 
 enum {
     DECIDED = TOKEN_CANCELED | TOKEN_TIMED_OUT,
-    IS_CHILD = 1,    /* in a hook's address */
-    CREDIT = 1 << 16 /* references taken at once; each taking costs every core that reads the token a miss */
+    IS_CHILD = 1 /* in a hook's address */
 };
 
 static struct hook *hook_at(uintptr_t address)
@@ -84,7 +83,7 @@ static uint64_t depth_of(const rp_token *token)
     return token ? load_relaxed(&token->state) % TOKEN_REFERENCE / TOKEN_DEPTH_ONE : 0;
 }
 
-int rp_token_init(rp_token *token, rp_token *parent, int64_t expires, uint64_t flags)
+int rp_token_init(rp_token *token, rp_token *parent, int64_t expires)
 {
     if (token_is_inherited(parent))
         return RP_EFORKED;
@@ -93,7 +92,7 @@ int rp_token_init(rp_token *token, rp_token *parent, int64_t expires, uint64_t f
         return RP_EINVAL;
     if (!rp_sys_fork_mark(&token->fork_mark))
         return RP_ENOMEM;
-    store_relaxed(&token->state, TOKEN_REFERENCE + depth * TOKEN_DEPTH_ONE + flags);
+    store_relaxed(&token->state, TOKEN_REFERENCE + depth * TOKEN_DEPTH_ONE);
     token->deadline = MIN(expires, token_deadline(parent));
     token->parent = token_retain(parent);
     if (parent)
@@ -111,7 +110,7 @@ int rp_token_create(rp_token **token, rp_token *parent, rp_deadline expires)
     *token = calloc(1, sizeof **token);
     if (!*token)
         return RP_ENOMEM;
-    int result = rp_token_init(*token, parent, time_of(expires), 0);
+    int result = rp_token_init(*token, parent, time_of(expires));
     if (result != RP_OK) {
         free(*token);
         *token = NULL;
@@ -119,25 +118,12 @@ int rp_token_create(rp_token **token, rp_token *parent, rp_deadline expires)
     return result;
 }
 
-bool rp_token_refill(struct token_credit *credit, rp_token *token, struct listener *listener)
-{
-    if (!rp_listeners_add(&token->listeners, &token->lock, listener))
-        return false;
-    /* A token that serves one job, as many do, should be freed when that ends. So credit needs a second use.
-     */
-    uint64_t count = credit->token == token ? CREDIT : 0;
-    token_credit_return(credit);
-    fetch_add(&token->state, (count + 1) * TOKEN_REFERENCE);
-    *credit = (struct token_credit){token, count};
-    return true;
-}
-
 void rp_token_cancel(rp_token *token)
 {
     /* Whoever sees the cancel may release the reference that the caller is borrowing. */
     if (!token_is_inherited(token) && token_retain(token)) {
         cancel(token);
-        rp_token_release(token);
+        rp_token_drop(token);
     }
 }
 
@@ -155,21 +141,21 @@ int rp_token_settle(const rp_token *token)
     return status;
 }
 
-void rp_token_drop(rp_token *token, uint64_t count)
+void rp_token_drop(rp_token *token)
 {
-    for (; token; count = 1) {
+    while (token) {
         tsan_release(&token->parent); /* not the state's address, or a release would pass for a cancel */
-        uint64_t before = fetch_sub(&token->state, count * TOKEN_REFERENCE);
-        INVARIANT(before / TOKEN_REFERENCE >= count);
-        if (before / TOKEN_REFERENCE != count)
+        uint64_t before = fetch_sub(&token->state, TOKEN_REFERENCE);
+        INVARIANT(before / TOKEN_REFERENCE >= 1);
+        if (before / TOKEN_REFERENCE != 1)
             return;
         tsan_acquire(&token->parent);
         rp_token *parent = token->parent;
         if (parent)
             detach(parent, &token->on_parent);
         rp_listeners_release(&token->listeners);
-        if (before & TOKEN_IN_GROUP)
-            rp_group_finalize(container_of(token, rp_group, token));
+        rp_count_destroy(&token->jobs);
+        flag_close(&token->fd);
         free(token);
         token = parent;
     }
@@ -177,8 +163,11 @@ void rp_token_drop(rp_token *token, uint64_t count)
 
 void rp_token_release(rp_token *token)
 {
-    if (!token_is_inherited(token))
-        rp_token_drop(token, 1);
+    if (!token || token_is_inherited(token))
+        return;
+    if (rp_count_watch(&token->jobs)) /* For good, so that its last job lets it go. */
+        rp_token_drop(token);
+    rp_token_drop(token);
 }
 
 void rp_token_watch(rp_token *token, struct watch *watch, void (*fire)(void *arg), void *arg)

@@ -8,6 +8,7 @@
 #define RP_JOB_TOKEN_H
 
 #include "job/listener.h"
+#include "sync/count.h"
 #include "sys/clock.h"
 #include "sys/fork.h"
 
@@ -32,8 +33,7 @@ struct watch {
 enum {
     TOKEN_CANCELED = 1, /* one of these two is set, once */
     TOKEN_TIMED_OUT = 2,
-    TOKEN_FIRED = 4,    /* set and read under the lock */
-    TOKEN_IN_GROUP = 8, /* it is the first member of an rp_group */
+    TOKEN_FIRED = 4, /* set and read under the lock */
     TOKEN_DEPTH_ONE = 16,
     TOKEN_REFERENCE = 1 << 15
 };
@@ -49,42 +49,40 @@ struct rp_token {
     struct hook on_parent;
     struct lock lock;
     uintptr_t hooks; /* as `next`; the lock guards the whole list */
-    word listeners;
+    struct listeners listeners;
+    struct job_count jobs;
+    word fd; /* a group's, as in sync/flag.h; the group's lock guards raising, lowering and closing it */
 };
 
 /* Makes a token in zeroed memory from malloc, which its last release frees. Returns what
  * rp_token_create() does. */
-int rp_token_init(rp_token *token, rp_token *parent, int64_t expires, uint64_t flags);
+int rp_token_init(rp_token *token, rp_token *parent, int64_t expires);
 
 /* The token's status. It records an expiry, so that a racing cancel cannot change the answer. */
 int rp_token_settle(const rp_token *token);
 
-/* Drops `count` references. */
-void rp_token_drop(rp_token *token, uint64_t count);
+/* Drops a reference. NULL is fine. */
+void rp_token_drop(rp_token *token);
 
-/* References that one thread has taken in advance, so that its submits do not write the token. */
-struct token_credit {
-    rp_token *token; /* only a hint, which may dangle, while `count` is 0 */
-    uint64_t count;
-};
+/* A token counts its unfinished jobs, which together hold one reference. */
 
-bool rp_token_refill(struct token_credit *credit, rp_token *token, struct listener *listener);
-
-/* Takes a reference for a job, and has a cancel fire `listener`, which must be the same each time. Returns
- * false, with no reference taken, if memory ran out. */
-static inline bool token_take(struct token_credit *credit, rp_token *token, struct listener *listener)
+/* Has a cancel fire the listener. Returns false if memory ran out. */
+ALWAYS_INLINE bool token_subscribe(rp_token *token, struct listener *listener)
 {
-    if (credit->token != token || credit->count == 0)
-        return rp_token_refill(credit, token, listener);
-    credit->count--;
-    return true;
+    return listeners_have(&token->listeners, listener) ||
+           rp_listeners_add(&token->listeners, &token->lock, listener);
 }
 
-static inline void token_credit_return(struct token_credit *credit)
+ALWAYS_INLINE void token_enter(rp_token *token, unsigned thread)
 {
-    if (credit->count > 0)
-        rp_token_drop(credit->token, credit->count);
-    credit->count = 0;
+    if (count_enter(&token->jobs, thread))
+        fetch_add(&token->state, TOKEN_REFERENCE);
+}
+
+ALWAYS_INLINE void token_leave(rp_token *token, unsigned thread, uint64_t jobs)
+{
+    if (count_leave(&token->jobs, thread, jobs) != COUNT_HAS_JOBS)
+        rp_token_drop(token);
 }
 
 /* These take NULL for a token that is never cancelled. */

@@ -12,6 +12,7 @@ struct counters {
     word submitted, started, succeeded;
     word failed; /* after running: discards are apart */
     word discarded, panics, retries, rejected, merged;
+    word readmitted; /* jobs that it sent back to wait, each of which ended an admission and began another */
 };
 
 struct histogram {

@@ -1,46 +1,54 @@
-/* Jobs on timers: for a delay, a backoff or the next beat. Each function that returns a number returns news.
- */
+/* The hold of a job that waits for a time. lane/firing.h releases it. */
 #ifndef RP_LANE_DELAYS_H
 #define RP_LANE_DELAYS_H
 
 #include "lane/lane.h"
-
-/* Lets a cancel reach the record at once while it is on a timer. Call it with no lock held. */
-void rp_delays_watch(struct lane *lane, struct record *record);
-
-/* For any record, and may be repeated. */
-static inline void delays_unwatch(struct record *record)
-{
-    if ((record->options & JOB_WATCHED) && long_of(record)->watching) {
-        record_unwatch(record, &long_of(record)->watch);
-        long_of(record)->watching = false;
-    }
-}
 
 static inline void delays_lock(struct lane *lane)
 {
     lock_acquire(&lane->delays.lock);
 }
 
-unsigned rp_delays_unlock(struct lane *lane);
+/* Returns events. */
+static inline unsigned delays_unlock(struct lane *lane)
+{
+    int64_t before = load_time(&lane->delays.next_due), due = rp_timers_next_due(&lane->delays.timers);
+    if (due != before)
+        store_relaxed(&lane->delays.next_due, (uint64_t)due);
+    lock_release(&lane->delays.lock); /* This is the read-modify-write of handshake P for that store. */
+    return due < before ? EVENT_MAINTENANCE : 0;
+}
 
-/* These two need the lock, and room among the timers. Adding needs `on_timer` set. */
-void rp_delays_add(struct lane *lane, struct record *record, int64_t start);
-void rp_delays_move(struct lane *lane, struct record *record, int64_t start);
+/* The rest need the lock. */
 
-/* Call after adding, with only the timers locked: the job's watch may have fired too early to find it. */
-unsigned rp_delays_check(struct lane *lane, struct record *record);
+/* Makes room for one more timer. Returns false if memory ran out. */
+static inline bool delays_reserve(struct lane *lane)
+{
+    return rp_timers_reserve(&lane->delays.timers);
+}
 
-/* Fires some of the timers that are due: one batch, so that a million do not shut others out of the lock. */
-unsigned rp_delays_fire(struct lane *lane, int64_t now);
+/* Needs that room, and a job that has HOLD_TIMER. The timer also fires if the job expires first. */
+static inline void delays_add(struct lane *lane, struct record *record, int64_t start)
+{
+    int64_t deadline = record_deadline(record);
+    record->due = start;
+    record->timer_run = rp_timers_add(&lane->delays.timers, (uintptr_t)record, MIN(start, deadline));
+    if (record->options & JOB_PERIODIC)
+        list_append(&lane->delays.periodic, &record->link);
+}
 
-/* Dooms the periodic jobs that will have no more beats. */
-unsigned rp_delays_end_beats(struct lane *lane);
+/* Call once the job's timer has been popped. */
+static inline void delays_note_popped(struct record *record)
+{
+    if (record->options & JOB_PERIODIC)
+        list_remove(&record->link);
+}
 
-/* Discards the earliest timer's job, if there is one. `*to_end` is as for rp_keys_pull(). */
-bool rp_delays_pull(struct lane *lane, struct record **to_end, unsigned *news);
-
-/* Gives back the memory that a burst of timers took, if few remain. */
-void rp_delays_shrink(struct lane *lane);
+/* It leaves the hold to the caller. */
+static inline void delays_remove(struct lane *lane, struct record *record)
+{
+    rp_timers_remove(&lane->delays.timers, record->timer_run, (uintptr_t)record);
+    delays_note_popped(record);
+}
 
 #endif

@@ -113,10 +113,11 @@ struct key *rp_stripe_add(struct stripe *stripe, struct record *memory, uint64_t
     key->long_bytes = copy;
     memcpy(copy ? copy : key->bytes, bytes, length);
     key->length = (uint32_t)length;
-    key->offered = key->ending = key->last_discarded = NULL;
+    key->offered = NULL;
+    key->discarded = key->blocked = NULL;
     key->holders = key->line_length = key->waiting = 0;
+    key->is_ending = key->has_mergers = false;
     list_init(&key->line);
-    list_init(&key->blocked);
     return key;
 }
 
@@ -137,9 +138,7 @@ struct record *rp_stripe_remove(struct stripe *stripe, struct key *key)
     }
     if (key->length > KEY_INLINE_BYTES)
         free(key->long_bytes);
-    struct record *memory = (void *)key;
-    memory->on_timer = false; /* A spare record has it so, and the key's bytes were there. */
-    return memory;
+    return (void *)key;
 }
 
 void *rp_stripe_visit(struct stripe *stripe, void *(*visit)(struct key *key, void *arg), void *arg)

@@ -1,31 +1,35 @@
 /*
- * The table of keys, which only lane/keys.c uses. It has many stripes, each one cache line with its own lock
- * and room for a few keys. So finding that a key is free usually takes one miss. Any more keys go in a
- * chained hash table of the stripe's own.
+ * The table of keys. It has many stripes, each one cache line with its own lock and room for a few keys. So
+ * finding that a key is free usually takes one miss. Any more keys go in a chained hash table of the stripe's
+ * own.
  */
 #ifndef RP_LANE_KEYTABLE_H
 #define RP_LANE_KEYTABLE_H
 
-#include "job/record.h"
+#include "lane/lane.h"
 
 enum {
-    KEY_INLINE_BYTES = 32,
+    KEY_INLINE_BYTES = 48, /* enough for a UUID's text */
     STRIPE_PLACES = 4
 };
 
-/* It lives in the memory of a short record, which the submitter has had prefetched. */
+/* It lives in the memory of a short record, which the submitter has had prefetched. Workers need only its
+ * first line. */
 struct key {
-    struct key *next; /* in its bucket */
-    uint64_t hash;
     struct link line;       /* jobs that do not hold it yet, oldest first */
     struct record *offered; /* the holder that has yet to be taken; with a limit of 1, simply the holder */
+    struct link *discarded; /* the first of a circle of jobs that wait to end under the key, or NULL */
+    struct link *blocked;   /* the same, of submitters that wait for it to have room or a job to merge into */
     uint32_t holders, line_length;
     uint32_t waiting; /* with a key_capacity: its jobs that are accepted and not running */
     uint32_t length;
-    char for_the_cache[8];         /* the record's own bytes, which must be left alone */
-    struct link blocked;           /* submitters that wait for `waiting` to fall */
-    struct record *ending;         /* a discarded job whose callbacks have the key to themselves, or NULL */
-    struct record *last_discarded; /* of those that wait for that, in a circle through `link.next`; or NULL */
+    bool is_ending;   /* a discarded job's callbacks have the key to themselves */
+    bool has_mergers; /* some blocked submitter has wanted to merge */
+    char unused[3];
+    char for_the_cache[3]; /* the record's own bytes, which must be left alone */
+
+    struct key *next; /* in its bucket */
+    uint64_t hash;
     union {
         char bytes[KEY_INLINE_BYTES];
         char *long_bytes;
@@ -33,7 +37,7 @@ struct key {
 };
 
 _Static_assert(sizeof(struct key) == sizeof(struct record) &&
-                   offsetof(struct key, for_the_cache) == offsetof(struct record, attempts),
+                   offsetof(struct key, for_the_cache) == offsetof(struct record, shard) + 1,
                "a key fits around a record's size");
 
 struct overflow {
@@ -44,7 +48,7 @@ struct overflow {
 
 struct stripe {
     alignas(CACHE_LINE) struct lock lock;
-    word behind; /* jobs in its keys' lines that are on no timer; it may be read without the lock */
+    word behind; /* jobs in its keys' lines, and keys that are ending; it may be read without the lock */
     struct key *places[STRIPE_PLACES];
     uint8_t tags[STRIPE_PLACES]; /* some of each one's hash, so that a search seldom touches another key */
     uint32_t overflowed;
@@ -60,6 +64,12 @@ struct keytable {
 /* Has enough stripes that `threads` seldom meet, and that growing one takes well under a millisecond. */
 struct keytable *rp_keytable_create(size_t capacity, unsigned threads);
 void rp_keytable_destroy(struct keytable *table);
+
+/* NULL until the lane's first key. The acquire pairs with the swap in rp_keys_prepare(). */
+static inline struct keytable *lane_keytable(const struct lane *lane)
+{
+    return load_pointer_acquire(&lane->keys);
+}
 
 static inline uint16_t keytable_index(const struct keytable *table, uint64_t hash)
 {

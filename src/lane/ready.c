@@ -1,47 +1,76 @@
 #include "lane/ready.h"
 
-#include "lane/reaper.h"
+#include "lane/bound.h"
+#include "lane/due.h"
 #include "sys/invariant.h"
 
-static void publish_bit(struct shard *shard, uint64_t bit, const struct link *queue)
+/* The ready queues. All of these need the shard's lock. */
+
+/* Makes what can be read without the lock agree with the queues. */
+static void publish(struct shard *shard, uint64_t change)
 {
-    bool is_set = load_relaxed(&shard->attention) & bit;
-    if (is_set && list_is_empty(queue))
-        clear_bits(&shard->attention, bit);
-    else if (!is_set && !list_is_empty(queue))
-        set_bits(&shard->attention, bit);
+    own_add_relaxed(&shard->queued, change);
+    uint64_t bits =
+        (list_is_empty(&shard->late) ? 0 : SHARD_LATE) | (list_is_empty(&shard->resumed) ? 0 : SHARD_RESUMED);
+    uint64_t published = load_relaxed(&shard->attention) & SHARD_QUEUED;
+    if (bits != published)
+        fetch_add(&shard->attention, bits - published);
+    INVARIANT(!load_relaxed(&shard->queued) == !bits);
 }
 
-void rp_ready_publish(struct shard *shard, int64_t change)
+static void unlink_job(struct shard *shard, struct record *record)
 {
-    store_relaxed(&shard->queued, load_relaxed(&shard->queued) + (uint64_t)change);
-    publish_bit(shard, SHARD_LATE, &shard->late);
-    publish_bit(shard, SHARD_MOVED, &shard->moved);
-    INVARIANT(!load_relaxed(&shard->queued) == (list_is_empty(&shard->late) && list_is_empty(&shard->moved)));
+    list_remove(&record->link);
+    shard->late_out += !record_is(record, STATE_RESUMES);
+    own_add_relaxed(&shard->dequeued, 1);
 }
 
-/* Locks the shard, and appends the job to its late queue if it is live. That is decided under the lock, so
+void rp_ready_remove(struct shard *shard, struct record *record)
+{
+    unlink_job(shard, record);
+    publish(shard, UINT64_MAX);
+}
+
+static struct record *first_of(struct link *queue)
+{
+    return list_is_empty(queue) ? NULL : record_linked_by(queue->next);
+}
+
+/* Under the lock, a veto that was raised before the job was queued is seen. */
+ALWAYS_INLINE struct record *choose(struct shard *shard, enum ready_choice choice, const struct veto *veto)
+{
+    struct record *late = first_of(&shard->late), *resumed = first_of(&shard->resumed);
+    if (veto && is_vetoed(veto))
+        return NULL;
+    if (choice == POP_RESUMED ||
+        (choice == POP_FIRST && resumed && (!late || (int32_t)(shard->late_out - resumed->order) >= 0)))
+        return resumed;
+    if (!late ||
+        (choice == POP_BEFORE_RING && (int32_t)((uint32_t)ring_head_ticket(&shard->ring) - late->order) < 0))
+        return NULL;
+    /* Popping the next will write the one after it, which in a long queue has left the cache. */
+    prefetch_for_write((uintptr_t)late->link.next->next);
+    return late;
+}
+
+/* While the ring seems empty the head will do for the tail, which is in the submitters' cache. */
+static uint32_t order_in_ring(const struct ring *ring)
+{
+    return (uint32_t)(ring_peek(ring) ? ring_tail_ticket(ring) : ring_head_ticket(ring));
+}
+
+/* Takes the lock, and appends the job to the late queue if it is live. That is decided under the lock, so
  * that the scan for any later cancel finds the job. */
 ALWAYS_INLINE bool lock_and_append(struct lane *lane, struct shard *shard, struct record *record)
 {
-    record->ticket = lane->shape.shards == 1 ? (uint32_t)ring_tail_ticket(&shard->ring) : 0;
+    INVARIANT(record_is(record, STATE_QUEUED) && !record_is(record, STATE_RESUMES));
+    record->order = order_in_ring(&shard->ring);
     lock_acquire(&shard->lock);
-    bool is_live = lane_job_status(lane, record) == RP_OK;
-    if (is_live)
-        list_append(&shard->late, &record->link);
-    return is_live;
-}
-
-/* Needs the lock, so that a veto raised before the job was queued is seen. */
-ALWAYS_INLINE struct record *pop(struct link *queue, const struct veto *veto)
-{
-    struct record *record = is_vetoed(veto) ? NULL : record_linked_by(list_pop(queue));
-    if (record) {
-        /* Popping the next will write the one after it, which in a long queue has left the cache. */
-        prefetch_for_write((uintptr_t)queue->next->next);
-        prefetch_for_write((uintptr_t)queue->next - offsetof(struct record, link));
-    }
-    return record;
+    if (lane_job_status(lane, record) != RP_OK)
+        return false;
+    list_append(&shard->late, &record->link);
+    shard->late_in++;
+    return true;
 }
 
 unsigned rp_ready_push(struct lane *lane, struct shard *shard, struct record *record)
@@ -49,50 +78,52 @@ unsigned rp_ready_push(struct lane *lane, struct shard *shard, struct record *re
     int64_t deadline = record_deadline(record);
     bool is_live = lock_and_append(lane, shard, record);
     if (is_live)
-        rp_ready_publish(shard, 1);
+        publish(shard, 1);
     lock_release(&shard->lock);
-    return is_live ? NEWS_RUNNABLE | rp_reaper_note_waiting(lane, deadline) : rp_dead_push(lane, record);
+    return is_live ? EVENT_RUNNABLE | due_note_waiting(lane, deadline) : rp_dead_push(lane, record);
+}
+
+unsigned rp_ready_push_resumed(struct shard *shard, struct record *record)
+{
+    INVARIANT(record_is(record, STATE_RESUMES));
+    lock_acquire(&shard->lock);
+    record->order = shard->late_in;
+    list_append(&shard->resumed, &record->link);
+    publish(shard, 1);
+    lock_release(&shard->lock);
+    return EVENT_RESUMED;
 }
 
 struct record *rp_ready_swap(struct lane *lane, struct shard *shard, struct record *record,
-                             const struct veto *veto, unsigned *news)
+                             const struct veto *veto, unsigned *events)
 {
     int64_t deadline = record_deadline(record);
     bool is_live = lock_and_append(lane, shard, record);
-    struct record *oldest = is_live ? pop(&shard->late, veto) : NULL;
-    if (is_live && !oldest)
-        rp_ready_publish(shard, 1);
+    struct record *first = is_live ? choose(shard, POP_FIRST, veto) : NULL;
+    if (first)
+        unlink_job(shard, first);
+    if (is_live)
+        publish(shard, !first);
     lock_release(&shard->lock);
-    /* A swap leaves the queue as long as it was: whoever would have come for the old job finds the new. */
-    *news |= is_live ? (oldest ? 0 : NEWS_RUNNABLE) | rp_reaper_note_waiting(lane, deadline)
-                     : rp_dead_push(lane, record);
-    return oldest;
-}
-
-static struct link *oldest_queue(struct shard *shard)
-{
-    bool has_moved = !list_is_empty(&shard->moved);
-    if (list_is_empty(&shard->late))
-        return &shard->moved;
-    uint32_t next =
-        has_moved ? record_linked_by(shard->moved.next)->ticket : (uint32_t)ring_head_ticket(&shard->ring);
-    return (int32_t)(next - record_linked_by(shard->late.next)->ticket) >= 0 ? &shard->late : &shard->moved;
+    /* A swap leaves as many queued as before: whoever would have come for the old job finds the new. */
+    *events |= is_live ? (first ? 0 : EVENT_RUNNABLE) | due_note_waiting(lane, deadline)
+                       : rp_dead_push(lane, record);
+    return first;
 }
 
 struct record *rp_ready_pop(struct shard *shard, enum ready_choice choice, const struct veto *veto)
 {
     lock_acquire(&shard->lock);
-    struct link *queue = choice == POP_LATE    ? &shard->late
-                         : choice == POP_MOVED ? &shard->moved
-                                               : oldest_queue(shard);
-    struct record *record = pop(queue, veto);
+    struct record *record = choose(shard, choice, veto);
     if (record)
-        rp_ready_publish(shard, -1);
+        rp_ready_remove(shard, record);
     lock_release(&shard->lock);
     return record;
 }
 
-/* Needs the lock. An ordered job may have to wait for its turn, and keeps its room meanwhile. */
+/* The dead queue */
+
+/* Needs its lock. An ordered job may have to wait for its turn, and keeps its room meanwhile. */
 static void free_room(struct lane *lane, struct record *record)
 {
     if (record->roomless || lane->dead.roomless >= lane_capacity(lane) || (record->options & JOB_ORDERED))
@@ -102,12 +133,12 @@ static void free_room(struct lane *lane, struct record *record)
     lane_give_back(lane, record->shard);
 }
 
-void rp_dead_free_room(struct lane *lane, struct record *record)
+void rp_dead_defer(struct lane *lane, struct record *record)
 {
     lock_acquire(&lane->dead.lock);
     fetch_add(&lane->dead.deferred, 1);
-    free_room(lane, record);
     record->is_deferred = true;
+    free_room(lane, record);
     lock_release(&lane->dead.lock);
 }
 
@@ -121,7 +152,7 @@ unsigned rp_dead_push(struct lane *lane, struct record *record)
     free_room(lane, record);
     list_append(&lane->dead.queue, &record->link);
     lock_release(&lane->dead.lock);
-    return NEWS_CHORE;
+    return EVENT_MAINTENANCE;
 }
 
 /* Needs the lock. */

@@ -1,36 +1,52 @@
-/* The queues of jobs that wait outside the ring and need only a thread: ready ones, and dead ones. */
+/*
+ * The queues of jobs that wait outside the ring and need only a thread. Each function that returns a number
+ * returns events.
+ *
+ *   late      runnable since a hold was released. Its `order` is the ring's tail at that moment.
+ *   resumed   it only has to go on from where it was. Its `order` is how many late jobs had come before it.
+ *   dead      cancelled or expired, and waiting for its callbacks
+ */
 #ifndef RP_LANE_READY_H
 #define RP_LANE_READY_H
 
 #include "job/set.h"
 #include "lane/lane.h"
 
-/* Queues a job that has become runnable late, or dooms it if it is dead. Returns news. */
+/* Queues a job whose last hold has been released, as late or, if it has died, as dead. */
 unsigned rp_ready_push(struct lane *lane, struct shard *shard, struct record *record);
 
+/* Releases one of the holds of a job that has no key, or whose key is locked. */
+static inline unsigned lane_release(struct lane *lane, struct record *record, uint64_t hold)
+{
+    return record_release(record, hold) ? rp_ready_push(lane, &lane->shards[record->shard], record) : 0;
+}
+
+unsigned rp_ready_push_resumed(struct shard *shard, struct record *record);
+
 enum ready_choice {
+    POP_FIRST, /* whichever of the two queues' jobs came first */
+    POP_RESUMED,
     POP_LATE,
-    POP_MOVED,
-    POP_OLDEST /* whichever became runnable first; nothing if that is the job at the ring's head */
+    POP_BEFORE_RING /* a late job, if it became runnable before the one at the ring's head */
 };
 
 /* Returns NULL if there is no such job, or if `veto`, which may be NULL, forbids it. */
 struct record *rp_ready_pop(struct shard *shard, enum ready_choice choice, const struct veto *veto);
 
-/* rp_ready_push() and a pop of the oldest late job, in one turn of the lock. It pops nothing if the record is
- * dead. Either way it adds to `news`. */
+/* rp_ready_push() and a pop of the first job, in one turn of the lock. It pops nothing if the record is dead.
+ * Either way it adds to `events`. */
 struct record *rp_ready_swap(struct lane *lane, struct shard *shard, struct record *record,
-                             const struct veto *veto, unsigned *news);
+                             const struct veto *veto, unsigned *events);
 
-/* Call with the shard locked, after changing its queues by `change` jobs. */
-void rp_ready_publish(struct shard *shard, int64_t change);
+/* Removes a job from the middle of either queue. It needs the shard's lock. */
+void rp_ready_remove(struct shard *shard, struct record *record);
 
 /* Queues a dead job for its callbacks. Its room is freed at once, unless as many dead jobs as the capacity
- * have already been let off so. Returns news. */
+ * have already been let off so. */
 unsigned rp_dead_push(struct lane *lane, struct record *record);
 
-/* Frees the room of a dead job likewise, before it can be queued. */
-void rp_dead_free_room(struct lane *lane, struct record *record);
+/* Frees a dead job's room likewise, while it must wait for its key before it can be queued. */
+void rp_dead_defer(struct lane *lane, struct record *record);
 
 /* Whether a job of the set is queued so. */
 bool rp_dead_has(struct lane *lane, const struct job_set *set);

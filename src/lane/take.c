@@ -1,115 +1,92 @@
 #include "lane/take.h"
 
-#include "lane/delays.h"
-#include "lane/keys.h"
+#include "lane/due.h"
+#include "lane/firing.h"
 #include "lane/ready.h"
+#include "lane/search.h"
 #include "sys/invariant.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 enum {
-    /* How far late jobs may get ahead of the ring's in their turns. A little slack lets a worker go straight
-     * on with a key's next job, without the ready queue's lock. */
-    MOST_LATE_STREAK = 3
+    SHARD_RUN_NS = 50000, /* a run in one of several shards is sized to take about this long */
+    STALL_NS = 500000     /* a shard that nobody has served for one or two of these is rescued */
 };
 
-_Static_assert(2 * (MOST_SHARDS - 1) <= UINT8_MAX, "a rover can count two laps");
+static const taken_job NO_JOB = {0};
 
-void rp_taker_open(struct taker *taker, struct lane *lane, unsigned number)
+taken_job rp_lane_hand_over(struct taker *taker, struct record *record)
 {
-    struct lane_slot *slot = lane_enter(lane);
-    unsigned home = lane->shape.shards == 1 ? 0 : number % lane->shape.shards;
-    taker->lane = lane;
-    taker->slot = slot;
-    taker->shard = taker->home = &lane->shards[home];
-    taker->head = (struct cursor_cache){0};
-    taker->holds_room = false;
-    taker->outer_home = slot->home;
-    slot->home = (uint8_t)(home + 1);
-}
-
-void rp_taker_close(struct taker *taker)
-{
-    INVARIANT(!taker->successor && !taker->ledger.jobs && !taker->unflushed && !taker->news);
-    taker->slot->home = taker->outer_home;
-    taker->lane = NULL;
-    lane_leave(taker->slot);
-}
-
-static void queue_successor(struct taker *taker)
-{
-    if (taker->successor)
-        taker->news |= rp_ready_push(taker->lane, taker->home, taker->successor);
-    taker->successor = NULL;
-}
-
-void rp_taker_flush(struct taker *taker)
-{
-    struct lane *lane = taker->lane;
-    queue_successor(taker);
-    taker->news |= ledger_pay(&taker->ledger, lane, taker->slot);
-    if (taker->unflushed == 0)
-        return;
-    tsan_release(&lane->finished);
-    fetch_add(&lane->finished, taker->unflushed);
-    taker->unflushed = 0;
-    taker->news |= NEWS_FINISHED;
-}
-
-/* Completes the taking of a record that waited outside the rings. NULL gives false. */
-static bool hand_over(struct taker *taker, struct record *record, struct ring_item *item)
-{
-    struct lane *lane = taker->lane;
     if (!record)
-        return false;
-    INVARIANT(!record->on_timer);
+        return NO_JOB;
+    if (!taker->lane->shape.counts_running && !record->roomless)
+        lane_give_back(taker->lane, record->shard);
+    return (taken_job){label_of(NULL, JOB_NEEDS_RECORD), record};
+}
+
+struct record *rp_lane_open_record(struct taker *taker, struct record *record, bool discards)
+{
+    struct lane *lane = taker->lane;
+    if (taker->head.head.trusted) /* Jobs with records tend to come together. */
+        prefetch_for_write(ring_preview(&taker->shard->ring, &taker->head));
     taker->holds_room = lane->shape.counts_running && !record->roomless;
     if (taker->holds_room)
         fetch_add(&lane->holders, 1);
-    else if (!record->roomless)
-        lane_give_back(lane, record->shard);
-    record->roomless = false;
-    *item = (struct ring_item){.arg = !(record->options & JOB_KEYED) || rp_keys_start(taker, record) ? record
-                                                                                                     : NULL};
-    return true;
+    if (record->roomless)
+        record->roomless = false;
+    if (!(record->options & JOB_KEYED) || likely(rp_keys_start(lane, taker->home, record, &taker->events)))
+        return record;
+    rp_taker_readmit(taker, record);
+    taker->events |= rp_keys_turn_away(lane, record, discards);
+    return NULL;
 }
 
-/* The same for a discard whose ending may have to wait. */
-static bool hand_over_discarded(struct taker *taker, struct record *record, struct ring_item *item)
+/* Without memory the job stays in the taker, and cannot wait again. */
+struct record *rp_lane_move_to_cache(struct taker *taker)
 {
-    *item = (struct ring_item){0};
-    hand_over(taker, record, item);
-    return true;
+    struct record *record = cache_take(&taker->lane->cache, taker->thread->magazines, RECORD_WITH_ARG, 0);
+    if (record) {
+        memcpy(record_rows(record), record_rows(taker->spare), SIDE_ARRAYS * sizeof(struct row));
+        taker->spare = record;
+    }
+    return taker->spare;
 }
 
-static bool pull_from_keys(struct taker *taker, struct ring_item *item)
+/* One shard */
+
+static taken_job take_from_ring(struct taker *taker, struct shard *shard, uint64_t vetoes)
 {
-    struct record *record;
-    return rp_keys_pull(taker->lane, &record) && hand_over_discarded(taker, record, item);
+    struct head_cache unknown = {0}, *cache = shard == taker->shard ? &taker->head : &unknown;
+    struct veto veto = {&shard->attention, vetoes, taker->version, taker->seen};
+    taken_job job;
+    if (!rp_ring_take(&shard->ring, cache, &veto, &job, record_rows(taker->spare)))
+        return NO_JOB;
+    lane_note_taken(taker, shard, cache);
+    if (lane_flags(taker->lane) & LANE_DISCARDING)
+        job.label |= label_of(NULL, DETOUR_FOR_LANE);
+    return job;
 }
 
-static bool take_from_ring(struct taker *taker, struct shard *shard, struct ring_item *item)
-{
-    struct cursor_cache unknown = {0};
-    return lane_take_quickly(taker, shard, shard == taker->shard ? &taker->head : &unknown, false,
-                             SHARD_MOVED, item);
-}
-
-static bool take_queued(struct taker *taker, struct shard *shard, enum ready_choice choice,
-                        struct ring_item *item)
+static taken_job take_queued(struct taker *taker, struct shard *shard, enum ready_choice choice)
 {
     struct veto veto = {&shard->attention, 0, taker->version, taker->seen};
-    return hand_over(taker, rp_ready_pop(shard, choice, &veto), item);
+    return rp_lane_hand_over(taker, rp_ready_pop(shard, choice, &veto));
 }
 
+/* Gets past what keeps a job at the head from being taken. Returns false if the ring is empty. */
 static bool unblock(struct taker *taker, struct shard *shard)
 {
-    if (ring_is_empty(&shard->ring))
+    struct ring *ring = &shard->ring;
+    if (ring_is_empty(ring))
         return false;
-    uint64_t head = ring_head_ticket(&shard->ring);
-    unsigned freed = rp_ring_clear_head(&shard->ring);
-    if (freed > 0 || ring_head_ticket(&shard->ring) != head)
-        taker->news |= rp_lane_note_voids(taker->lane, freed);
+    if (ring_head_is_locked(ring)) {
+        lock_acquire(&shard->lock);
+        lock_release(&shard->lock);
+    }
+    uint64_t head = ring_head_ticket(ring);
+    unsigned freed = rp_ring_clear_head(ring);
+    if (freed > 0 || ring_head_ticket(ring) != head)
+        taker->events |= rp_lane_note_voids(taker->lane, freed);
     return true;
 }
 
@@ -121,283 +98,214 @@ bool rp_lane_unblock(struct taker *taker)
     return found;
 }
 
-/* Late jobs and the ring's take turns, of which `streak` keeps count. */
-static bool take_from(struct taker *taker, struct shard *shard, uint8_t *streak, bool thorough,
-                      struct ring_item *item)
+/* Queued jobs and the ring's take turns. */
+static taken_job take_from(struct taker *taker, struct shard *shard)
 {
-    uint64_t attention = load_acquire(&shard->attention); /* Handshake P, with rp_ready_publish(). */
-    bool has_late = attention & SHARD_LATE;
-    if (has_late && *streak < MOST_LATE_STREAK && take_queued(taker, shard, POP_LATE, item)) {
-        ++*streak;
-        return true;
+    uint8_t *lead = &taker->thread->late_lead;
+    bool has_queued = shard_attention(shard) & SHARD_QUEUED;
+    taken_job job = NO_JOB;
+    if (has_queued && *lead < MOST_LATE_LEAD && (job = take_queued(taker, shard, POP_FIRST)).label) {
+        ++*lead;
+        return job;
     }
-    /* While late jobs keep coming this thread never idles, so it must look past a frozen submitter now. */
-    if (((attention & SHARD_MOVED) && take_queued(taker, shard, POP_MOVED, item)) ||
-        take_from_ring(taker, shard, item) ||
-        ((thorough || has_late) && unblock(taker, shard) && take_from_ring(taker, shard, item))) {
-        *streak = (uint8_t)(*streak - (*streak > 0));
-        return true;
-    }
-    return has_late && take_queued(taker, shard, POP_LATE, item);
+    /* Peeking takes a copy of the head's line, where trying would take the line itself. */
+    bool has_ring = ring_peek(&shard->ring);
+    if (has_ring)
+        job = take_from_ring(taker, shard, 0);
+    /* While queued jobs keep coming this thread never idles, so it must look past a frozen submitter now. */
+    if (!job.label && (has_queued || (has_ring && ring_peek(&shard->ring))) && unblock(taker, shard))
+        job = take_from_ring(taker, shard, 0);
+    if (job.label)
+        *lead = (uint8_t)(*lead - (*lead > 0));
+    return job.label || !has_queued ? job : take_queued(taker, shard, POP_FIRST);
 }
 
-/* The successor joins the late jobs. If it is their turn, this takes the oldest, which is often itself. */
-static bool take_successor(struct taker *taker, struct ring_item *item)
+/* The successor joins the late jobs. If it is their turn, this takes the first, which is often itself. */
+static taken_job take_successor(struct taker *taker)
 {
     struct shard *home = taker->home;
     struct record *next = taker->successor;
-    uint8_t *streak = &taker->slot->late_streak;
-    uint64_t attention = load_relaxed(&home->attention);
-    if (*streak == MOST_LATE_STREAK && ((attention & ~(uint64_t)SHARD_LATE) || !ring_is_empty(&home->ring))) {
-        queue_successor(taker);
-        return false;
+    uint8_t *lead = &taker->thread->late_lead;
+    if (taker->shard != home || (*lead == MOST_LATE_LEAD && !ring_is_empty(&home->ring))) {
+        rp_taker_queue_successor(taker);
+        return NO_JOB;
     }
     taker->successor = NULL;
-    if (attention & SHARD_LATE) {
+    if (load_relaxed(&home->attention) & SHARD_QUEUED) {
         struct veto veto = {&home->attention, 0, taker->version, taker->seen};
-        next = rp_ready_swap(taker->lane, home, next, &veto, &taker->news);
+        next = rp_ready_swap(taker->lane, home, next, &veto, &taker->events);
     }
     if (next)
-        *streak = (uint8_t)MIN(*streak + 1, MOST_LATE_STREAK);
-    return hand_over(taker, next, item);
+        *lead = (uint8_t)MIN(*lead + 1, MOST_LATE_LEAD);
+    return rp_lane_hand_over(taker, next);
 }
+
+/* Several shards */
 
 static void turn_to(struct taker *taker, struct shard *shard)
 {
     if (shard != taker->shard)
-        taker->head = (struct cursor_cache){0};
+        taker->head = (struct head_cache){0};
     taker->shard = shard;
 }
 
-/* After each run, another shard gets a turn, so that none starves while its own worker is stuck. Late
- * jobs go first on every other lap: the taker's own streak could favour the same kind at every visit. */
-static bool rove(struct taker *taker, struct ring_item *item)
+static taken_job steal(struct taker *taker)
 {
     struct lane *lane = taker->lane;
-    struct lane_slot *slot = taker->slot;
-    queue_successor(taker);
-    turn_to(taker, taker->home);
-    slot->run_left = SHARD_RUN;
-    unsigned others = lane->shape.shards - 1;
-    slot->rover = (uint8_t)((slot->rover + 1U) % (2 * others));
-    unsigned number = (shard_number(lane, taker->home) + 1 + slot->rover % others) % lane->shape.shards;
-    uint8_t streak = slot->rover < others ? 0 : MOST_LATE_STREAK;
-    return take_from(taker, &lane->shards[number], &streak, true, item);
-}
-
-static bool steal(struct taker *taker, bool thorough, struct ring_item *item)
-{
-    struct lane *lane = taker->lane;
-    for (unsigned i = 0, first = slot_random(taker->slot); i < lane->shape.shards; i++) {
+    taker->rescue_left = 0;
+    for (unsigned i = 0, first = thread_random(taker->thread); i < lane->shape.shards; i++) {
         struct shard *victim = &lane->shards[(first + i) % lane->shape.shards];
-        /* Peeking takes a copy of the head's line, where trying would take the line itself. */
-        bool is_worth_trying = thorough || ring_peek(&victim->ring) || load_relaxed(&victim->attention);
-        if (is_worth_trying && take_from(taker, victim, &taker->slot->late_streak, thorough, item)) {
+        taken_job job = take_from(taker, victim);
+        if (job.label) {
             turn_to(taker, victim);
-            return true;
+            return job;
         }
     }
+    return NO_JOB;
+}
+
+/* Notes which shards have been served since the last check, and turns to the one that has gone longest
+ * without, for as many jobs as it has now. So a worker that is held up strands nothing. */
+static void rescue_stalled(struct taker *taker, int64_t now)
+{
+    struct shard *stalled = NULL;
+    int64_t earliest = now - STALL_NS;
+    EACH_SHARD (shard, taker->lane) {
+        uint64_t progress = ring_head_ticket(&shard->ring) + load_relaxed(&shard->dequeued);
+        int64_t since = (int64_t)load_relaxed(&shard->progress_at);
+        if (progress != load_relaxed(&shard->progress) ||
+            (ring_is_empty(&shard->ring) && !load_relaxed(&shard->queued))) {
+            store_relaxed(&shard->progress, progress);
+            store_relaxed(&shard->progress_at, (uint64_t)now);
+        } else if (since <= earliest) {
+            earliest = since;
+            stalled = shard;
+        }
+    }
+    if (!stalled)
+        return;
+    store_relaxed(&stalled->progress_at, (uint64_t)now);
+    store_relaxed(&taker->lane->check_shards_at, (uint64_t)now); /* Another may be stalled too. */
+    unblock(taker, stalled);
+    turn_to(taker, stalled);
+    taker->rescue_left = ring_length(&stalled->ring) + load_relaxed(&stalled->queued);
+}
+
+unsigned rp_lane_begin_run(struct taker *taker)
+{
+    struct lane *lane = taker->lane;
+    if (!taker->successor && !load_relaxed(&taker->shard->attention))
+        taker->thread->late_lead = 0; /* No late job waits, so there are no turns to keep. */
+    if (lane->shape.shards == 1)
+        return LONGEST_RUN;
+    int64_t now = rp_sys_now();
+    uint64_t check_at = load_relaxed(&lane->check_shards_at);
+    if (taker->rescue_left == 0) {
+        turn_to(taker, taker->home);
+        if ((int64_t)check_at <= now &&
+            compare_swap(&lane->check_shards_at, check_at, (uint64_t)(now + STALL_NS)))
+            rescue_stalled(taker, now);
+    }
+    bool was_short = now - taker->run_began < SHARD_RUN_NS;
+    taker->run_began = now;
+    return was_short ? (unsigned)MIN(MAX(2 * taker->run_length, 1), SHARD_RUN) : 1;
+}
+
+void rp_lane_end_run(struct taker *taker, unsigned takes)
+{
+    taker->run_length = (uint8_t)MIN(takes, SHARD_RUN);
+    taker->rescue_left -= MIN(takes, taker->rescue_left);
+}
+
+taken_job rp_lane_take_in_turn(struct taker *taker)
+{
+    if (load_relaxed(taker->version) != taker->seen)
+        return NO_JOB;
+    taken_job job =
+        taker->successor ? take_successor(taker) : take_from_ring(taker, taker->shard, UINT64_MAX);
+    if (!job.label)
+        job = take_from(taker, taker->shard);
+    return job.label || taker->lane->shape.shards == 1 ? job : steal(taker);
+}
+
+/* Particular jobs */
+
+bool rp_lane_take_resumed(struct taker *taker, taken_job *job)
+{
+    EACH_SHARD (shard, taker->lane)
+        if ((shard_attention(shard) & SHARD_RESUMED) && (*job = take_queued(taker, shard, POP_RESUMED)).label)
+            return true;
     return false;
 }
 
-bool rp_lane_take(struct taker *taker, bool thorough, struct ring_item *item)
+bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, taken_job *job)
 {
-    bool is_sharded = taker->lane->shape.shards > 1;
-    if (is_sharded && taker->slot->run_left-- == 0 && rove(taker, item))
-        return true;
-    if ((taker->successor && take_successor(taker, item)) ||
-        take_from(taker, taker->shard, &taker->slot->late_streak, thorough, item))
-        return true;
-    return is_sharded && steal(taker, thorough, item);
+    struct record *record;
+    rp_search_for_set(taker->lane, taker->thread, set, 1, &record, &taker->events);
+    return (*job = rp_lane_hand_over(taker, record)).label;
 }
 
-static bool take_oldest(struct taker *taker, struct shard *shard, struct ring_item *item)
+bool rp_lane_take_dead_of_set(struct taker *taker, const struct job_set *set, taken_job *job)
+{
+    return (*job = rp_lane_hand_over(taker, rp_dead_pop(taker->lane, set))).label;
+}
+
+static taken_job take_oldest(struct taker *taker, struct shard *shard)
 {
     /* Each repeat follows another thread's progress, or the abandoning of a ticket. */
     for (;;) {
         taker->seen = load_relaxed(taker->version);
-        bool has_queued =
-            load_acquire(&shard->attention) & (SHARD_LATE | SHARD_MOVED); /* As in take_from(). */
-        if ((has_queued && hand_over(taker, rp_ready_pop(shard, POP_OLDEST, NULL), item)) ||
-            take_from_ring(taker, shard, item))
-            return true;
-        if (!unblock(taker, shard) && !(load_acquire(&shard->attention) & SHARD_MOVED))
-            return has_queued && hand_over(taker, rp_ready_pop(shard, POP_LATE, NULL), item);
+        bool has_late = shard_attention(shard) & SHARD_LATE;
+        taken_job job =
+            has_late ? rp_lane_hand_over(taker, rp_ready_pop(shard, POP_BEFORE_RING, NULL)) : NO_JOB;
+        if (job.label || (job = take_from_ring(taker, shard, 0)).label)
+            return job;
+        if (!unblock(taker, shard))
+            return has_late ? rp_lane_hand_over(taker, rp_ready_pop(shard, POP_LATE, NULL)) : NO_JOB;
     }
 }
 
-static bool take_runnable(struct taker *taker, struct ring_item *item)
+static bool take_runnable(struct taker *taker, taken_job *job)
 {
     struct lane *lane = taker->lane;
     for (unsigned i = 0, first = shard_number(lane, taker->shard); i < lane->shape.shards; i++) {
         turn_to(taker, &lane->shards[(first + i) % lane->shape.shards]);
-        if (take_oldest(taker, taker->shard, item))
+        if ((*job = take_oldest(taker, taker->shard)).label)
             return true;
     }
     return false;
 }
 
-static bool take_any(struct taker *taker, struct ring_item *item)
+bool rp_lane_take_any(struct taker *taker, taken_job *job)
 {
-    struct lane *lane = taker->lane;
-    queue_successor(taker);
-    /* In a sweep timers go first, or each search behind the keys would pass the same delayed jobs. */
-    bool sweeps = lane_flags(lane) & LANE_DISCARDING;
-    if (take_runnable(taker, item) || (!sweeps && pull_from_keys(taker, item)))
-        return true;
-    /* This is the order in which a job moves, so one whose timer fires meanwhile is not missed. */
     struct record *record;
-    return (rp_delays_pull(lane, &record, &taker->news) && hand_over_discarded(taker, record, item)) ||
-           pull_from_keys(taker, item) || take_runnable(taker, item);
-}
-
-static bool take_dead(struct taker *taker, struct ring_item *item)
-{
-    struct lane *lane = taker->lane;
-    queue_successor(taker);
-    if (hand_over(taker, rp_dead_pop(lane, NULL), item))
+    rp_taker_queue_successor(taker);
+    if (take_runnable(taker, job))
         return true;
-    if (!(lane_flags(lane) & LANE_DISCARDING))
-        return false;
-    if (take_any(taker, item))
-        return true;
-    /* A job that comes after this sets the flag again, in rp_reaper_note_waiting(). */
-    clear_bits(&lane->flags, LANE_UNSWEPT);
-    if (!take_any(taker, item)) {
-        /* Another thread may have moved a job from under that search to the dead queue. */
-        rp_await_zero(&lane->reaper.busy);
-        return hand_over(taker, rp_dead_pop(lane, NULL), item);
-    }
-    taker->news |= rp_reaper_note_waiting(lane, NEVER);
+    /* A job whose hold is released meanwhile is runnable again. */
+    if (!rp_firing_pull(taker->lane, &record, &taker->events))
+        return take_runnable(taker, job);
+    *job = rp_lane_hand_over(taker, record);
     return true;
 }
 
-static bool take_to_discard(struct taker *taker, bool (*take)(struct taker *taker, struct ring_item *item),
-                            struct ring_item *item)
-{
-    taker->discards = true;
-    bool found = take(taker, item);
-    taker->discards = false;
-    return found;
-}
-
-bool rp_lane_take_any(struct taker *taker, struct ring_item *item)
-{
-    return take_to_discard(taker, take_any, item);
-}
-
-bool rp_lane_take_dead(struct taker *taker, struct ring_item *item)
-{
-    return take_to_discard(taker, take_dead, item);
-}
-
-bool rp_lane_take_dead_of_set(struct taker *taker, const struct job_set *set, struct ring_item *item)
-{
-    taker->discards = true;
-    bool found = hand_over(taker, rp_dead_pop(taker->lane, set), item);
-    taker->discards = false;
-    return found;
-}
-
-bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, struct ring_item *item)
-{
-    struct record *record = NULL;
-    taker->news |= rp_reaper_find(taker->lane, taker->slot, set, 1, &record, &(size_t){0});
-    return hand_over(taker, record, item);
-}
-
-void rp_lane_readmit(struct taker *taker, struct record *record)
+bool rp_lane_take_dead(struct taker *taker, taken_job *job)
 {
     struct lane *lane = taker->lane;
-    struct ring *ring = &taker->shard->ring;
-    record->shard = shard_number(lane, taker->shard);
-    if (taker->holds_room) {
-        taker->holds_room = false;
-        fetch_sub(&lane->holders, 1);
-        return;
-    }
-    rp_ring_readmit(ring);
-    if (lane->shape.shards > 1 && rp_ring_level(ring).counted > ring_capacity(ring))
-        exchange(&lane->overdrawn, fetch_add(&lane->overdrafts, 1) + 1);
-    taker->unflushed++; /* Only after the new admission, so that the lane never looks idle in between. */
-}
-
-bool rp_lane_reenter(struct taker *taker, struct record *record, int64_t start)
-{
-    struct lane *lane = taker->lane;
-    if (start) {
-        rp_delays_watch(lane, record);
-        delays_lock(lane);
-    }
-    bool has_memory = !start || rp_timers_reserve(&lane->delays.timers);
-    if (has_memory) {
-        rp_lane_readmit(taker, record);
-        if (record->options & JOB_KEYED)
-            taker->news |= rp_keys_wait_again(lane, record);
-    }
-    if (!start) {
-        /* It has just had a turn, so it must not be next. Late jobs ahead of it keep theirs. */
-        if (!(load_relaxed(&taker->home->attention) & SHARD_LATE))
-            taker->slot->late_streak = MOST_LATE_STREAK;
-        taker->news |= rp_ready_push(lane, taker->home, record);
+    rp_taker_queue_successor(taker);
+    if ((*job = rp_lane_hand_over(taker, rp_dead_pop(lane, NULL))).label)
         return true;
+    if (!(lane_flags(lane) & LANE_DISCARDING))
+        return false;
+    if (rp_lane_take_any(taker, job))
+        return true;
+    /* A job that comes after this sets the flag again, in due_note_waiting(). */
+    clear_bits(&lane->flags, LANE_UNSWEPT);
+    if (!rp_lane_take_any(taker, job)) {
+        /* Another thread may have moved a job from under that search to the dead queue. */
+        rp_await_zero(&lane->reaper.busy);
+        return (*job = rp_lane_hand_over(taker, rp_dead_pop(lane, NULL))).label;
     }
-    if (has_memory) {
-        record->on_timer = true;
-        rp_delays_add(lane, record, start);
-        taker->news |= rp_delays_check(lane, record);
-    }
-    taker->news |= rp_delays_unlock(lane);
-    taker->news |= rp_reaper_note_waiting(lane, NEVER);
-    return has_memory;
-}
-
-bool rp_lane_has_turn(const struct record *record)
-{
-    lock_acquire(&record->group->lock);
-    bool has_turn = group_is_turn_of(record->group, &long_of(record)->turn);
-    lock_release(&record->group->lock);
-    return has_turn;
-}
-
-bool rp_lane_park(struct taker *taker, struct record *record)
-{
-    rp_group *group = record->group;
-    lock_acquire(&group->lock);
-    bool parks = !group_is_turn_of(group, &long_of(record)->turn);
-    if (parks) {
-        rp_lane_readmit(taker, record);
-        long_of(record)->parked = true;
-        fetch_add(&group->parked, 1);
-    }
-    lock_release(&group->lock);
-    return parks;
-}
-
-struct record *rp_lane_pass_turn(struct taker *taker, struct record *record)
-{
-    rp_group *group = record->group;
-    lock_acquire(&group->lock);
-    struct link *turn = group_pass_turn(group);
-    struct long_record *next = turn ? container_of(turn, struct long_record, turn) : NULL;
-    bool is_parked = next && next->parked;
-    if (is_parked)
-        fetch_sub(&group->parked, 1);
-    lock_release(&group->lock);
-    return is_parked && hand_over(taker, &next->base.record, &(struct ring_item){0}) ? &next->base.record
-                                                                                     : NULL;
-}
-
-void rp_lane_release_key(struct taker *taker, struct record *record)
-{
-    INVARIANT(!taker->successor);
-    if (record->key)
-        taker->successor = rp_keys_release(taker->lane, taker->slot, record, &taker->news);
-}
-
-void rp_lane_recycle_slowly(struct record *record)
-{
-    delays_unwatch(record);
-    if (record->options & JOB_OWNS_ARG)
-        free(record->arg);
+    taker->events |= due_note_waiting(lane, NEVER);
+    return true;
 }

@@ -1,155 +1,111 @@
-/* Taking jobs out of a lane, putting one back for later, and finishing with them. Nothing here waits. */
+/* Choosing a lane's next job, and taking it. Nothing here waits for one. */
 #ifndef RP_LANE_TAKE_H
 #define RP_LANE_TAKE_H
 
+#include "lane/bound.h"
 #include "lane/keys.h"
-#include "lane/ledger.h"
-#include "lane/reaper.h"
+#include "lane/taker.h"
 
-enum {
-    /* Admissions flushed at once at the latest. All threads' together must stay well under a count's wrap. */
-    MOST_UNFLUSHED = 1024
-};
+/* A job that has been taken. If it is not plain, lane_open_job() must follow. */
+typedef struct ring_item taken_job;
 
-/* One thread's visit to a lane. A job that it takes is a ring_item: plain, with a template, or with a record
- * as its `arg` and no `fn`. With neither, the job has gone back to wait for its key, if only to end.
- */
-struct taker {
-    struct lane *lane; /* NULL between visits */
-    struct lane_slot *slot;
-    struct shard *home, *shard; /* where it prefers to take, and where it last did */
-    const word *version;        /* it takes no job from a ring or a queue once this differs from `seen` */
-    uint64_t seen;
-    struct cursor_cache head;
-    struct record *successor; /* the next job of a key that it has released, which nobody else can see yet */
-    struct ledger ledger;
-    unsigned unflushed; /* admissions that are over but not yet in lane.finished */
-    unsigned news;      /* the caller clears this as it delivers it, which must be before any user code */
-    bool holds_room;    /* the job that it took last still counts against the bound */
-    bool discards;      /* the take in progress is of a job that will not run */
-    uint8_t outer_home; /* the slot's, before this visit */
-    uint8_t lone_runs;  /* see ring_note_run() */
-};
+/* Its options, and the taker's detours. With none, it is only a function and an argument, which need nothing
+ * from the lane but their counting. */
+ALWAYS_INLINE unsigned job_needs(const struct taker *taker, taken_job job)
+{
+    return label_flags(job.label) | taker->detours;
+}
 
-/* A visit is a call in flight. Takers with different numbers prefer different shards. */
-void rp_taker_open(struct taker *taker, struct lane *lane, unsigned number);
+ALWAYS_INLINE rp_job_fn plain_job_fn(taken_job job)
+{
+    return (rp_job_fn)(uintptr_t)job.label;
+}
 
-/* Needs a flush first, and the news delivered. */
-void rp_taker_close(struct taker *taker);
+/* Takes are made in runs, between which the caller must flush now and then. This returns how many takes the
+ * next may have. */
+unsigned rp_lane_begin_run(struct taker *taker);
+void rp_lane_end_run(struct taker *taker, unsigned takes);
 
-/* Hands on all that it holds, so that nobody waits for this thread. */
-void rp_taker_flush(struct taker *taker);
+/* For lane_take(). */
 
-/* Takes the next runnable job. Unless `thorough`, it may miss those behind a frozen submitter's ticket. */
-bool rp_lane_take(struct taker *taker, bool thorough, struct ring_item *item);
+ALWAYS_INLINE void lane_note_taken(const struct taker *taker, const struct shard *shard,
+                                   const struct head_cache *cache)
+{
+    struct lane *lane = taker->lane;
+    if (unlikely(room_is_wanted(&lane->room)) && !lane->shape.counts_running)
+        rp_room_answer(&lane->room, shard_position(lane, shard, cursor_count(cache->head.cursor)));
+}
 
-/* Takes a job to discard: the oldest runnable one, or else any that waits and is not dead already. */
-bool rp_lane_take_any(struct taker *taker, struct ring_item *item);
+/* A job with no label is none. */
+taken_job rp_lane_take_in_turn(struct taker *taker);
 
-/* Takes a job that must end without running: a dead one, or any if the lane is discarding. */
-bool rp_lane_take_dead(struct taker *taker, struct ring_item *item);
+/* Takes the next runnable job: the ring's, unless some other needs its turn. It may miss those behind a
+ * frozen submitter's ticket. The promise of a plain path is about this: it has no lock and no system call.
+ * Only the case of a taker that has had the head to itself is inlined. */
+ALWAYS_INLINE bool lane_take(struct taker *taker, taken_job *job)
+{
+    struct head_cache *cache = &taker->head;
+    if (likely(cache->head.trusted && !taker->successor) && slot_has_job(cache->slot, cache->ticket) &&
+        likely(
+            !is_vetoed(&(struct veto){&taker->shard->attention, UINT64_MAX, taker->version, taker->seen})) &&
+        ring_take_cached(&taker->shard->ring, cache, job, record_rows(taker->spare))) {
+        lane_note_taken(taker, taker->shard, cache);
+        return true;
+    }
+    *job = rp_lane_take_in_turn(taker);
+    return job->label != 0;
+}
+
+/* Takes only a job that has resumed. */
+bool rp_lane_take_resumed(struct taker *taker, taken_job *job);
+
+/* These take a runnable or a dead job of the set, wherever it is among the others. */
+bool rp_lane_take_dead_of_set(struct taker *taker, const struct job_set *set, taken_job *job);
+bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, taken_job *job);
+
+/* Takes a job to discard: the oldest runnable one, or else any that waits and is not dead already. It has no
+ * label if it has been discarded, and can end only after its key's running job. */
+bool rp_lane_take_any(struct taker *taker, taken_job *job);
+
+/* The same for a job that must end without running: a dead one, or any if the lane is discarding. */
+bool rp_lane_take_dead(struct taker *taker, taken_job *job);
 
 /* Gets past tickets that block the heads. Returns false if every ring is empty. */
 bool rp_lane_unblock(struct taker *taker);
 
-/* Takes a runnable job of the set, wherever it is among the others. */
-bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, struct ring_item *item);
+/* The job that a taker gets by being handed its record, which then gives back its room. */
+taken_job rp_lane_hand_over(struct taker *taker, struct record *record);
 
-/* Takes a job of the set from the dead queue. */
-bool rp_lane_take_dead_of_set(struct taker *taker, const struct job_set *set, struct ring_item *item);
+/* For lane_open_job(). */
+struct record *rp_lane_open_record(struct taker *taker, struct record *record, bool discards);
+struct record *rp_lane_move_to_cache(struct taker *taker);
 
-/* Counts the record that was taken last as waiting again. */
-void rp_lane_readmit(struct taker *taker, struct record *record);
-
-/* What rp_lane_take() comes to while a job is plainly in the ring and nothing else needs attention. `bare` is
- * a constant, as in enum take_mode. */
-ALWAYS_INLINE bool lane_take_quickly(struct taker *taker, struct shard *shard, struct cursor_cache *head,
-                                     bool bare, uint64_t vetoes, struct ring_item *item)
+/* Describes a plain job that has turned out to need more. */
+static inline struct record *lane_describe(struct taker *taker, rp_job_fn fn, void *arg)
 {
-    struct lane *lane = taker->lane;
-    struct veto veto = {&shard->attention, vetoes, taker->version, taker->seen};
-    if (!ring_take(&shard->ring, head, bare ? TAKE_BARE : TAKE_USUAL, &veto, item))
-        return false;
-    if (!bare && (taker->holds_room = lane->shape.counts_running))
-        fetch_add(&lane->holders, 1);
-    else if (unlikely(room_is_wanted(&lane->room)))
-        rp_room_answer(&lane->room, shard_position(lane, shard, item->position));
-    if (item->fn)
-        return true;
-    struct record *record = item->arg;
-    uintptr_t soon = head->trusted ? ring_preview(&shard->ring, item->ticket) : 0;
-    if (soon) /* A job is probably like the one before. */
-        record_prefetch(soon, (record->options & JOB_KEYED ? RECORD_WAITING_LINE : 0U) |
-                                  (record->size == RECORD_WITH_ARG ? RECORD_ARG_LINE : 0U));
-    if ((record->options & JOB_KEYED) && !rp_keys_start(taker, record))
-        item->arg = NULL;
-    return true;
+    record_fill(taker->spare, fn, arg, 0);
+    return taker->spare;
 }
 
-/* The same for a bare lane, a taker that has the head of its shard to itself, and a plain job. */
-ALWAYS_INLINE bool lane_take_plain(struct taker *taker, struct shard *shard, struct head_place *place,
-                                   struct ring_item *item)
+/* Returns the job's record, or NULL if it has had to go back and wait, if only to end. Call it before any
+ * user code runs. `needs` has at least the bits of job_needs(). */
+ALWAYS_INLINE struct record *lane_open_job(struct taker *taker, taken_job job, unsigned needs, bool discards)
 {
-    struct veto veto = {&shard->attention, UINT64_MAX, taker->version, taker->seen};
-    if (!ring_take_plain(&shard->ring, &taker->head, place, &veto, item))
-        return false;
-    if (unlikely(room_is_wanted(&taker->lane->room)))
-        rp_room_answer(&taker->lane->room, shard_position(taker->lane, shard, cursor_count(place->cursor)));
-    return true;
-}
-
-/* Brackets a run of lane_take_quickly() that follows some other take, and returns how many takes it may have.
- */
-static inline unsigned taker_begin_run(struct taker *taker)
-{
-    if (taker->successor || load_relaxed(&taker->shard->attention))
-        return 0;
-    taker->slot->late_streak = 0; /* No late job waits, so there are no turns to keep. */
-    return taker->lane->shape.shards == 1 ? MOST_UNFLUSHED : taker->slot->run_left;
-}
-
-static inline void taker_end_run(struct taker *taker, unsigned takes)
-{
-    ring_note_run(&taker->shard->ring, &taker->lone_runs, takes == 0);
-    taker->slot->run_left = (uint8_t)(taker->slot->run_left - MIN(takes, taker->slot->run_left));
-}
-
-/* Frees the room of the job that was taken last, if it still has any. */
-static inline void taker_release_room(struct taker *taker)
-{
-    if (likely(!taker->holds_room))
-        return;
-    taker->holds_room = false;
-    fetch_sub(&taker->lane->holders, 1);
-    lane_give_back(taker->lane, 0);
-}
-
-/* Makes the record that was taken last wait again, regardless of the bound: until `start`, or as runnable if
- * that is 0. Returns false, with nothing done, if memory ran out. */
-bool rp_lane_reenter(struct taker *taker, struct record *record, int64_t start);
-
-/* Whether an ordered record is the next of its group to end. */
-bool rp_lane_has_turn(const struct record *record);
-
-/* Makes the ordered record that was taken last wait for its turn to end. Returns false if that has come. */
-bool rp_lane_park(struct taker *taker, struct record *record);
-
-/* Call when an ordered record's callbacks have returned. Takes the next in its group if that is parked. */
-struct record *rp_lane_pass_turn(struct taker *taker, struct record *record);
-
-/* Lets the next job with this record's key go. */
-void rp_lane_release_key(struct taker *taker, struct record *record);
-
-void rp_lane_recycle_slowly(struct record *record);
-
-/* Lets go of a record that has ended. */
-ALWAYS_INLINE void lane_recycle(struct taker *taker, struct record *record)
-{
-    if (unlikely(record->options & (JOB_WATCHED | JOB_OWNS_ARG)))
-        rp_lane_recycle_slowly(record);
-    ledger_add(&taker->ledger);
-    if (record->size != RECORD_STAND_IN)
-        taker->news |= lane_give_record(taker->lane, taker->slot, record);
+    unsigned options = label_flags(job.label) & needs;
+    struct record *record = options & JOB_NEEDS_RECORD ? job.arg : taker->spare;
+    if (!(options & JOB_NEEDS_RECORD)) {
+        /* A copied argument must stay where it is if the job comes to wait again. */
+        if ((options & JOB_HAS_ARG) && unlikely(record->size == RECORD_UNCACHED))
+            record = rp_lane_move_to_cache(taker);
+        record_fill(record, label_fn(job.label), job.arg, options);
+    }
+    const struct deferred_counts *owed = &taker->deferred;
+    if (owed->jobs && (owed->group != record_group(record) || owed->token != record_token(record) ||
+                       owed->entry != record_entry(record)))
+        rp_taker_settle(taker);
+    return (options & JOB_NEEDS_RECORD) || unlikely(taker->detours & needs & DETOUR_FOR_LANE)
+               ? rp_lane_open_record(taker, record, discards)
+               : record;
 }
 
 #endif

@@ -1,10 +1,9 @@
 /* Giving the caller's own thread a context in a pool, so that it can split work there. */
+#include "family/ctx.h"
+#include "family/drain.h"
+#include "family/members.h"
 #include "pool/pool.h"
-#include "sched/ctx.h"
-#include "sched/drain.h"
-#include "sched/family.h"
-#include "sched/loop.h"
-#include "sched/workers.h"
+#include "split/loop.h"
 
 #include <stdlib.h>
 
@@ -19,7 +18,7 @@ int rp_pool_call(rp_pool *pool, rp_job_fn fn, void *arg)
     if (result != RP_OK)
         return result;
     struct member *member = &pool->member;
-    struct lane_slot *slot = pool_enter(pool);
+    struct lane_thread *thread = pool_enter(pool);
     rp_family_heed_token(member);
     if ((lane_flags(&member->lane) & LANE_CLOSED) && !rp_ctx_any(ctx_innermost(), is_in, member) &&
         !rp_drain_accepts_caller(member)) {
@@ -33,7 +32,7 @@ int rp_pool_call(rp_pool *pool, rp_job_fn fn, void *arg)
         free(rp_ctx_end_attempt(&ctx));
         ctx_close(&ctx);
     }
-    rp_pool_leave_after_callbacks(pool, slot);
+    rp_pool_leave_after_callbacks(pool, thread);
     return result;
 }
 

@@ -1,6 +1,6 @@
 #include "job/retry.h"
+#include "pool/membership.h"
 #include "pool/pool.h"
-#include "sched/family.h"
 #include "sys/cpus.h"
 
 #include <ringpool/pool.h>

@@ -1,9 +1,10 @@
 /* Steering a pool while it runs, and running or discarding its jobs on the caller's thread. */
+#include "blocking/pause.h"
+#include "family/ctx.h"
 #include "pool/pool.h"
 #include "sched/caller.h"
 #include "sched/controls.h"
-#include "sched/run.h"
-#include "sched/workers.h"
+#include "threads/workers.h"
 
 static bool is_in_hook(rp_ctx *ctx, void *sched)
 {
@@ -23,12 +24,12 @@ int rp_pool_resize(rp_pool *pool, unsigned workers)
         return RP_ECLOSED;
     if (is_root && rp_ctx_any(ctx_innermost(), is_in_hook, member->sched))
         return RP_EDEADLK;
-    struct lane_slot *slot = pool_enter(pool);
+    struct lane_thread *thread = pool_enter(pool);
     if (is_root)
         result = rp_workers_resize(member->sched, workers);
     else
         rp_set_limit(member, workers);
-    lane_leave(slot);
+    lane_leave(thread);
     return result;
 }
 
@@ -37,9 +38,9 @@ int rp_pool_pause(rp_pool *pool, rp_deadline deadline)
     int result = pool_check(pool);
     if (result != RP_OK)
         return result;
-    struct lane_slot *slot = pool_enter(pool);
+    struct lane_thread *thread = pool_enter(pool);
     result = rp_pause(&pool->member, time_of(deadline));
-    lane_leave(slot);
+    lane_leave(thread);
     return result;
 }
 
@@ -47,9 +48,9 @@ void rp_pool_resume(rp_pool *pool)
 {
     if (pool_check(pool) != RP_OK)
         return;
-    struct lane_slot *slot = pool_enter(pool);
+    struct lane_thread *thread = pool_enter(pool);
     rp_resume(&pool->member, false);
-    lane_leave(slot);
+    lane_leave(thread);
 }
 
 int rp_pool_set_rate(rp_pool *pool, double rate, unsigned burst)
@@ -57,9 +58,9 @@ int rp_pool_set_rate(rp_pool *pool, double rate, unsigned burst)
     int result = rate_is_valid(rate) ? pool_check(pool) : RP_EINVAL;
     if (result != RP_OK)
         return result;
-    struct lane_slot *slot = pool_enter(pool);
+    struct lane_thread *thread = pool_enter(pool);
     result = rp_set_rate(&pool->member, rate, burst);
-    lane_leave(slot);
+    lane_leave(thread);
     return result;
 }
 
@@ -70,9 +71,9 @@ int rp_pool_run(rp_pool *pool, int max, rp_deadline deadline)
         return result;
     if (!member_is_root(&pool->member))
         return RP_EINVAL;
-    struct lane_slot *slot = pool_enter(pool);
+    struct lane_thread *thread = pool_enter(pool);
     result = rp_caller_run(&pool->member, max, time_of(deadline));
-    rp_pool_leave_after_callbacks(pool, slot);
+    rp_pool_leave_after_callbacks(pool, thread);
     return result;
 }
 
@@ -80,9 +81,9 @@ size_t rp_pool_discard(rp_pool *pool, size_t max)
 {
     if (pool_check(pool) != RP_OK)
         return 0;
-    struct lane_slot *slot = pool_enter(pool);
+    struct lane_thread *thread = pool_enter(pool);
     size_t discarded = rp_caller_discard(&pool->member, max);
-    rp_pool_leave_after_callbacks(pool, slot);
+    rp_pool_leave_after_callbacks(pool, thread);
     return discarded;
 }
 
@@ -97,5 +98,5 @@ int rp_pool_fd(rp_pool *pool)
 int rp_pool_room_fd(rp_pool *pool)
 {
     int result = pool_check(pool);
-    return result == RP_OK ? rp_room_fd(&pool->member.lane.room) : result;
+    return result == RP_OK ? rp_room_fd(lane_room(&pool->member.lane)) : result;
 }

@@ -1,6 +1,6 @@
 /* The C++ headers give a job a `done` to destroy its callable, and that must not silence its failure. */
+#include "family/report.h"
 #include "pool/pool.h"
-#include "sched/report.h"
 
 #include <ringpool/log.h>
 

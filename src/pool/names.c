@@ -1,17 +1,19 @@
 #include "pool/names.h"
 
+#include "family/ctx.h"
+#include "family/members.h"
 #include "lane/keys.h"
+#include "lane/life.h"
 #include "pool/pool.h"
-#include "sched/ctx.h"
 
 int rp_register(rp_pool *pool, const char *name, const rp_definition *definition)
 {
     int result = name_is_valid(name) && definition && definition->fn ? pool_check(pool) : RP_EINVAL;
     if (result != RP_OK)
         return result;
-    struct lane_slot *slot = pool_enter(pool);
-    result = rp_registry_add(&pool->member.lane.registry, name, definition);
-    lane_leave(slot);
+    struct lane_thread *thread = pool_enter(pool);
+    result = rp_registry_add(lane_registry(&pool->member.lane), name, definition);
+    lane_leave(thread);
     return result;
 }
 
@@ -23,7 +25,7 @@ struct named {
 static bool has_name(rp_ctx *ctx, void *arg)
 {
     const struct named *named = arg;
-    return ctx->member == named->member && ctx->record->entry &&
+    return ctx->member == named->member && record_entry(ctx->record) &&
            strcmp(ctx->record->entry->name, named->name) == 0;
 }
 
@@ -38,7 +40,8 @@ static bool has_one_behind(rp_ctx *ctx, void *arg)
     struct retired *retired = arg;
     struct lane *lane = &retired->member->lane;
     return ctx->member == retired->member && (ctx->record->options & JOB_KEYED) &&
-           lane->shape.key_limit == 1 && rp_keys_count_behind(lane, ctx->record->key, &retired->jobs) > 0;
+           lane_shape(lane)->key_limit == 1 &&
+           rp_keys_count_behind(lane, ctx->record->key, &retired->jobs) > 0;
 }
 
 int rp_unregister(rp_pool *pool, const char *name, rp_deadline deadline)
@@ -49,17 +52,18 @@ int rp_unregister(rp_pool *pool, const char *name, rp_deadline deadline)
     struct lane *lane = &pool->member.lane;
     if (rp_ctx_any(ctx_innermost(), has_name, &(struct named){&pool->member, name}))
         return RP_EDEADLK;
-    struct lane_slot *slot = pool_enter(pool);
-    struct entry *entry = rp_registry_retire(&lane->registry, name);
+    struct lane_thread *thread = pool_enter(pool);
+    struct entry *entry = rp_registry_retire(lane_registry(lane), name);
     if (entry)
-        rp_sched_tell(&pool->member, rp_lane_note_retired(lane));
+        rp_family_notify(&pool->member, rp_lane_note_retired(lane));
     bool is_stuck =
         entry && time_of(deadline) == NEVER &&
         rp_ctx_any(ctx_innermost(), has_one_behind, &(struct retired){&pool->member, {.entry = entry}});
-    result = entry ? rp_registry_remove(&lane->registry, entry, is_stuck ? RP_NO_WAIT.ns : time_of(deadline))
-                   : RP_ENOENT;
+    result =
+        entry ? rp_registry_remove(lane_registry(lane), entry, is_stuck ? RP_NO_WAIT.ns : time_of(deadline))
+              : RP_ENOENT;
     if (is_stuck && result == RP_ETIMEDOUT)
         result = RP_EDEADLK;
-    lane_leave(slot);
+    lane_leave(thread);
     return result;
 }

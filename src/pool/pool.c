@@ -1,12 +1,13 @@
 /* Making and freeing a pool. */
 #include "pool/pool.h"
 
-#include "sched/chores.h"
-#include "sched/family.h"
-#include "sched/monitor.h"
-#include "sched/service.h"
-#include "sched/workers.h"
+#include "family/members.h"
+#include "family/polls.h"
+#include "family/timetable.h"
+#include "pool/membership.h"
 #include "sys/cpus.h"
+#include "threads/service.h"
+#include "threads/workers.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -74,7 +75,7 @@ static int start(rp_pool *pool)
     rp_token_watch(token_retain(config->token), &pool->on_token, rp_family_halt, member);
     rp_family_heed_token(member);
     if (result == RP_OK)
-        rp_chores_schedule(member);
+        rp_timetable_add(member);
     return result;
 }
 
@@ -92,7 +93,7 @@ int rp_pool_create(rp_pool **pool, const rp_config *config)
     rp_pool *made = rp_sys_alloc_aligned(sizeof *made);
     if (!made)
         return RP_ENOMEM;
-    struct lane_slot *slot = parent ? pool_enter(parent) : NULL;
+    struct lane_thread *thread = parent ? pool_enter(parent) : NULL;
     made->member.destroy = rp_pool_destroy_now;
     result = adopt_config(made, config);
     if (result == RP_OK)
@@ -103,8 +104,8 @@ int rp_pool_create(rp_pool **pool, const rp_config *config)
         rp_pool_destroy_now(&made->member);
     else
         *pool = made;
-    if (slot)
-        lane_leave(slot);
+    if (thread)
+        lane_leave(thread);
     return result;
 }
 
@@ -113,6 +114,6 @@ void rp_pool_free(rp_pool *pool)
     rp_token *token = pool->member.config.token;
     rp_token_unwatch(token, &pool->on_token);
     rp_family_leave(&pool->member);
-    rp_token_release(token);
+    rp_token_drop(token);
     free_pool(pool);
 }

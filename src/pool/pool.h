@@ -2,7 +2,7 @@
 #ifndef RP_POOL_POOL_H
 #define RP_POOL_POOL_H
 
-#include "sched/sched.h"
+#include "family/family.h"
 
 struct rp_pool {
     struct member member; /* first, so that rp_ctx_pool() can convert */
@@ -21,14 +21,14 @@ static inline int pool_check(const rp_pool *pool)
 }
 
 /* Begins a call in flight, which destroy waits for. End it with lane_leave(). */
-ALWAYS_INLINE struct lane_slot *pool_enter(rp_pool *pool)
+ALWAYS_INLINE struct lane_thread *pool_enter(rp_pool *pool)
 {
     return lane_enter(&pool->member.lane);
 }
 
 /* Ends a call that may have run user code. If that destroyed a caller-driven pool, and this is the thread's
  * outermost call on it, the pool is drained and freed here. */
-void rp_pool_leave_after_callbacks(rp_pool *pool, struct lane_slot *slot);
+void rp_pool_leave_after_callbacks(rp_pool *pool, struct lane_thread *thread);
 
 /* Drains and frees the pool on this thread, which must not be inside it. */
 void rp_pool_destroy_now(struct member *member);

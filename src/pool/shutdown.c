@@ -1,11 +1,11 @@
 /* Waiting for a pool or a group, and the ways to stop a pool. */
+#include "blocking/wait.h"
+#include "family/ctx.h"
+#include "family/drain.h"
+#include "family/members.h"
 #include "pool/pool.h"
 #include "sched/caller.h"
 #include "sched/controls.h"
-#include "sched/ctx.h"
-#include "sched/drain.h"
-#include "sched/family.h"
-#include "sched/wait.h"
 
 static bool is_inside(rp_ctx *ctx, void *arg)
 {
@@ -28,9 +28,9 @@ static int from_outside(rp_pool *pool, rp_deadline deadline, bool (*forbids)(rp_
         return result;
     if (rp_ctx_any(ctx_innermost(), forbids, &pool->member))
         return RP_EDEADLK;
-    struct lane_slot *slot = pool_enter(pool);
+    struct lane_thread *thread = pool_enter(pool);
     result = wait(&pool->member, time_of(deadline)) ? RP_OK : RP_ETIMEDOUT;
-    rp_pool_leave_after_callbacks(pool, slot);
+    rp_pool_leave_after_callbacks(pool, thread);
     return result;
 }
 
@@ -98,18 +98,18 @@ void rp_pool_cancel(rp_pool *pool)
 {
     if (pool_check(pool) != RP_OK)
         return;
-    struct lane_slot *slot = pool_enter(pool);
+    struct lane_thread *thread = pool_enter(pool);
     rp_family_abandon(&pool->member, true);
     rp_caller_sweep(&pool->member, NEVER);
-    rp_pool_leave_after_callbacks(pool, slot);
+    rp_pool_leave_after_callbacks(pool, thread);
 }
 
 void rp_pool_destroy_now(struct member *member)
 {
     rp_pool *pool = container_of(member, rp_pool, member);
-    struct lane_slot *slot = pool_enter(pool);
+    struct lane_thread *thread = pool_enter(pool);
     shut_down(member, NEVER);
-    lane_leave(slot);
+    lane_leave(thread);
     rp_pool_free(pool);
 }
 
@@ -130,22 +130,22 @@ void rp_pool_destroy(rp_pool *pool)
         rp_pool_destroy_now(member);
         return;
     }
-    struct lane_slot *slot = pool_enter(pool);
+    struct lane_thread *thread = pool_enter(pool);
     rp_family_drain(member);
     tsan_release(&member->is_orphan);
     if (member->config.caller_driven)
         exchange(&member->is_orphan, 1);
     else
         rp_drain_detach(member);
-    lane_leave(slot);
+    lane_leave(thread);
 }
 
-void rp_pool_leave_after_callbacks(rp_pool *pool, struct lane_slot *slot)
+void rp_pool_leave_after_callbacks(rp_pool *pool, struct lane_thread *thread)
 {
     struct member *member = &pool->member;
     bool destroys = unlikely(load_relaxed(&member->is_orphan)) &&
                     !rp_ctx_any(ctx_innermost(), is_inside, member) && exchange(&member->is_orphan, 0);
-    lane_leave(slot);
+    lane_leave(thread);
     if (!destroys)
         return;
     tsan_acquire(&member->is_orphan);

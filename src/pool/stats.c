@@ -1,6 +1,6 @@
 #include "pool/stats.h"
 
-#include "sched/workers.h"
+#include "lane/bound.h"
 
 /* Every load here pairs with the release in counter_add(). */
 
@@ -12,29 +12,29 @@ static void add_histogram(struct distribution *sum, const struct histogram *hist
     sum->sum_spare_ns += load_acquire(&histogram->sum_spare_ns);
 }
 
-#define EACH_SLOT(slot_, lane) \
-    for (const struct lane_slot *(slot_) = NULL; ((slot_) = rp_slots_next(&(lane)->slots, slot_));)
+#define EACH_THREAD(thread_, lane) \
+    for (struct lane_thread * (thread_) = NULL; ((thread_) = lane_next_thread(lane, thread_));)
 
 /* Submits are read first, so that the gauges err low under load. Endings are read before starts, so that no
  * job is seen to end without having begun. */
 static void add_counters(const struct lane *lane, rp_stats *stats)
 {
-    EACH_SLOT (slot, lane) {
-        stats->submitted += load_acquire(&slot->counters.submitted);
-        stats->rejected += load_acquire(&slot->counters.rejected);
-        stats->merged += load_acquire(&slot->counters.merged);
+    EACH_THREAD (thread, lane) {
+        stats->submitted += load_acquire(&thread_counters(thread)->submitted);
+        stats->rejected += load_acquire(&thread_counters(thread)->rejected);
+        stats->merged += load_acquire(&thread_counters(thread)->merged);
     }
-    EACH_SLOT (slot, lane) {
-        stats->succeeded += load_acquire(&slot->counters.succeeded);
-        stats->failed += load_acquire(&slot->counters.failed);
-        stats->discarded += load_acquire(&slot->counters.discarded);
+    EACH_THREAD (thread, lane) {
+        stats->succeeded += load_acquire(&thread_counters(thread)->succeeded);
+        stats->failed += load_acquire(&thread_counters(thread)->failed);
+        stats->discarded += load_acquire(&thread_counters(thread)->discarded);
     }
-    EACH_SLOT (slot, lane) {
-        stats->panics += load_acquire(&slot->counters.panics);
-        stats->retries += load_acquire(&slot->counters.retries);
-        stats->started += load_acquire(&slot->counters.started);
+    EACH_THREAD (thread, lane) {
+        stats->panics += load_acquire(&thread_counters(thread)->panics);
+        stats->retries += load_acquire(&thread_counters(thread)->retries);
+        stats->started += load_acquire(&thread_counters(thread)->started);
     }
-    tsan_acquire(&lane->finished);
+    lane_finished(lane); /* for its hint to a sanitizer */
 }
 
 static void take_stats(const struct member *member, rp_stats *stats)
@@ -55,7 +55,7 @@ static void take_stats(const struct member *member, rp_stats *stats)
     uint64_t counted = rp_lane_counted_at_least(lane), active = rp_statuses_count(&sched->statuses, member);
     uint64_t bound = MAX(counted, stats->capacity);
     uint64_t unfinished = stats->submitted - stats->completed;
-    if (lane->shape.counts_running)
+    if (lane_shape(lane)->counts_running)
         unfinished = MIN(unfinished, bound);
     if (!member_is_root(member) && stats->workers) /* One place may be seen on two threads in turn. */
         active = MIN(active, MAX(stats->workers, member_running(member)));
@@ -85,12 +85,12 @@ size_t rp_pool_running(rp_pool *pool, rp_running *jobs, size_t max)
         return 0;
     struct member *member = &pool->member;
     struct statuses *statuses = &member->sched->statuses;
-    struct lane_slot *slot = pool_enter(pool);
+    struct lane_thread *thread = pool_enter(pool);
     int64_t now = rp_sys_now();
     size_t count = 0;
     EACH_STATUS (status, statuses) {
         rp_running job;
-        if (!rp_status_read(statuses, status, member, &member->lane.registry, now, &job))
+        if (!rp_status_read(statuses, status, member, lane_registry(&member->lane), now, &job))
             continue;
         size_t place = jobs ? MIN(count, max) : 0;
         for (; place > 0 && jobs[place - 1].ran_ns < job.ran_ns; place--)
@@ -100,7 +100,7 @@ size_t rp_pool_running(rp_pool *pool, rp_running *jobs, size_t max)
             jobs[place] = job;
         count++;
     }
-    lane_leave(slot);
+    lane_leave(thread);
     return count;
 }
 
@@ -115,8 +115,8 @@ void rp_pool_snapshot(rp_pool *pool, struct snapshot *snapshot)
     snapshot->threads = snapshot->stats.threads;
     snapshot->paused = snapshot->stats.paused;
     snapshot->longest_ns = (uint64_t)longest.ran_ns;
-    EACH_SLOT (slot, lane) {
-        const struct histograms *histograms = lane_histograms(lane, slot);
+    EACH_THREAD (thread, lane) {
+        const struct histograms *histograms = lane_histograms(lane, thread);
         if (histograms) {
             add_histogram(&snapshot->waited, &histograms->waited);
             add_histogram(&snapshot->ran, &histograms->ran);

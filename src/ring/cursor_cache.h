@@ -12,8 +12,7 @@
 /* Zero is an empty cache. */
 struct cursor_cache {
     uint64_t cursor;
-    uint32_t lost_at; /* the low bits of the ticket at which a swap last lost a race */
-    bool trusted;     /* nobody else moved the cursor between this thread's last two swaps */
+    bool trusted; /* nobody else moved the cursor between this thread's last two swaps */
 };
 
 ALWAYS_INLINE uint64_t cached_load(const struct cursor_cache *cache, const word *cursor)
@@ -23,13 +22,6 @@ ALWAYS_INLINE uint64_t cached_load(const struct cursor_cache *cache, const word 
     /* Another core probably has the line. Owning it makes the load and the swap one transfer, not two. */
     prefetch_for_write((uintptr_t)cursor);
     return load_acquire(cursor); /* Pairs with the swap that stored it (R2 for the head). */
-}
-
-ALWAYS_INLINE bool cached_swap(struct cursor_cache *cache, word *cursor, uint64_t expected, uint64_t desired)
-{
-    cache->trusted = cache->cursor == expected;
-    cache->cursor = desired;
-    return compare_swap(cursor, expected, desired);
 }
 
 #endif

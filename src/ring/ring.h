@@ -1,6 +1,6 @@
 /*
  * The bounded lock-free ring, and the count that is the pool's bound. docs/protocol.md argues why it works.
- * Jobs go in through ring/put.h and come out through ring/take.h.
+ * Jobs go in through ring/put.h, and come out through ring/take.h or ring/extract.h.
  *
  * A submitter claims a ticket at the tail, then publishes its job in that ticket's slot. A taker copies the
  * job at the head, then claims it, so it never holds a slot. A submitter frozen between claiming and
@@ -33,14 +33,15 @@
  * The head and the tail are cursors:
  *
  *   bits 0-36   the next ticket, modulo 2^37
- *   bit  37     in the tail, closed; the carry out of the ticket also lands here and is cleared
- *   bits 38-63  a count modulo 2^26: in the tail, of admissions; in the head, of rooms given back
+ *   bit  37     in the tail, closed; in the head, locked; the carry out of the ticket also lands here and is
+ * cleared bits 38-63  a count modulo 2^26: in the tail, of admissions; in the head, of rooms given back
  *
  * The difference of the counts is what the capacity bounds. A job held outside the ring counts without a
  * ticket, and a skipped ticket does not count, so one compare-and-swap admits a job of any kind exactly.
  */
 #define CURSOR_TICKET_BITS 37
 #define CURSOR_CLOSED (UINT64_C(1) << CURSOR_TICKET_BITS)
+#define CURSOR_LOCKED CURSOR_CLOSED
 #define CURSOR_TICKET (CURSOR_CLOSED - 1)
 #define CURSOR_COUNT_SHIFT (CURSOR_TICKET_BITS + 1)
 #define CURSOR_COUNT_ONE (UINT64_C(1) << CURSOR_COUNT_SHIFT)
@@ -61,37 +62,51 @@ enum {
 enum {
     RING_CROWDED_TICKETS = 4, /* two lost races this close mean that jobs are shorter than a cache miss */
     RING_MOST_CLAIMED = 32,   /* tickets in one claim; a frozen batch keeps them all out of use */
-    RING_STRETCH_SLOTS = 32,  /* about as many lines as a core can ask for at once */
-    RING_PREFETCH_SLOTS = 8   /* far enough ahead to hide a miss to another core */
+    RING_BLOCK_SLOTS = 32,    /* in a run of claims, at most */
+    RING_PREFETCH_SLOTS = 8,  /* far enough ahead to hide a miss to another core */
+    RING_PREFETCH_BYTES = 512 /* likewise for a submitter, which is quicker */
+};
+
+/*
+ * A job's label is its function, with flags in the 16 bits that no function's address uses. The lowest flags
+ * each say that the job has a row in one of the side arrays, at the same index as its slot. A job with no
+ * flags touches none of those, so they cost a pool of plain jobs no memory.
+ */
+enum {
+    LABEL_FLAGS_SHIFT = 48,
+    SIDE_ARRAYS = 5,
+    ROW_FLAGS = (1 << SIDE_ARRAYS) - 1,
+    ROW_WORDS = 4,
+    ARG_ARRAY = 2, /* this one and the next are for a copy of what the argument points to */
+    ARG_FLAGS = 3 << ARG_ARRAY
 };
 
 struct slot {
     word sequence; /* the last ticket published here */
     word gate;
-    word fn, arg;
+    word label, arg;
+};
+
+struct row {
+    word words[ROW_WORDS];
 };
 
 struct ring {
     struct slot *slots;
-    word *stamps;       /* NULL, or each slot's time of publication */
+    size_t array_bytes; /* from a slot to its first row, and from each row to its next */
     uint64_t mask;      /* slots - 1 */
     uint64_t take_step; /* what taking a job adds to the head */
     word capacity;
-    word landmark;           /* a whole ticket near both cursors, which supplies the bits that they lack */
-    uint8_t longest_run;     /* of claims; a power of two that divides a lap */
-    bool fenced;             /* there is no membarrier */
-    bool unusual;            /* fenced, stamped or watched by a sanitizer */
-    bool looks_ahead;        /* see ring_look_ahead() */
-    uint16_t prefetch_bytes; /* how far ahead of its slot a submitter asks for a line */
+    word epoch_base;     /* a whole ticket near both cursors, which supplies the bits that they lack */
+    uint8_t longest_run; /* of claims; a power of two that divides a lap */
+    bool fenced;         /* there is no membarrier */
+    bool unusual;        /* fenced, or watched by a sanitizer */
     struct spin_rate spin_rate;
-    size_t mapped_bytes;
 
     alignas(CACHE_PAIR) word tail;
     word head_seen; /* an earlier head, so that submitters rarely read the takers' line */
 
     alignas(CACHE_PAIR) word head;
-
-    alignas(CACHE_PAIR) word trickles; /* jobs come one at a time to a taker that waits; only a hint */
 };
 
 struct ring_shape {
@@ -99,17 +114,29 @@ struct ring_shape {
     uint64_t most_capacity; /* the capacity may later be set as high as this */
     unsigned siblings;      /* rings that share the spare slots, this one included */
     bool counts_running;    /* a taken job keeps its room until ring_give_back() */
-    bool stamped;
+    bool may_shrink;        /* the capacity may be lowered */
     struct spin_rate spin_rate;
 };
 
 struct ring_item {
-    rp_job_fn fn;
+    uint64_t label;
     void *arg;
-    int64_t stamp;
-    uint64_t ticket;
-    uint64_t position; /* the head's count just after the take */
 };
+
+static inline unsigned label_flags(uint64_t label)
+{
+    return (unsigned)(label >> LABEL_FLAGS_SHIFT);
+}
+
+static inline rp_job_fn label_fn(uint64_t label)
+{
+    return (rp_job_fn)(uintptr_t)(label & ((UINT64_C(1) << LABEL_FLAGS_SHIFT) - 1));
+}
+
+static inline uint64_t label_of(rp_job_fn fn, unsigned flags)
+{
+    return (uintptr_t)fn | (uint64_t)flags << LABEL_FLAGS_SHIFT;
+}
 
 /* Returns RP_OK or RP_ENOMEM. The ring must be zeroed, and may be destroyed either way. */
 int rp_ring_init(struct ring *ring, const struct ring_shape *shape);
@@ -130,36 +157,91 @@ static inline uint64_t tickets_between(uint64_t head, uint64_t tail)
     return (tail - head) & CURSOR_TICKET;
 }
 
-/* Not for a closed tail. */
+/* Not for a closed tail or a locked head. */
 static inline uint64_t cursor_advance(uint64_t cursor, uint64_t step)
 {
     return (cursor + step) & ~CURSOR_CLOSED;
 }
 
-static inline uint64_t ring_landmark(const struct ring *ring)
+static inline uint64_t room_between(const struct ring *ring, uint64_t head, uint64_t tail)
 {
-    /* Pairs with the swap in refresh_head_seen(), and keeps a later look at a cursor later. */
-    return load_acquire(&ring->landmark);
+    uint64_t capacity = load_acquire(&ring->capacity); /* P, with a resize of a hand-off pool */
+    uint64_t counted = counts_between(head, tail);
+    uint64_t used = tickets_between(head, tail);
+    return counted >= capacity || used > ring->mask ? 0 : MIN(capacity - counted, ring->mask + 1 - used);
 }
 
-static inline uint64_t ticket_near(uint64_t landmark, uint64_t cursor)
+static inline uint64_t ring_epoch_base(const struct ring *ring)
+{
+    /* Pairs with the swap in refresh_head_seen(), and keeps a later look at a cursor later. */
+    return load_acquire(&ring->epoch_base);
+}
+
+static inline uint64_t ticket_near(uint64_t epoch_base, uint64_t cursor)
 {
     enum {
         LACKING = 64 - CURSOR_TICKET_BITS
     };
-    return landmark + (uint64_t)((int64_t)((cursor - landmark) << LACKING) >> LACKING);
+    return epoch_base + (uint64_t)((int64_t)((cursor - epoch_base) << LACKING) >> LACKING);
 }
 
 /* The whole ticket of a cursor. It can be trusted only if the cursor is found unchanged afterwards. */
 static inline uint64_t ring_ticket(const struct ring *ring, uint64_t cursor)
 {
-    return ticket_near(ring_landmark(ring), cursor);
+    return ticket_near(ring_epoch_base(ring), cursor);
 }
 
 /* A cursor will do for the ticket, and is known a few cycles sooner. */
 static inline struct slot *ring_slot(const struct ring *ring, uint64_t ticket)
 {
     return &ring->slots[ticket & ring->mask];
+}
+
+static inline struct row *ring_row(const struct ring *ring, const struct slot *slot, unsigned array)
+{
+    return (struct row *)((uintptr_t)slot + (array + 1) * ring->array_bytes);
+}
+
+/* These copy the rows that `flags` names. Outside the ring a job's rows lie side by side, at `rows`. The
+ * loops are unrolled so that a submitter's rows can stay in registers. */
+
+ALWAYS_INLINE void ring_write_rows(const struct ring *ring, struct slot *slot, unsigned flags,
+                                   const void *rows)
+{
+#pragma GCC unroll 8
+    for (unsigned array = 0; array < SIDE_ARRAYS; array++) {
+        if (!(flags & 1U << array))
+            continue;
+        struct row *row = ring_row(ring, slot, array);
+        prefetch_for_write((uintptr_t)row + RING_PREFETCH_BYTES);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < ROW_WORDS; i++)
+            store_relaxed(&row->words[i], ((const any_word *)rows)[(size_t)array * ROW_WORDS + i]);
+    }
+}
+
+ALWAYS_INLINE void ring_read_rows(const struct ring *ring, const struct slot *slot, unsigned flags,
+                                  void *rows)
+{
+    const struct row *row = (const void *)slot;
+    flags &= ROW_FLAGS;
+#pragma GCC unroll 8
+    for (unsigned array = 0; array < SIDE_ARRAYS; array++) {
+        if (!(flags >> array))
+            break;
+        row = (const void *)((uintptr_t)row + ring->array_bytes);
+        if (!(flags & 1U << array))
+            continue;
+        __builtin_prefetch(row + RING_PREFETCH_SLOTS);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < ROW_WORDS; i++)
+            ((any_word *)rows)[(size_t)array * ROW_WORDS + i] = load_relaxed(&row->words[i]);
+    }
+}
+
+static inline uint64_t lap_parity(const struct ring *ring, uint64_t ticket)
+{
+    return ticket & (ring->mask + 1) ? GATE_ODD_LAP : 0;
 }
 
 /* Before a claim: whether the slot can take this ticket. */
@@ -174,24 +256,10 @@ static inline bool gate_is_open(uint64_t gate, uint64_t ticket)
     return gate <= ticket << GATE_SHIFT;
 }
 
-/* What one submit may do. */
-struct ring_terms {
-    unsigned kept;      /* how much of the room it must leave for a blocked submitter */
-    bool ignores_close; /* its caller has made sure that the job will still be taken */
-};
-
-/* The bound, for jobs that wait outside the ring. */
-
-/* Returns RP_OK, RP_EFULL or RP_ECLOSED. */
-int rp_ring_admit(struct ring *ring, struct ring_terms terms);
-
-/* Admits a retry, whether or not the ring is full or closed. */
-void rp_ring_readmit(struct ring *ring);
-
-/* Gives back the room of one job, and returns the head's new count. */
-static inline uint64_t ring_give_back(struct ring *ring)
+/* Gives back the room of so many jobs, and returns the head's new count. */
+static inline uint64_t ring_give_back(struct ring *ring, uint64_t jobs)
 {
-    return cursor_count(fetch_add(&ring->head, CURSOR_COUNT_ONE) + CURSOR_COUNT_ONE);
+    return cursor_count(fetch_add(&ring->head, jobs * CURSOR_COUNT_ONE) + jobs * CURSOR_COUNT_ONE);
 }
 
 /* Async-signal-safe. */
@@ -267,11 +335,6 @@ static inline void ring_set_capacity(struct ring *ring, uint64_t capacity)
 {
     exchange(&ring->capacity, capacity);
 }
-
-/* Returns one more than the last ticket below `end` whose `fn` is no function's address, or which is not yet
- * published; or 0.
- */
-uint64_t rp_ring_find_last_without_fn(const struct ring *ring, uint64_t end);
 
 /* Whether frozen submitters own every slot, so that no claim can succeed whatever the level says. */
 bool rp_ring_is_all_dead(const struct ring *ring);

@@ -14,16 +14,10 @@ struct veto {
     uint64_t seen;
 };
 
-enum take_mode {
-    TAKE_BARE,  /* the caller knows of no stamps, no sanitizer and no counting of running jobs */
-    TAKE_USUAL, /* the job gives back its room, unless running jobs count */
-    TAKE_MOVING /* the job goes on waiting elsewhere, so it keeps its room */
-};
-
 ALWAYS_INLINE bool is_vetoed(const struct veto *veto)
 {
     /* The acquires of the head and the sequence keep these loads after those. */
-    return veto && ((load_relaxed(veto->flags) & veto->mask) | (load_relaxed(veto->version) ^ veto->seen));
+    return (load_relaxed(veto->flags) & veto->mask) | (load_relaxed(veto->version) ^ veto->seen);
 }
 
 ALWAYS_INLINE bool slot_has_job(const struct slot *slot, uint64_t ticket)
@@ -32,99 +26,47 @@ ALWAYS_INLINE bool slot_has_job(const struct slot *slot, uint64_t ticket)
            likely(gate_is_open(load_acquire(&slot->gate), ticket)); /* R4 */
 }
 
-/* Takes the job at the head if it is plainly there and `veto`, which may be NULL, allows. For a job that is
- * not plainly there, see rp_ring_clear_head(). */
-ALWAYS_INLINE bool ring_take(struct ring *ring, struct cursor_cache *cache, enum take_mode mode,
-                             const struct veto *veto, struct ring_item *item)
-{
-    bool bare = mode == TAKE_BARE;
-    uint64_t step = bare ? CURSOR_COUNT_ONE + 1 : mode == TAKE_MOVING ? 1 : ring->take_step;
-    for (unsigned losses = 0;; cache->trusted = false) {
-        bool guessed = cache->trusted;
-        uint64_t head = cached_load(cache, &ring->head);
-        uint64_t ticket = ring_ticket(ring, head);
-        struct slot *slot = ring_slot(ring, head);
-        if (!slot_has_job(slot, ticket)) {
-            if (load_acquire(&ring->head) == head) /* R5 */
-                return false;
-            continue;
-        }
-        if (unlikely(is_vetoed(veto)))
-            return false;
-
-        item->fn = (rp_job_fn)(uintptr_t)load_relaxed(&slot->fn);
-        item->arg = (void *)(uintptr_t)load_relaxed(&slot->arg);
-        item->stamp = !bare && ring->stamps ? (int64_t)load_relaxed(&ring->stamps[ticket & ring->mask]) : 0;
-        if (!guessed && cache->cursor) {
-            /* Takers alternate, which hides the stream from the processor's own prefetcher. */
-            __builtin_prefetch(ring_slot(ring, ticket + 2));
-            __builtin_prefetch(ring_slot(ring, ticket + 4));
-        }
-        uint64_t next = cursor_advance(head, step);
-        if (likely(cached_swap(cache, &ring->head, head, next))) { /* R2 */
-            item->ticket = ticket;
-            item->position = cursor_count(next);
-            if (!bare)
-                tsan_acquire(slot);
-            return true;
-        }
-        /* Another taker got on, so the ring is lock-free. A lone collision is cheaper to retry than to sit
-         * out. */
-        if (guessed)
-            continue;
-        if (losses > 0 || (uint32_t)ticket - cache->lost_at < RING_CROWDED_TICKETS)
-            rp_spin_after_loss(ring->spin_rate, losses);
-        losses++;
-        cache->lost_at = (uint32_t)ticket;
-    }
-}
-
-/* Where a taker that has the head to itself left it. A stale place takes nothing: its ticket is checked in
- * the slot, and its cursor by the swap. */
-struct head_place {
-    uint64_t cursor, ticket;
+/* Where a taker last left the head. Zero is an empty cache. */
+struct head_cache {
+    struct cursor_cache head;
+    uint32_t lost_at; /* the low bits of the ticket at which a swap last lost a race */
+    uint64_t ticket;  /* of that cursor; working these two out after the swap would delay the next take */
+    struct slot *slot;
 };
 
-/* What ring_take() with TAKE_BARE comes to if the head is at `place` and its job is plain. It gives only `fn`
- * and `arg`. False says nothing about the ring. */
-ALWAYS_INLINE bool ring_take_plain(struct ring *ring, struct cursor_cache *cache, struct head_place *place,
-                                   const struct veto *veto, struct ring_item *item)
+/* Copies the job in the cache's slot, and swaps the head past it. Its rows go to `rows` even if that fails.
+ */
+ALWAYS_INLINE bool ring_take_cached(struct ring *ring, struct head_cache *cache, struct ring_item *item,
+                                    void *rows)
 {
-    struct slot *slot = ring_slot(ring, place->cursor);
-    if (!slot_has_job(slot, place->ticket) || unlikely(is_vetoed(veto)))
-        return false;
-    item->fn = (rp_job_fn)(uintptr_t)load_relaxed(&slot->fn);
+    struct slot *slot = cache->slot;
+    item->label = load_relaxed(&slot->label);
     item->arg = (void *)(uintptr_t)load_relaxed(&slot->arg);
-    uint64_t next = cursor_advance(place->cursor, CURSOR_COUNT_ONE + 1);
-    if (unlikely((intptr_t)item->fn <= 0))
-        return false;
-    if (unlikely(!compare_swap(&ring->head, place->cursor, next))) { /* R2 */
-        cache->trusted = false;
-        return false;
-    }
-    *place = (struct head_place){next, place->ticket + 1};
+    if (label_flags(item->label))
+        ring_read_rows(ring, slot, label_flags(item->label), rows);
+    uint64_t head = cache->head.cursor;
+    cache->head.cursor = cursor_advance(head, ring->take_step);
+    cache->slot = ring_slot(ring, ++cache->ticket);
+    if (unlikely(!compare_swap(&ring->head, head, cache->head.cursor))) /* R2 */
+        return cache->head.trusted = false;
+    if (unlikely(ring->unusual))
+        tsan_acquire(slot);
     return true;
 }
 
-/* Call when a run of takes ends, with whether it had only one job. `streak` is the taker's own. */
-static inline void ring_note_run(struct ring *ring, uint8_t *streak, bool was_lone)
+/* Takes the job at the head if it is plainly there and `veto`, which may be NULL, allows. The head is then in
+ * `cache`. For a job that is not plainly there, see rp_ring_clear_head(). */
+bool rp_ring_take(struct ring *ring, struct head_cache *cache, const struct veto *veto,
+                  struct ring_item *item, void *rows);
+
+/* The argument of a job a few tickets after the head, as a hint of what to prefetch. It may be stale. */
+ALWAYS_INLINE uintptr_t ring_preview(const struct ring *ring, const struct head_cache *cache)
 {
-    *streak = was_lone ? (uint8_t)MIN(*streak + 1, RING_STRETCH_SLOTS) : 0;
-    bool trickles = *streak == RING_STRETCH_SLOTS;
-    if (trickles == was_lone && load_relaxed(&ring->trickles) != trickles)
-        store_relaxed(&ring->trickles, trickles);
+    return load_relaxed(&ring_slot(ring, cache->ticket + RING_PREFETCH_SLOTS)->arg);
 }
 
-/* The argument of a job a few tickets on, if it has no function, as a hint of what to prefetch. It may be
- * stale. */
-ALWAYS_INLINE uintptr_t ring_preview(const struct ring *ring, uint64_t ticket)
-{
-    const struct slot *slot = ring_slot(ring, ticket + RING_PREFETCH_SLOTS);
-    if (load_relaxed(&slot->sequence) != ticket + RING_PREFETCH_SLOTS)
-        return 0;
-    __builtin_prefetch(ring_slot(ring, ticket + 3 * (uint64_t)RING_PREFETCH_SLOTS));
-    return load_relaxed(&slot->fn) ? 0 : load_relaxed(&slot->arg);
-}
+/* Decides a claimed ticket, which is abandoned if its submitter does not publish soon. */
+void rp_ring_decide(struct ring *ring, uint64_t ticket);
 
 /* Moves the head past void tickets. Returns how many of them had been counted: their room is now free. */
 unsigned rp_ring_pass_voids(struct ring *ring);

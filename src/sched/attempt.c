@@ -1,137 +1,8 @@
 #include "sched/attempt.h"
 
 #include "job/retry.h"
-#include "sched/report.h"
-#include "sched/stint.h"
-
-#include <stdlib.h>
-
-static const char *name_of(const struct record *record)
-{
-    return record->entry ? record->entry->name : NULL;
-}
-
-static rp_outcome outcome_of(const struct record *record, int result, const char *message)
-{
-    rp_end end = RP_END_FAILED;
-    if (record->attempts == 0)
-        end = RP_END_DISCARDED;
-    else if (result == 0)
-        end = RP_END_SUCCEEDED;
-    else if (result == RP_EPANIC)
-        end = RP_END_PANICKED;
-    return (rp_outcome){end, result, record->attempts, record->arg, name_of(record), message};
-}
-
-static void observe(struct runner *runner, const struct record *record, rp_event_kind kind, int result)
-{
-    const rp_config *config = &runner->ctx.member->config;
-    if (config->observer)
-        config->observer(config->user, &(rp_event){kind, name_of(record), record->arg, record->attempts,
-                                                   result, runner->waited_ns, runner->ran_ns});
-}
-
-/* Makes a job that has been taken the runner's current one, and returns its record or the stand-in. */
-ALWAYS_INLINE struct record *adopt(struct runner *runner, const struct ring_item *job)
-{
-    struct lane *lane = runner->taker.lane;
-    struct taker *taker = &runner->taker;
-    struct record *record = job->fn ? &runner->stand_in : job->arg;
-    if (job->fn)
-        record_fill_from(record, job);
-    taker->news |= ledger_prepare(&taker->ledger, lane, taker->slot, record,
-                                  item_is_plain(job) ? NULL : item_template(job));
-    runner_deliver(runner);
-    runner->ctx.record = record;
-    if (unlikely(lane->shape.keeps_time)) {
-        runner->started_at = rp_sys_now();
-        runner->waited_ns = MAX(runner->started_at - record->waiting_since, 0);
-        runner->ran_ns = 0;
-    }
-    return record;
-}
-
-/* The runner has no current job any more. */
-ALWAYS_INLINE void let_go(struct runner *runner)
-{
-    if (runner->status && status_has_begun(runner->status))
-        status_end(runner->status);
-    runner->ctx.record = &rp_no_record;
-    runner->ctx.in_callback = false;
-}
-
-/* The one ending of a job, in the order that <ringpool/job.h> promises. Frees the message. Returns the next
- * job of an ordered group if this thread must end that too. */
-ALWAYS_INLINE struct record *end_job(struct runner *runner, struct record *record, int result, char *message)
-{
-    struct taker *taker = &runner->taker;
-    struct member *member = runner->ctx.member;
-    rp_outcome outcome = outcome_of(record, result, message);
-    runner->ctx.in_callback = true;
-    taker_release_room(taker);
-    if (unlikely(result != 0) && record->group)
-        rp_group_note_failure(record->group, result);
-
-    observe(runner, record, RP_EVENT_END, result);
-    if (unlikely(result != 0))
-        rp_report(member, &outcome, record->done || record->group);
-    if (record->done)
-        record->done(record->arg, &outcome);
-    if (unlikely(message))
-        free(message);
-
-    if (record->options & JOB_KEYED)
-        rp_lane_release_key(taker, record);
-    tsan_release(&taker->lane->finished);
-    let_go(runner);
-    struct counters *counters = &taker->slot->counters;
-    if (likely(outcome.end == RP_END_SUCCEEDED))
-        counter_add(&counters->succeeded, 1);
-    else
-        counter_add(outcome.end == RP_END_DISCARDED ? &counters->discarded : &counters->failed, 1);
-    struct record *next = record->options & JOB_ORDERED ? rp_lane_pass_turn(taker, record) : NULL;
-    lane_recycle(taker, record);
-    taker->unflushed++;
-    return next;
-}
-
-/* After a failure that cancels an ordered group, no later job succeeds, so its output has no gap. */
-static int result_in_turn(const struct record *record)
-{
-    bool follows_failure = record->group->cancel_on_failure && rp_group_result(record->group) != 0;
-    return follows_failure && record->attempts > 0 ? RP_ECANCELED : long_of(record)->last_result;
-}
-
-/* Ends a job of an ordered group in its turn, and then those that were waiting for it. */
-static void end_in_order(struct runner *runner, struct record *record, int result, char *message)
-{
-    struct long_record *more = long_of(record);
-    more->last_result = result;
-    more->last_message = message;
-    more->waited_ns = runner->waited_ns;
-    more->ran_ns = runner->ran_ns;
-    if (!rp_lane_has_turn(record)) {
-        let_go(runner); /* first, as another thread may end the job and free its name at once */
-        if (rp_lane_park(&runner->taker, record))
-            return;
-        runner->ctx.record = record;
-    }
-    while ((record = end_job(runner, record, result_in_turn(record), more->last_message))) {
-        more = long_of(adopt(runner, &(struct ring_item){.arg = record}));
-        runner->waited_ns = more->waited_ns;
-        runner->ran_ns = more->ran_ns;
-        if (runner->taker.unflushed >= MOST_UNFLUSHED)
-            rp_taker_flush(&runner->taker);
-    }
-}
-
-ALWAYS_INLINE void end_in_turn(struct runner *runner, struct record *record, int result, char *message)
-{
-    if (unlikely(record->options & JOB_ORDERED))
-        end_in_order(runner, record, result, message);
-    else
-        end_job(runner, record, result, message);
-}
+#include "sched/ending.h"
+#include "sched/slice.h"
 
 /* RP_OK if the job may start another attempt. */
 ALWAYS_INLINE int status_of(const struct member *member, const struct record *record)
@@ -139,67 +10,15 @@ ALWAYS_INLINE int status_of(const struct member *member, const struct record *re
     int status = lane_job_status(&member->lane, record);
     if (status != RP_OK || likely(!(lane_flags(&member->lane) & LANE_DISCARDING)))
         return status;
-    return rp_token_status(member->token) == RP_ETIMEDOUT ? RP_ETIMEDOUT : RP_ECANCELED;
+    return token_status(member->token) == RP_ETIMEDOUT ? RP_ETIMEDOUT : RP_ECANCELED;
 }
 
-static void drop(struct runner *runner, struct record *record)
+static struct histograms *histograms_of(const struct runner *runner)
 {
-    int status = record->attempts > 0 ? RP_OK : status_of(runner->ctx.member, record);
-    runner->drops++;
-    runner->is_sweeping = lane_flags(runner->taker.lane) & LANE_DISCARDING;
-    if (record->attempts > 0)
-        end_in_turn(runner, record, long_of(record)->last_result, long_of(record)->last_message);
-    else
-        end_in_turn(runner, record, status == RP_OK ? RP_ECANCELED : status, NULL);
-    runner->is_sweeping = false;
+    return lane_histograms(&runner->ctx.member->lane, taker_thread(&runner->taker));
 }
 
-void rp_attempt_drop(struct runner *runner, const struct ring_item *job)
-{
-    if (job->fn || job->arg)
-        drop(runner, adopt(runner, job));
-    else
-        runner->drops++;
-}
-
-/* Prepares a job that may have more than one attempt. Returns false if it is too late for this one. */
-static bool begin_one_of_many(struct runner *runner, struct record *record)
-{
-    struct long_record *more = long_of(record);
-    struct counters *counters = &runner->taker.slot->counters;
-    bool is_retry = record->attempts > 0 && !more->between_beats;
-    if (is_retry && has_passed(more->last_start))
-        return false;
-    if (record->attempts > 0)
-        free(more->last_message);
-    if (is_retry || record->attempts == 0)
-        counter_add(is_retry ? &counters->retries : &counters->started, 1);
-    if (is_retry)
-        return true;
-    record->attempts = 0;
-    more->between_beats = false;
-    bool has_limit = (record->options & JOB_RETRIES) && more->retry.max_elapsed_ns;
-    more->last_start = has_limit ? time_after(rp_sys_now(), more->retry.max_elapsed_ns) : NEVER;
-    return true;
-}
-
-static void note_start(struct runner *runner, const struct record *record)
-{
-    struct histograms *histograms = lane_histograms(runner->taker.lane, runner->taker.slot);
-    if (histograms)
-        histogram_add(&histograms->waited, MAX(runner->started_at - record->due, 0));
-    runner->ctx.in_callback = true;
-    observe(runner, record, RP_EVENT_START, 0);
-    runner->ctx.in_callback = false;
-}
-
-static void note_return(struct runner *runner)
-{
-    struct histograms *histograms = lane_histograms(runner->taker.lane, runner->taker.slot);
-    runner->ran_ns = rp_sys_now() - runner->started_at;
-    if (histograms)
-        histogram_add(&histograms->ran, runner->ran_ns);
-}
+/* After an attempt */
 
 /* When a failed job should be tried again: NEVER, 0 for at once, or a time. */
 static int64_t time_of_retry(struct runner *runner, struct record *record, int result, const char *message,
@@ -210,12 +29,12 @@ static int64_t time_of_retry(struct runner *runner, struct record *record, int r
     if (!(record->options & JOB_RETRIES) || record->attempts >= retry->max_attempts)
         return NEVER;
     int64_t delay =
-        rp_retry_delay(retry, record->attempts, &member->lane.seed, (uint64_t)now ^ (uintptr_t)record);
+        rp_retry_delay(retry, record->attempts, lane_seed(&member->lane), (uint64_t)now ^ (uintptr_t)record);
     int64_t start = MIN(time_after(now, delay), NEVER - 1);
-    rp_outcome attempt = outcome_of(record, result, message);
+    rp_outcome attempt = outcome_of(record, record->attempts, result, message);
     if (start > long_of(record)->last_start || !retry->should_retry(member->config.user, &attempt))
         return NEVER;
-    observe(runner, record, RP_EVENT_RETRY, result);
+    observe(&runner->ctx, record, RP_EVENT_RETRY, result);
     return delay > 0 ? start : 0;
 }
 
@@ -246,7 +65,7 @@ static bool go_round_again(struct runner *runner, struct record *record, int *re
     more->last_result = *result;
     more->last_message = message;
     record->due = record->waiting_since = now;
-    let_go(runner); /* first, as another thread may end the job and free its name at once */
+    let_go(runner, true); /* first, as another thread may end the job and free its name at once */
     if (rp_lane_reenter(&runner->taker, record, start))
         return true;
     runner->ctx.record = record;
@@ -255,59 +74,175 @@ static bool go_round_again(struct runner *runner, struct record *record, int *re
     return false;
 }
 
-ALWAYS_INLINE void finish_attempt(struct runner *runner, struct record *record, int result)
-{
-    rp_ctx *ctx = &runner->ctx;
-    char *message = unlikely(ctx->touched) ? rp_ctx_end_attempt(ctx) : NULL;
-    if (unlikely(runner->taker.lane->shape.keeps_time))
-        note_return(runner);
-    if (unlikely(result == RP_EPANIC))
-        counter_add(&runner->taker.slot->counters.panics, 1);
-    if (likely(!(record->options & (JOB_RETRIES | JOB_PERIODIC))) ||
-        !go_round_again(runner, record, &result, message))
-        end_in_turn(runner, record, result, message);
-}
-
 void rp_attempt_returned(struct runner *runner, int result)
 {
-    struct record *record = (struct record *)(uintptr_t)runner->ctx.record;
-    if (record == &rp_no_record) { /* The shortcut for plain jobs describes them only in the status. */
-        streak_end(runner);
-        record =
-            adopt(runner, &(struct ring_item){.fn = (rp_job_fn)(uintptr_t)load_relaxed(&runner->status->fn),
-                                              .arg = (void *)(uintptr_t)load_relaxed(&runner->status->arg)});
+    rp_ctx *ctx = &runner->ctx;
+    struct record *record = (struct record *)(uintptr_t)ctx->record;
+    if (record == &rp_no_record) { /* A plain job is described only in its status. */
+        ctx->record = record =
+            lane_describe(&runner->taker, (rp_job_fn)(uintptr_t)load_relaxed(&runner->status->fn),
+                          (void *)(uintptr_t)load_relaxed(&runner->status->arg));
         record->attempts = 1;
     }
-    finish_attempt(runner, record, result);
+    char *message = rp_ctx_end_attempt(ctx);
+    if (lane_shape(&ctx->member->lane)->keeps_time) {
+        struct histograms *histograms = histograms_of(runner);
+        ctx->ran_ns = rp_sys_now() - ctx->started_at;
+        if (histograms)
+            histogram_add(&histograms->ran, ctx->ran_ns);
+    }
+    if (result == RP_EPANIC)
+        counter_add(&thread_counters(taker_thread(&runner->taker))->panics, 1);
+    if (!(record->options & (JOB_RETRIES | JOB_PERIODIC)) ||
+        !go_round_again(runner, record, &result, message))
+        rp_ending_in_turn(runner, record, result, message);
 }
 
-void rp_attempt_run(struct runner *runner, const struct ring_item *job)
+/* In place of an attempt */
+
+static void drop(struct runner *runner, struct record *record)
 {
-    if (unlikely(!job->fn && !job->arg))
-        return;
-    struct record *record = adopt(runner, job);
-    bool has_many = record->options & (JOB_RETRIES | JOB_PERIODIC);
-    if (unlikely(status_of(runner->ctx.member, record) != RP_OK ||
-                 (has_many && !begin_one_of_many(runner, record)))) {
-        if (runner->has_token)
-            rp_stint_refund(runner);
+    runner->drops++;
+    runner->is_sweeping = lane_flags(&runner->ctx.member->lane) & LANE_DISCARDING;
+    if ((record->options & JOB_ORDERED) && record_is(record, STATE_RESUMES)) {
+        rp_ending_resume(runner, record);
+    } else if (record->attempts > 0) {
+        rp_ending_in_turn(runner, record, long_of(record)->last_result, long_of(record)->last_message);
+    } else {
+        int status = status_of(runner->ctx.member, record);
+        rp_ending_in_turn(runner, record, status == RP_OK ? RP_ECANCELED : status, NULL);
+    }
+    runner->is_sweeping = false;
+}
+
+void rp_attempt_drop(struct runner *runner, taken_job job)
+{
+    struct record *record = job.label ? adopt(runner, job, ANY_NEEDS, true) : NULL;
+    if (record)
         drop(runner, record);
+    else
+        runner->drops++; /* It has been discarded, and ends later. */
+}
+
+/* Before an attempt */
+
+/* Prepares a job that may have more than one attempt. Returns false if it is too late for this one. */
+static bool begin_one_of_many(struct runner *runner, struct record *record)
+{
+    struct long_record *more = long_of(record);
+    struct counters *counters = thread_counters(taker_thread(&runner->taker));
+    bool is_retry = record->attempts > 0 && !more->between_beats;
+    if (is_retry && has_passed(more->last_start))
+        return false;
+    if (record->attempts > 0)
+        free(more->last_message);
+    if (is_retry || record->attempts == 0)
+        counter_add(is_retry ? &counters->retries : &counters->started, 1);
+    if (is_retry)
+        return true;
+    record->attempts = 0;
+    more->between_beats = false;
+    bool has_limit = (record->options & JOB_RETRIES) && more->retry.max_elapsed_ns;
+    more->last_start = has_limit ? time_after(rp_sys_now(), more->retry.max_elapsed_ns) : NEVER;
+    return true;
+}
+
+/* Whether the job may start, which it is then counted as having done. */
+ALWAYS_INLINE bool may_start(struct runner *runner, struct record *record, unsigned needs)
+{
+    if (unlikely((needs & DETOUR_FOR_LANE ? status_of(runner->ctx.member, record) : record_status(record)) !=
+                 RP_OK))
+        return false;
+    if (unlikely(record->options & needs & (JOB_RETRIES | JOB_PERIODIC | JOB_ORDERED))) {
+        if (record_is(record, STATE_RESUMES))
+            return false;
+        runner->ctx.touched = true; /* so that its ending is not taken for granted */
+        if (record->options & (JOB_RETRIES | JOB_PERIODIC))
+            return runner->ctx.touched = begin_one_of_many(runner, record);
+    }
+    counter_add(&thread_counters(taker_thread(&runner->taker))->started, 1);
+    return true;
+}
+
+static NEVER_INLINE void note_start(struct runner *runner, const struct record *record)
+{
+    rp_ctx *ctx = &runner->ctx;
+    struct histograms *histograms = histograms_of(runner);
+    if (histograms)
+        histogram_add(&histograms->waited, MAX(ctx->started_at - record->due, 0));
+    ctx->in_callback = true;
+    observe(ctx, record, RP_EVENT_START, 0);
+    ctx->in_callback = false;
+    ctx->touched = true;
+}
+
+/* Calls the function of a job whose status has begun. The other arguments are as for end_job(). */
+ALWAYS_INLINE void call_job(struct runner *runner, struct record *record, unsigned needs, rp_job_fn fn,
+                            void *arg)
+{
+    int result = fn(&runner->ctx, arg);
+    if (likely(result == 0 && !runner->ctx.touched))
+        end_job(runner, record, needs, 0, NULL);
+    else
+        rp_attempt_returned(runner, result);
+}
+
+/* `needs` is a constant with at least the bits of job_needs(), so that the compiler drops the other steps. */
+ALWAYS_INLINE void attempt(struct runner *runner, taken_job job, unsigned needs)
+{
+    rp_ctx *ctx = &runner->ctx;
+    if (!needs) { /* A plain job needs no record unless it fails. */
+        runner_prepare_to_work(runner);
+        counter_add(&thread_counters(taker_thread(&runner->taker))->started, 1);
+        status_begin(runner->status, plain_job_fn(job), job.arg);
+        call_job(runner, NULL, needs, plain_job_fn(job), job.arg);
         return;
     }
-    if (!has_many)
-        counter_add(&runner->taker.slot->counters.started, 1);
-    record->attempts++;
-    runner->attempts++;
-    runner->has_token = false;
-    bool keeps_time = runner->taker.lane->shape.keeps_time;
-    if (keeps_time || has_many || record->entry)
-        status_detail(runner->status, record, keeps_time ? runner->started_at : 0);
+    struct record *record = adopt(runner, job, needs, false);
+    if (unlikely(!record || !may_start(runner, record, needs))) {
+        if (runner->slice.has_token)
+            rp_slice_refund(runner);
+        if (record)
+            drop(runner, record);
+        return;
+    }
+    record->attempts = needs & JOB_NEEDS_RECORD ? record->attempts + 1 : 1;
+    bool keeps_time = (needs & DETOUR_FOR_LANE) && lane_shape(&ctx->member->lane)->keeps_time;
+    if (keeps_time || record->attempts > 1 || record_entry(record))
+        status_detail(runner->status, record, keeps_time ? ctx->started_at : 0);
     status_begin(runner->status, record->fn, record->arg);
     if (unlikely(keeps_time))
         note_start(runner, record);
-    if (unlikely(record->options & JOB_HAS_TIMEOUT)) {
-        runner->ctx.times_out = time_after(rp_sys_now(), record->timeout_ns);
-        runner->ctx.touched = true;
+    if (unlikely(record->options & needs & JOB_HAS_LIMITS)) {
+        ctx->times_out = time_after(rp_sys_now(), with_arg_of(record)->timeout_ns);
+        ctx->touched = true;
     }
-    finish_attempt(runner, record, record->fn(&runner->ctx, record->arg));
+    call_job(runner, record, needs, record->fn, record->arg);
+}
+
+NEVER_INLINE void rp_attempt_run(struct runner *runner, taken_job job)
+{
+    attempt(runner, job, ANY_NEEDS);
+}
+
+unsigned rp_attempt_take_and_run(struct runner *runner, unsigned most)
+{
+    enum {
+        COMMON_NEEDS = JOB_HAS_LINKS | JOB_HAS_TIMES | JOB_HAS_ARG | JOB_HAS_MORE_ARG | JOB_CANCELLABLE |
+                       DETOUR_TO_SETTLE
+    };
+    unsigned left = most;
+    for (taken_job job; left > 0 && lane_take(&runner->taker, &job);) {
+        left--;
+        unsigned needs = job_needs(&runner->taker, job);
+        if (likely(!needs))
+            attempt(runner, job, 0);
+        else if (!(needs & ~(unsigned)COMMON_NEEDS))
+            attempt(runner, job, COMMON_NEEDS);
+        else
+            rp_attempt_run(runner, job);
+        if (unlikely(runner->slice.ends_at != NEVER) && has_passed(runner->slice.ends_at))
+            break;
+    }
+    return most - left;
 }

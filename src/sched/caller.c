@@ -1,10 +1,12 @@
 #include "sched/caller.h"
 
+#include "family/members.h"
+#include "family/sleepers.h"
+#include "family/timetable.h"
+#include "family/wake.h"
+#include "lane/bound.h"
 #include "lane/keys.h"
-#include "sched/chores.h"
-#include "sched/deadlock.h"
-#include "sched/family.h"
-#include "sched/wake.h"
+#include "sched/run.h"
 
 enum {
     HAND_OVER_NAP_NS = 50000, /* about as short as a sleep can be */
@@ -15,6 +17,7 @@ enum {
 struct call {
     struct runner runner;
     uint64_t max;
+    uint64_t attempts; /* that it made */
 };
 
 static struct call *call_of(struct runner *runner)
@@ -26,12 +29,12 @@ static struct call *call_of(struct runner *runner)
 static bool is_spent(const struct member *root)
 {
     return lane_is_sealed(&root->lane) && rp_lane_waiting(&root->lane) == 0 &&
-           !lane_will_have_doomed(&root->lane);
+           !lane_has_deferred(&root->lane) && !lane_has_cancelled(&root->lane);
 }
 
 static bool run_would_not_block(void *root)
 {
-    return rp_root_may_have_job(root) || rp_chores_are_due(root) || is_spent(root);
+    return rp_root_may_have_job(root) || rp_timetable_is_due_for_caller(root) || is_spent(root);
 }
 
 int rp_caller_fd(struct member *root)
@@ -59,15 +62,17 @@ static void run(struct call *call, struct member *member, unsigned duties, until
     rp_runner_open(runner, sched, member, duties);
     runner->deadline = deadline;
     runner->ctx.halt_at = halts ? deadline : NEVER;
+    runner->gives_up_at = halts || !(duties & DUTY_JOBS) ? deadline : NEVER;
     if ((duties & DUTY_JOBS) && !is_counted(runner->ctx.outer, sched)) {
         runner->counted_in = &sched->callers;
         fetch_add(&sched->callers, 1);
     }
     rp_run_until(runner, until);
+    call->attempts = runner_attempts(runner);
     rp_runner_close(runner);
     if (runner->counted_in) {
         fetch_sub(&sched->callers, 1);
-        rp_deadlock_recheck(sched);
+        rp_sleepers_recheck(sched);
     }
     if (sched->caller_driven)
         rp_caller_refresh_fd(member);
@@ -81,10 +86,11 @@ static unsigned duties_of_a_caller(const struct member *root)
 static bool has_run_enough(struct runner *runner, bool out_of_work)
 {
     if (out_of_work)
-        return runner->attempts > 0 || runner->drops > 0 || is_spent(runner->scope) ||
+        return runner_attempts(runner) > 0 || runner->drops > 0 || is_spent(runner->scope) ||
                has_passed(runner->deadline);
     /* The last job may have gone into backoff just as the pool stopped, with nobody else to notice. */
-    return runner->attempts >= call_of(runner)->max && !(lane_flags(&runner->scope->lane) & LANE_DISCARDING);
+    return runner_attempts(runner) >= call_of(runner)->max &&
+           !(lane_flags(&runner->scope->lane) & LANE_DISCARDING);
 }
 
 int rp_caller_run(struct member *root, int max, int64_t deadline)
@@ -94,8 +100,8 @@ int rp_caller_run(struct member *root, int max, int64_t deadline)
     rp_family_heed_token(root);
     run(&call, root, duties_of_a_caller(root), has_run_enough, deadline, false);
     rp_lane_note_polled(&root->lane);
-    if (call.runner.attempts > 0 || call.runner.drops > 0)
-        return (int)call.runner.attempts;
+    if (call.attempts > 0 || call.runner.drops > 0)
+        return (int)call.attempts;
     return is_spent(root) && lane_is_closing(&root->lane) ? RP_ECLOSED
            : has_passed(deadline)                         ? RP_ETIMEDOUT
                                                           : 0;
@@ -152,13 +158,13 @@ size_t rp_caller_discard(struct member *member, size_t max)
 
 static bool has_run_one(struct runner *runner, bool out_of_work)
 {
-    return out_of_work || runner->attempts > 0 || runner->drops > 0;
+    return out_of_work || runner_attempts(runner) > 0 || runner->drops > 0;
 }
 
 int64_t rp_caller_run_own(struct sched *sched, unsigned number, const struct job_set *set)
 {
-    struct lane_slot *slot;
-    struct member *member = rp_family_enter_next(sched->root, number, &slot);
+    struct lane_thread *thread;
+    struct member *member = rp_family_enter_next(sched->root, number, &thread);
     if (!member)
         return 0;
     struct runner runner;
@@ -166,7 +172,7 @@ int64_t rp_caller_run_own(struct sched *sched, unsigned number, const struct job
     runner.own = set;
     rp_run_until(&runner, has_run_one);
     rp_runner_close(&runner);
-    lane_leave(slot);
+    lane_leave(thread);
     return runner.deadline == NEVER ? 0 : runner.deadline;
 }
 
@@ -179,16 +185,16 @@ void rp_caller_sweep(struct member *member, int64_t deadline)
 {
     if (deadline != NEVER)
         deadline = MAX(deadline, rp_sys_now() + SWEEP_GRACE_NS);
-    struct lane_slot *slot;
+    struct lane_thread *thread;
     struct member *next;
-    for (unsigned from = 0; !has_passed(deadline) && (next = rp_family_enter_next(member, from, &slot));) {
+    for (unsigned from = 0; !has_passed(deadline) && (next = rp_family_enter_next(member, from, &thread));) {
         struct call call;
         call.max = UINT64_MAX;
         /* Otherwise a callback that cancels the pool would recurse once for each waiting job. */
         if (!rp_ctx_any(ctx_innermost(), is_sweeping, next->sched))
             run(&call, next, DUTY_DEAD, has_dropped_enough, deadline, false);
         from = next->number + 1;
-        lane_leave(slot);
+        lane_leave(thread);
     }
     rp_family_hand_over(member);
 }

@@ -2,8 +2,8 @@
 #ifndef RP_SCHED_CALLER_H
 #define RP_SCHED_CALLER_H
 
+#include "family/family.h"
 #include "job/set.h"
-#include "sched/sched.h"
 
 int rp_caller_run(struct member *root, int max, int64_t deadline);
 

@@ -2,9 +2,10 @@
 #ifndef RP_SCHED_CONTROLS_H
 #define RP_SCHED_CONTROLS_H
 
-#include "sched/sched.h"
+#include "family/family.h"
 
-int rp_pause(struct member *member, int64_t deadline);
+/* Follows a change that was made under the scheduler's lock, and unlocks. */
+void rp_controls_apply(struct member *member);
 
 /* `for_good` is a shutdown's resume. */
 void rp_resume(struct member *member, bool for_good);

@@ -1,18 +1,24 @@
 #include "sched/share.h"
 
-#include "sched/chores.h"
-#include "sched/wake.h"
+#include "family/timetable.h"
+#include "family/wake.h"
 #include "sys/invariant.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 /* The members of one priority. */
 struct level {
     struct link link;
     int priority;
-    unsigned members, active;
-    double clock; /* the virtual run time of the last one chosen; one that was idle starts from it */
-    int64_t contested_from; /* when a second became active */
+    unsigned members, active, queued;
+    uint64_t active_weight;
+    double floor; /* the virtual run time of the last one chosen; one that was idle starts from it */
+
+    /* A member is charged only while a rival waits. So the level keeps two clocks, which run while at least
+     * one of its members is queued and while at least two are. They stand still while it has no rivals. */
+    int64_t waited_ns[2];
+    int64_t now;
 };
 
 static struct member *member_of(struct heap_node *node)
@@ -55,35 +61,75 @@ bool rp_share_is_held_back(const struct member *member)
     return member_is_paused(member) || (limit && member_running(member) >= limit);
 }
 
+static unsigned weight_of(const struct member *member)
+{
+    return MAX(member->config.weight, 1);
+}
+
+static void advance_clocks(struct level *level)
+{
+    if (level->active < 2)
+        return;
+    int64_t now = rp_sys_now();
+    for (unsigned i = 0; i < MIN(level->queued, 2); i++)
+        level->waited_ns[i] += now - level->now;
+    level->now = now;
+}
+
+static int64_t rivals_waited_ns(const struct member *member)
+{
+    return member->level->waited_ns[member_is_queued(member)];
+}
+
+/* Brings its virtual run time up to its level's clocks. Call it before it is queued, dequeued, entered or
+ * left.
+ */
+static void charge(struct member *member)
+{
+    int64_t ns = (rivals_waited_ns(member) - member->charged_until) * member_running(member);
+    member->charged_until = rivals_waited_ns(member);
+    if (ns == 0)
+        return;
+    member->share.minor += (double)ns / weight_of(member);
+    if (member_is_queued(member))
+        rp_heap_update(&member->sched->run_queue, &member->share);
+}
+
 static void note_activity(struct member *member)
 {
+    struct level *level = member->level;
     bool is_active = member_is_queued(member) || member_running(member) > 0;
     if (is_active == member->is_active)
         return;
     member->is_active = is_active;
+    level->active_weight += is_active ? weight_of(member) : 0 - (uint64_t)weight_of(member);
     if (!is_active)
-        member->level->active--;
-    else if (++member->level->active == 2)
-        member->level->contested_from = rp_sys_now();
+        level->active--;
+    else if (++level->active == 2)
+        level->now = rp_sys_now();
 }
 
 static void set_queued(struct member *member, bool queued)
 {
     struct sched *sched = member->sched;
     if (queued != member_is_queued(member)) {
+        advance_clocks(member->level);
+        charge(member);
         if (queued)
-            member->share.minor = MAX(member->share.minor, member->level->clock);
+            member->share.minor = MAX(member->share.minor, member->level->floor);
         (queued ? rp_heap_update : rp_heap_remove)(&sched->run_queue, &member->share);
+        member->level->queued += queued ? 1 : UINT_MAX;
+        member->charged_until = rivals_waited_ns(member);
         store_relaxed(&sched->queued, sched->run_queue.count); /* The unlocking is handshake P's fence. */
     }
     note_activity(member);
 }
 
-/* The exchange is handshake P: a submitter sees the new standing, or the look that follows sees its job. */
-static void set_standing(struct member *member, enum standing standing)
+/* The exchange is handshake P: a submitter sees the new state, or the look that follows sees its job. */
+static void set_queue_state(struct member *member, enum queue_state state)
 {
-    if (load_relaxed(&member->standing) != standing)
-        exchange(&member->standing, standing);
+    if (load_relaxed(&member->queue_state) != state)
+        exchange(&member->queue_state, state);
 }
 
 /* Returns when its rate will let it start, if that is what blocks it; or NEVER. */
@@ -94,25 +140,25 @@ static int64_t requeue(struct member *member)
     word *published = &sched->tables->held_back[member->number];
     if (!member->has_left && load_relaxed(published) != is_held_back)
         store_relaxed(published, is_held_back);
-    if (member->has_left || !(load_relaxed(&sched->state) & STATE_GOVERNED)) {
-        set_standing(member, STANDING_QUEUED);
+    if (member->has_left || !(load_relaxed(&sched->state) & STATE_SHARED)) {
+        set_queue_state(member, MEMBER_QUEUED);
         set_queued(member, false);
         return NEVER;
     }
     int64_t resume_at =
         rate_is_set(&member->rate) && !is_held_back ? rp_rate_ask(&member->rate, rp_sys_now()) : 0;
     if (is_held_back || resume_at) {
-        set_standing(member, STANDING_BLOCKED);
-        set_queued(member, false);
+        set_queue_state(member, MEMBER_BLOCKED);
+        set_queued(member, member_may_resume(member));
         return resume_at ? resume_at : NEVER;
     }
     bool has_work = lane_peek(&member->lane);
     if (!has_work) {
-        set_standing(member, STANDING_DORMANT);
-        has_work = rp_lane_has_work(&member->lane);
+        set_queue_state(member, MEMBER_DORMANT);
+        has_work = lane_has_work(&member->lane);
     }
     if (has_work)
-        set_standing(member, STANDING_QUEUED);
+        set_queue_state(member, MEMBER_QUEUED);
     set_queued(member, has_work);
     return NEVER;
 }
@@ -124,43 +170,26 @@ static void place(struct member *member)
     if (resume_at == load_time(&member->resume_at))
         return;
     exchange(&member->resume_at,
-             (uint64_t)resume_at); /* Last, so that a caller sees the chore or its effect. */
-    rp_chores_schedule_at(member, resume_at);
+             (uint64_t)resume_at); /* Last, so that a caller sees that it is due or its effect. */
+    rp_timetable_add_at(member, resume_at);
 }
 
 void rp_share_review(struct member *member)
 {
     struct sched *sched = member->sched;
     struct member *root = member_numbered(sched, 0);
-    bool governs =
+    bool is_shared =
         root && (load_relaxed(&sched->children) > 0 || rate_is_set(&root->rate) || member_is_paused(root));
-    if (governs != (bool)(load_relaxed(&sched->state) & STATE_GOVERNED)) {
-        if (governs)
-            set_bits(&sched->state, STATE_GOVERNED);
+    if (is_shared != (bool)(load_relaxed(&sched->state) & STATE_SHARED)) {
+        if (is_shared)
+            set_bits(&sched->state, STATE_SHARED);
         else
-            clear_bits(&sched->state, STATE_GOVERNED);
+            clear_bits(&sched->state, STATE_SHARED);
         if (root)
             place(root);
     }
     place(member);
     sched_interrupt(sched);
-}
-
-/* The acquire is handshake P, with the harvest's clearing. */
-static void set_if_clear(word *bits, uint64_t bit)
-{
-    if (!(load_acquire(bits) & bit))
-        set_bits(bits, bit);
-}
-
-void rp_share_announce(const struct member *member)
-{
-    /* Each level is checked whatever the one below says, since whoever set that may have frozen. */
-    struct sched *sched = member->sched;
-    unsigned index = member->number / 64;
-    set_if_clear(&sched->announced[index], UINT64_C(1) << member->number % 64);
-    set_if_clear(&sched->announced_words[index / 64], UINT64_C(1) << index % 64);
-    set_if_clear(&sched->state, STATE_ANNOUNCED);
 }
 
 static uint64_t take_bits(word *bits)
@@ -188,65 +217,93 @@ uint64_t rp_share_harvest(struct sched *sched)
     return state;
 }
 
+/* The first in the run queue that really has a job, with its running time counted up to now; or NULL. */
+static struct member *first_in_queue(struct sched *sched)
+{
+    /* Each repeat has taken an empty member out of the queue, or charged one that is running. */
+    for (struct member *member; (member = member_of(heap_first(&sched->run_queue)));) {
+        place(member);
+        charge(member);
+        if (heap_first(&sched->run_queue) == &member->share)
+            return member;
+    }
+    return NULL;
+}
+
+/* Whether it holds its share of the workers already, rounded up. */
+static bool has_its_share(const struct member *member)
+{
+    uint64_t running = member_running(member);
+    return running > 0 &&
+           running * member->level->active_weight >= workers_serving(member->sched) * weight_of(member);
+}
+
+/* Passes over the members that have their share, unless all of that priority do. */
+static struct member *choose(struct sched *sched)
+{
+    struct member *first = first_in_queue(sched), *chosen = first, *passed_over = NULL;
+    while (chosen && chosen->level == first->level && first->level->queued > 1 && has_its_share(chosen)) {
+        chosen->next_passed_over = passed_over;
+        passed_over = chosen;
+        rp_heap_remove(&sched->run_queue, &chosen->share);
+        chosen = first_in_queue(sched);
+    }
+    for (; passed_over; passed_over = passed_over->next_passed_over)
+        rp_heap_update(&sched->run_queue, &passed_over->share);
+    store_relaxed(&sched->queued, sched->run_queue.count);
+    return chosen && chosen->level == first->level ? chosen : first;
+}
+
 struct member *rp_share_next(struct sched *sched, struct member *only)
 {
-    if (only && !member_is_queued(only)) /* Its submitter may have frozen before announcing it. */
-        place(only);
-    /* Each repeat has taken an empty member out of the queue. */
-    for (;;) {
-        struct member *member = only ? only : member_of(heap_first(&sched->run_queue));
-        if (!member || !member_is_queued(member))
-            return NULL;
-        place(member);
-        if (member_is_queued(member)) {
-            member->level->clock =
-                only ? member->level->clock : MAX(member->level->clock, member->share.minor);
-            return member;
-        }
+    if (only) {
+        place(only); /* Its submitter may have frozen before announcing it. */
+        return member_is_queued(only) ? only : NULL;
     }
+    const struct member *first = member_of(heap_first(&sched->run_queue));
+    if (first)
+        advance_clocks(first->level);
+    struct member *member = choose(sched);
+    if (member)
+        member->level->floor = MAX(member->level->floor, member->share.minor);
+    return member;
 }
 
 int64_t rp_share_enter(struct member *member)
 {
+    charge(member);
     store_relaxed(&member->running, member_running(member) + 1);
     if (rp_share_is_held_back(member))
         place(member);
     note_activity(member);
-    return member->level->active > 1 ? rp_sys_now() : 0;
+    return member->level->active > 1 ? member->level->now : NEVER;
 }
 
-int64_t rp_share_ration(struct member *member)
+int64_t rp_share_take_token(struct member *member)
 {
-    if (!rate_is_set(&member->rate))
-        return 0;
     int64_t start = rp_rate_take(&member->rate, rp_sys_now());
     place(member);
     return start;
 }
 
-bool rp_share_leave(struct member *member, int64_t entered_at, bool refunds)
+bool rp_share_leave(struct member *member, bool refunds)
 {
-    /* Time without a rival is free, or a member that came later would be owed all of it. */
-    if (entered_at || member->level->active > 1) {
-        int64_t ns = rp_sys_now() - (entered_at ? entered_at : member->level->contested_from);
-        member->share.minor += (double)MAX(ns, 1) / MAX(member->config.weight, 1);
-        if (member_is_queued(member))
-            rp_heap_update(&member->sched->run_queue, &member->share);
-    }
+    advance_clocks(member->level);
+    charge(member);
     if (refunds)
         rp_rate_refund(&member->rate);
     INVARIANT(member_running(member) > 0);
     store_relaxed(&member->running, member_running(member) - 1);
-    bool was_queued = member_is_queued(member);
-    if (load_relaxed(&member->standing) == STANDING_BLOCKED)
-        place(member);
-    note_activity(member);
-    return !was_queued && member_is_queued(member);
+    bool was_blocked = load_relaxed(&member->queue_state) == MEMBER_BLOCKED;
+    place(member);
+    return was_blocked && member_is_queued(member);
 }
 
 static uint64_t startable(const struct member *member)
 {
     uint64_t backlog = rp_lane_backlog(&member->lane), limit = load_relaxed(&member->limit);
+    if (load_relaxed(&member->queue_state) == MEMBER_BLOCKED)
+        return 1; /* Some job has resumed. */
     if (rate_is_set(&member->rate))
         backlog = MIN(backlog, (uint64_t)MAX(member->rate.tokens, 1));
     return limit ? MIN(backlog, limit - member_running(member)) : backlog;
@@ -255,7 +312,7 @@ static uint64_t startable(const struct member *member)
 uint64_t rp_share_backlog(struct sched *sched)
 {
     lock_acquire(&sched->lock);
-    uint64_t backlog = rp_share_harvest(sched) & STATE_GOVERNED ? 0 : rp_lane_backlog(&sched->root->lane);
+    uint64_t backlog = rp_share_harvest(sched) & STATE_SHARED ? 0 : rp_lane_backlog(&sched->root->lane);
     for (size_t i = 0; i < sched->run_queue.count; i++) {
         struct member *member = member_of(sched->run_queue.nodes[i]);
         if (rate_is_set(&member->rate))

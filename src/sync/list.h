@@ -50,6 +50,26 @@ static inline struct link *list_pop(struct link *list)
     return first;
 }
 
+/* A circle is a list with no head of its own, known by its first link; NULL is an empty one. */
+
+static inline void circle_append(struct link **first, struct link *link)
+{
+    if (*first)
+        list_insert_before(*first, link);
+    else
+        list_init(*first = link);
+}
+
+static inline void circle_remove(struct link **first, struct link *link)
+{
+    if (*first == link)
+        *first = link->next == link ? NULL : link->next;
+    list_remove(link);
+}
+
+#define CIRCLE_EACH(link_, first) \
+    for (struct link * (link_) = (first); (link_); (link_) = (link_)->next == (first) ? NULL : (link_)->next)
+
 /* The body may remove `link_`. */
 #define LIST_EACH(link_, list)                                                            \
     for (struct link * (link_) = (list)->next, *next_ = (link_)->next; (link_) != (list); \

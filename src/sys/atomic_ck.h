@@ -8,9 +8,11 @@
 #include <ck_md.h>
 #include <ck_pr.h>
 
+/* ConcurrencyKit's loads and stores are also compiler barriers, after which everything must be loaded again.
+ * The relaxed ones need not be, so they are volatile accesses, like Linux's READ_ONCE and WRITE_ONCE. */
 ALWAYS_INLINE uint64_t load_relaxed(const word *from)
 {
-    return ck_pr_load_64(&from->bits);
+    return *(const volatile uint64_t *)&from->bits;
 }
 
 ALWAYS_INLINE uint64_t load_acquire(const word *from)
@@ -22,7 +24,7 @@ ALWAYS_INLINE uint64_t load_acquire(const word *from)
 
 ALWAYS_INLINE void store_relaxed(word *to, uint64_t value)
 {
-    ck_pr_store_64(&to->bits, value);
+    *(volatile uint64_t *)&to->bits = value;
 }
 
 ALWAYS_INLINE void store_release(word *to, uint64_t value)

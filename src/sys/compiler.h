@@ -4,6 +4,7 @@
 
 #include <stdalign.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Bytes. Adjacent lines are prefetched in pairs, so words that different cores write sit a pair apart. */
 #define CACHE_LINE 64
@@ -15,6 +16,9 @@
 #define NEVER_INLINE __attribute__((noinline))
 /* On the declaration of a variable, this saves a load of its address. */
 #define HIDDEN __attribute__((visibility("hidden")))
+
+/* Eight bytes of an object of any type. */
+typedef uint64_t __attribute__((may_alias)) any_word;
 
 #define container_of(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 

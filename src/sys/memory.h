@@ -31,15 +31,4 @@ ALWAYS_INLINE void prefetch_for_write(uintptr_t address)
 #endif
 }
 
-/* Takes a word's line for writing, by storing 0 in a top byte that the caller knows is always 0. AMD's
- * processors ignore prefetch_for_write() for a line of which they have a shared copy. */
-ALWAYS_INLINE void own_line_of(void *small_word)
-{
-#ifdef __x86_64__
-    __asm__ volatile("movb $0, 7(%0)" : : "r"(small_word));
-#else
-    __builtin_prefetch(small_word, 1);
-#endif
-}
-
 #endif

@@ -275,7 +275,7 @@ Test(follow_ups, a_job_that_was_blocked_stays_so_while_another_thread_is_release
         struct call *drainer = begin_drain();
         EXPECT_EQ(call_join(outsider), RP_ECLOSED);
         EXPECT_FOLLOW_UP_BLOCKS(0);
-        EXPECT_EQ(rp_pool_discard(pool, 2), 2);
+        EXPECT_EQ(rp_pool_discard(pool, 1), 1);
         EXPECT_OK(follow_up_result(0));
         EXPECT_OK(follow_up_result(1));
         EXPECT_OK(call_join(drainer));

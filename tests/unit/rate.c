@@ -1,5 +1,5 @@
 /* The most attempts that start in a second. */
-#include "sched/rate.h"
+#include "family/rate.h"
 #include "scenes.h"
 #include "sys/compiler.h"
 

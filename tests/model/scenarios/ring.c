@@ -2,6 +2,7 @@
 #include "ring/ring.h"
 
 #include "explorer/model.h"
+#include "ring/extract.h"
 #include "ring/put.h"
 #include "ring/take.h"
 
@@ -9,7 +10,8 @@
 
 enum {
     MOST_ITEMS = 32,
-    LANDMARK_LAG = 1 << 20 /* as in ring/ring.c */
+    A_RECORD = 1 << 15, /* as a label's flag */
+    EPOCH_LAG = 1 << 20 /* as in ring/ring.c */
 };
 
 static struct bench {
@@ -40,6 +42,12 @@ static void open_ring(unsigned capacity, unsigned spare_slots)
     CHECK(rp_ring_init(ring, &shape) == RP_OK);
 }
 
+static bool publish(uint64_t ticket, rp_job_fn fn, void *arg)
+{
+    return ring_publish(ring, (struct claim){ticket, ring_slot(ring, ticket)},
+                        (struct ring_item){label_of(fn, 0), arg}, (struct luggage){0});
+}
+
 /* Returns RP_OK, a refusal, or RP_ECANCELED if the ticket was abandoned. */
 static int put_in_run(rp_job_fn fn, struct claim_run *run)
 {
@@ -47,12 +55,13 @@ static int put_in_run(rp_job_fn fn, struct claim_run *run)
     struct item *item = &bench.items[bench.item_count++];
     item->offered = this_moment();
     struct claim claim;
-    if (!run || !ring_claim_quickly(ring, run, &claim)) {
+    if (!run || !(claim_run_is_ready(ring, run) || ring_begin_run(ring, run)) ||
+        !ring_claim_in_run(ring, run, &claim)) {
         int claimed = rp_ring_claim(ring, 1, (struct ring_terms){0}, &claim.ticket);
         if (claimed < 0)
             return claimed;
     }
-    item->accepted = ring_publish(ring, claim.ticket, fn, item);
+    item->accepted = publish(claim.ticket, fn, item);
     return item->accepted ? RP_OK : RP_ECANCELED;
 }
 
@@ -69,7 +78,8 @@ static void put_one(void)
 static struct item *take(const struct veto *veto)
 {
     struct ring_item taken;
-    if (!ring_take(ring, &(struct cursor_cache){0}, TAKE_USUAL, veto, &taken))
+    uint64_t rows[SIDE_ARRAYS * ROW_WORDS];
+    if (!rp_ring_take(ring, &(struct head_cache){0}, veto, &taken, rows))
         return NULL;
     struct item *item = taken.arg;
     CHECK(item && !item->taken && has_happened(item->offered));
@@ -100,7 +110,7 @@ static void race(void (*const *mains)(void))
         CHECK(item->accepted == item->taken);
     for (uint64_t i = 0; i <= ring->mask; i++)
         CHECK(!(load_relaxed(&ring->slots[i].gate) & GATE_DEAD));
-    CHECK(ring_head_ticket(ring) - load_relaxed(&ring->landmark) <= LANDMARK_LAG + MOST_ITEMS);
+    CHECK(ring_head_ticket(ring) - load_relaxed(&ring->epoch_base) <= EPOCH_LAG + MOST_ITEMS);
     CHECK(tickets_between(load_relaxed(&ring->head_seen), load_relaxed(&ring->head)) <=
           (uint64_t)2 * MOST_ITEMS);
     rp_ring_destroy(ring);
@@ -139,7 +149,7 @@ SCENARIO(ring, looks_err_only_in_the_direction_that_they_promise, SMALL, WEAK | 
 static void pass_a_held_job(void)
 {
     CHECK(rp_ring_admit(ring, (struct ring_terms){0}) == RP_OK);
-    ring_give_back(ring);
+    ring_give_back(ring, 1);
 }
 
 static void pass_held_jobs(void)
@@ -150,11 +160,8 @@ static void pass_held_jobs(void)
 
 static void get_in(void)
 {
-    unsigned way = pick(3);
-    if (way == 0)
+    if (pick(2) == 0)
         pass_a_held_job();
-    else if (way == 1)
-        CHECK(!rp_ring_is_full(ring));
     else
         CHECK(put(any_function, false) == RP_OK);
 }
@@ -209,7 +216,7 @@ SCENARIO(ring, takers_find_every_published_item, SMALL, WEAK)
 
 static void publish_late(void)
 {
-    CHECK(!ring_publish(ring, bench.first_ticket, any_function, NULL));
+    CHECK(!publish(bench.first_ticket, any_function, NULL));
 }
 
 static void lap_in_runs(void)
@@ -245,7 +252,7 @@ static void kill_the_slot_two_laps_on(void)
     CHECK(rp_ring_claim(ring, 1, (struct ring_terms){0}, &ticket) == 1);
     rp_ring_clear_head(ring);
     dawdle();
-    CHECK(!ring_publish(ring, ticket, any_function, NULL));
+    CHECK(!publish(ticket, any_function, NULL));
 }
 
 /* As a submitter would that froze just after it published. */
@@ -293,24 +300,34 @@ static void refresh(void)
     rp_ring_readmit(ring);
 }
 
-SCENARIO(ring, landmark_stays_near_the_head, SMALL, WEAK)
+SCENARIO(ring, epoch_base_stays_near_the_head, SMALL, WEAK)
 {
     open_ring(2, 0);
     put_one();
     put_one();
-    store_relaxed(&ring->landmark, load_relaxed(&ring->landmark) - LANDMARK_LAG + 1);
+    store_relaxed(&ring->epoch_base, load_relaxed(&ring->epoch_base) - EPOCH_LAG + 1);
     RACE(take_then_refresh, refresh);
 }
 
 static void put_a_record(void)
 {
-    CHECK(put(NULL, true) == RP_OK);
+    CHECK(put((rp_job_fn)(uintptr_t)label_of(NULL, A_RECORD), true) == RP_OK);
+}
+
+static enum pick note_seen(void *seen, const struct slot *slot, uint64_t ticket)
+{
+    (void)slot, (void)ticket;
+    *(bool *)seen = true;
+    return PICK_LEAVE;
 }
 
 static void find_the_record(void)
 {
-    uint64_t end = ring_head_ticket(ring) + 1;
-    CHECK(rp_ring_find_last_without_fn(ring, end) == end);
+    bool is_seen = false;
+    uint64_t end = ring_tail_ticket(ring);
+    struct extraction search = {.end = end, .flags = A_RECORD, .pick = note_seen, .arg = &is_seen};
+    rp_ring_extract(ring, &search);
+    CHECK(is_seen || search.met_submitter || end == ring_head_ticket(ring));
 }
 
 SCENARIO(ring, record_is_not_taken_for_the_last_laps_plain_job, SMALL, WEAK)

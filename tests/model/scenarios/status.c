@@ -1,5 +1,5 @@
 /* A thread's status by itself: a reader gets all of one attempt, or nothing. */
-#include "sched/status.h"
+#include "family/status.h"
 
 #include "explorer/model.h"
 #include "sys/thread.h"
@@ -41,7 +41,9 @@ static void begin(struct status *status, unsigned number)
     struct entry *entry = (void *)attempt->entry;
     entry->name[0] = (char)('0' + number);
     if (attempt->is_detailed)
-        status_detail(status, &(struct record){.entry = entry, .attempts = number + 1}, number);
+        status_detail(status,
+                      &(struct record){.options = JOB_HAS_LINKS, .entry = entry, .attempts = number + 1},
+                      number);
     status_begin(status, (rp_job_fn)(uintptr_t)number, attempt);
 }
 

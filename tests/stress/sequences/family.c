@@ -153,6 +153,24 @@ static void await_endings_behind(const struct task *holder)
         task->is_held_up = found && share_a_key(holder, task);
 }
 
+static bool withholds_endings(const struct member *member)
+{
+    return (member->paused || PARENT->paused) && !member->discarding;
+}
+
+/* While its pool is paused, a job that has run ends only in the wake of one that the pause waits for. */
+static void await_turns(const struct member *member, bool obeys_pause)
+{
+    EACH_TASK (next) {
+        if (!next->ordered || next->member != member || next->state == OVER)
+            continue;
+        if (next->state != FINISHED ||
+            (next->is_withheld |= obeys_pause && next->ran && withholds_endings(member)))
+            break;
+        await_ending(next);
+    }
+}
+
 void finish_task(struct task *task, int result)
 {
     task->result = result;
@@ -167,13 +185,7 @@ void finish_task(struct task *task, int result)
         await_ending(task);
     if (task->ran)
         await_endings_behind(task);
-    EACH_TASK (next) {
-        if (!next->ordered || next->member != task->member || next->state == OVER)
-            continue;
-        if (next->state != FINISHED)
-            break;
-        await_ending(next);
-    }
+    await_turns(task->member, !task->ran);
 }
 
 static unsigned worker_limit(void)
@@ -320,6 +332,18 @@ static bool has_threads_as_modelled(void)
     return stats.threads == present && present >= config->workers && present <= most;
 }
 
+/* Such an ending needs a worker, which may have gone to another job first. */
+static void await_withheld(void)
+{
+    EACH_TASK (task) {
+        bool may_end = has_free_worker() && !withholds_endings(task->member);
+        if (task->is_withheld && (may_end || tally_count(&task->endings) > 0)) {
+            task->is_withheld = false;
+            await_turns(task->member, false);
+        }
+    }
+}
+
 void come_to_rest(void)
 {
     struct task *chosen[MOST_WORKERS];
@@ -328,6 +352,7 @@ void come_to_rest(void)
         note_start(chosen[count++] = await_start());
     for (unsigned i = 0; i < count; i++)
         check_choice(chosen[i], chosen, count);
+    await_withheld();
     EACH_TASK (task)
         task->is_held_up = false;
     EACH_MEMBER (member)

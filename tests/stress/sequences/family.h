@@ -25,7 +25,7 @@ struct member {
         config; /* `workers` follows resizes, and `burst` counts the attempts that a rate still allows */
     rp_group *ordered;
     rp_stats totals;
-    bool closed, cancelled, paused, shut_down;
+    bool closed, cancelled, paused, discarding, shut_down;
     unsigned ordered_ends; /* guarded by nothing but the group's order */
     unsigned ordered_count;
     bool is_held[KEYS]; /* by a job that has started; guarded by nothing but the key, if its limit is 1 */
@@ -47,6 +47,7 @@ struct task {
     uint64_t split_seed; /* 0 if it does not split */
     bool ran, cancelled; /* as the model has it */
     bool is_held_up;     /* in this operation, by the callbacks of jobs that were discarded behind its key */
+    bool is_withheld;    /* its turn came during a pause */
     int result;
 
     /* The library's threads write these. */

@@ -296,6 +296,7 @@ static void stop_somehow(void)
         if (!covers(target, member))
             continue;
         member->closed = true;
+        member->discarding |= how != CLOSE;
         member->cancelled |= how == CANCEL || how == SHUT_DOWN;
         member->shut_down |= how == SHUT_DOWN;
         member->paused &= !member->shut_down;

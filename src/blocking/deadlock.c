@@ -1,0 +1,452 @@
+#include "blocking/deadlock.h"
+
+#include "family/members.h"
+#include "lane/finish.h"
+#include "lane/ready.h"
+#include "lane/reaper.h"
+#include "lane/search.h"
+#include "sched/runner.h"
+#include "sched/share.h"
+#include "threads/workers.h"
+
+enum {
+    FIRST_POLL_NS = 1000000, /* polls grow rarer, by doubling, while they find nothing */
+    MOST_POLL_DOUBLINGS = 5,
+    REST_PER_REVIEW = 20, /* so polling takes at most a twentieth of a CPU */
+    CROWD = 16 /* sleepers; beyond this a review takes long enough to leave to the poller where it can wait */
+};
+
+#define EACH_SLEEPER(blocked_, sched)                                                 \
+    LIST_EACH (link_, &(sched)->blocked)                                              \
+        for (struct blocked * (blocked_) = container_of(link_, struct blocked, link); \
+             (blocked_) && (blocked_)->is_asleep; (blocked_) = NULL)
+
+/* One pass over the sleepers, and what those that are assumed stuck hold between them. */
+struct review {
+    struct sched *sched;
+    bool pauses_last;                    /* it assumes that no paused pool takes another job */
+    const struct blocked *holds_nothing; /* it assumes that this one has let go of all it holds */
+    bool must_poll;
+    struct runner *runners;
+    uint64_t workers, callers;
+    bool holds_places, holds_service;
+};
+
+static bool is_in_family(rp_ctx *ctx, void *sched)
+{
+    return ctx->sched == sched && (ctx->runner || ctx->origin);
+}
+
+static bool note_family(rp_ctx *ctx, void *found)
+{
+    return (*(struct sched **)found = ctx->runner || ctx->origin ? ctx->sched : NULL) != NULL;
+}
+
+struct sched *rp_deadlock_family(struct sched *preferred)
+{
+    rp_ctx *ctx = ctx_innermost();
+    if (!preferred || !rp_ctx_any(ctx, is_in_family, preferred)) {
+        preferred = NULL;
+        rp_ctx_any(ctx, note_family, &preferred);
+    }
+    return preferred;
+}
+
+/* What is held */
+
+static struct key *key_held_by(const struct runner *runner)
+{
+    return runner->ctx.record->options & JOB_KEYED ? runner->ctx.record->key : NULL;
+}
+
+static bool hold(rp_ctx *ctx, void *arg)
+{
+    struct review *review = arg;
+    struct sched *sched = review->sched;
+    struct runner *runner = ctx->runner;
+    if (!runner || runner->sched != sched || runner->held.mark == sched->blocked_mark)
+        return false;
+    runner->held.mark = sched->blocked_mark;
+    runner->held.next = review->runners;
+    review->runners = runner;
+    review->workers += runner->counted_in == &sched->workers.serving;
+    review->holds_service |= (runner->duties & DUTY_SERVICE) != 0;
+    review->callers += runner->counted_in == &sched->callers;
+    if (runner->slice.is_counted && member_limit(ctx->member)) {
+        struct member *member = ctx->member;
+        member->places_held = member->blocked_mark == sched->blocked_mark ? member->places_held + 1 : 1;
+        member->blocked_mark = sched->blocked_mark;
+        review->holds_places = review->must_poll = true;
+    }
+    review->must_poll |=
+        (ctx->record->options & (JOB_KEYED | JOB_ORDERED)) || taker_holds_room(&runner->taker);
+    return false;
+}
+
+static bool has_free_worker(const struct review *review)
+{
+    return workers_allowed(review->sched) > review->workers;
+}
+
+static void gather(struct review *review)
+{
+    review->sched->blocked_mark++;
+    review->runners = NULL;
+    review->workers = review->callers = 0;
+    review->holds_places = review->holds_service = false;
+    EACH_SLEEPER (blocked, review->sched)
+        if (blocked->is_stuck && blocked != review->holds_nothing)
+            rp_ctx_any(blocked->ctx, hold, review);
+}
+
+static bool has_free_place(const struct review *review, const struct member *member)
+{
+    return member->blocked_mark != review->sched->blocked_mark ||
+           member->places_held < member_limit(member) || !member_limit(member);
+}
+
+static bool is_paused_for_good(const struct review *review, const struct member *member)
+{
+    return review->pauses_last && member_is_paused(member);
+}
+
+/* Whether a thread that is not held could start one of the member's jobs. */
+static bool has_free_taker(const struct review *review, const struct member *member)
+{
+    /* The acquire is handshake P, with a caller that leaves. */
+    bool has_caller = member_is_root(member) && load_acquire(&review->sched->callers) > review->callers;
+    return (has_free_worker(review) || has_caller) && has_free_place(review, member) &&
+           !is_paused_for_good(review, member);
+}
+
+/* Whether the runners from `first` on hold every place of the key. For one key, that is true of one runner.
+ */
+static bool completes_key(const struct runner *first, const struct key *key, unsigned limit)
+{
+    unsigned holders = 0;
+    for (const struct runner *runner = first; runner && holders < limit; runner = runner->held.next)
+        holders += key_held_by(runner) == key;
+    return holders == limit;
+}
+
+/* How many jobs cannot end while this runner is held: of the set, or else of those that have room. */
+static uint64_t jobs_tied_up(const struct runner *runner, const struct job_set *set)
+{
+    struct lane *lane = &runner->ctx.member->lane;
+    const struct record *record = runner->ctx.record;
+    struct key *key = key_held_by(runner);
+    bool is_wanted = !set || job_set_has(set, record);
+    uint64_t count = !set        ? taker_holds_room(&runner->taker)
+                     : is_wanted ? 1 + taker_unsettled(&runner->taker)
+                                 : 0;
+    if (key && completes_key(runner, key, lane_shape(lane)->key_limit))
+        count += rp_keys_count_behind(lane, key, set);
+    if (is_wanted && (record->options & JOB_ORDERED) && rp_lane_has_turn(record))
+        count += load_relaxed(&record->group->parked);
+    return count;
+}
+
+/* Submits */
+
+static bool could_get_room(struct review *review, const struct blocked *blocked)
+{
+    struct member *target = blocked->target;
+    struct lane *lane = &target->lane;
+    if (target->sched != review->sched ||
+        (blocked->key ? rp_keys_ask(lane, blocked->key) != KEY_IS_FULL : rp_lane_level(lane).free > 0))
+        return true;
+    if (lane_has_cancelled(lane) && !target->config.caller_driven && !review->holds_service)
+        return review->must_poll = true; /* Ending those may free some. */
+    if (!has_free_taker(review, target))
+        return false;
+    if (blocked->key)
+        return !completes_key(review->runners, blocked->key->awaited, lane_shape(lane)->key_limit);
+    uint64_t room = 0;
+    for (const struct runner *runner = review->runners; runner; runner = runner->held.next)
+        room += runner->ctx.member == target ? jobs_tied_up(runner, NULL) : 0;
+    return room < lane_capacity(lane);
+}
+
+/* Waits */
+
+/* Whether the waiter is a worker, outside any split. A bare rp_pool_call makes no difference. */
+static bool is_whole_worker(const struct blocked *blocked)
+{
+    const rp_ctx *ctx = blocked->ctx;
+    while (!ctx_ties_pool(ctx))
+        ctx = ctx->outer;
+    return ctx->worker != NO_WORKER && ctx->runner && ctx->member && !ctx->deque;
+}
+
+/* Whether it is, and could start one of the member's jobs. */
+static bool may_run_own(const struct review *review, const struct blocked *blocked,
+                        const struct member *member)
+{
+    return is_whole_worker(blocked) &&
+           (has_free_place(review, member) || ctx_has_place(blocked->ctx, member)) &&
+           !is_paused_for_good(review, member);
+}
+
+static bool is_cancelled(const struct blocked *blocked)
+{
+    return blocked->set && token_status(group_token(blocked->set->group)) != RP_OK;
+}
+
+/* A look through the members that no free thread could serve, for one waiter's jobs. */
+struct survey {
+    const struct review *review;
+    const struct blocked *blocked;
+    uint64_t stuck;   /* jobs that need a thread which they will not get */
+    bool can_run_own; /* now, or after a pause */
+    bool can_run_now;
+    unsigned run_in;
+};
+
+/* While the service thread is away and no worker is free, nobody else fires timers or ends dead jobs. The
+ * member's maintenance stays due, so that event can be dropped. Returns whether the waiter must end a job. */
+static bool stand_in_for_service(const struct survey *survey, struct member *member)
+{
+    struct lane *lane = &member->lane;
+    if (!(sched_state(member->sched) & STATE_AWAY) || has_free_worker(survey->review))
+        return false;
+    struct lane_thread *thread = lane_enter(lane);
+    rp_family_notify(member, rp_lane_maintain(lane, thread, true) & ~(unsigned)EVENT_MAINTENANCE);
+    lane_leave(thread);
+    return is_whole_worker(survey->blocked) && rp_dead_has(lane, survey->blocked->set);
+}
+
+static void survey_member(struct member *member, void *arg)
+{
+    struct survey *survey = arg;
+    struct lane *lane = &member->lane;
+    if (!survey->can_run_now && stand_in_for_service(survey, member)) {
+        survey->can_run_own = survey->can_run_now = true;
+        survey->run_in = member->number;
+    }
+    if (survey->can_run_now || has_free_taker(survey->review, member) || !lane_has_work(lane))
+        return;
+    /* Only a cancelled group's verdict needs more than to know of one. */
+    bool may_run = may_run_own(survey->review, survey->blocked, member);
+    size_t most = !may_run && is_cancelled(survey->blocked) ? SIZE_MAX : 1;
+    unsigned events = 0;
+    struct lane_thread *thread = lane_enter(lane);
+    size_t runnable = rp_search_for_set(lane, thread, survey->blocked->set, most, NULL, &events);
+    rp_family_notify(member, events);
+    lane_leave(thread);
+    if (runnable > 0 && may_run) {
+        survey->can_run_own = true;
+        survey->can_run_now = !member_is_paused(member);
+        survey->run_in = member->number;
+    } else {
+        survey->stuck += runnable + rp_keys_count_stalled(lane, survey->blocked->set);
+    }
+}
+
+static struct survey survey_family(const struct review *review, const struct blocked *blocked)
+{
+    struct survey survey = {.review = review, .blocked = blocked};
+    if (!has_free_worker(review) || review->holds_places || review->pauses_last)
+        rp_family_visit_all(review->sched, survey_member, &survey);
+    return survey;
+}
+
+/* The jobs of a cancelled group are about to end if they can, and its owner may need to outlast those. */
+static bool could_finish(struct review *review, const struct blocked *blocked)
+{
+    struct survey survey = survey_family(review, blocked);
+    for (const struct runner *runner = review->runners; runner; runner = runner->held.next)
+        survey.stuck += runner->ctx.member ? jobs_tied_up(runner, blocked->set) : 0;
+    review->must_poll |= survey.stuck > 0;
+    return survey.can_run_own || survey.stuck == 0 ||
+           (is_cancelled(blocked) && survey.stuck < group_unfinished(blocked->set->group));
+}
+
+/* Reviews. These need the lock. */
+
+static void assume_all_stuck(struct review *review)
+{
+    EACH_SLEEPER (blocked, review->sched)
+        blocked->is_stuck = load_relaxed(&blocked->verdict) <= VERDICT_POLL;
+    gather(review);
+}
+
+/* Leaves `is_stuck` set for the sleepers that are deadlocked. */
+static void find_stuck(struct review *review)
+{
+    assume_all_stuck(review);
+    for (bool has_changed = true; has_changed;) {
+        has_changed = false;
+        EACH_SLEEPER (blocked, review->sched) {
+            if (!blocked->is_stuck ||
+                !(blocked->set ? could_finish(review, blocked) : could_get_room(review, blocked)))
+                continue;
+            blocked->is_stuck = false;
+            has_changed = true;
+            if (!has_free_worker(review)) /* That may have freed one, which spares the others their survey. */
+                gather(review);
+        }
+        if (has_changed)
+            gather(review);
+    }
+}
+
+static bool is_stuck(struct blocked *blocked, bool pauses_last, bool if_it_lets_go)
+{
+    find_stuck(
+        &(struct review){blocked->sched, pauses_last, .holds_nothing = if_it_lets_go ? blocked : NULL});
+    return blocked->is_stuck;
+}
+
+/* Failing one call frees the others. It is the newest that is stuck by its own doing, and if possible not a
+ * wait for a cancelled group, which has nothing left to try. */
+static struct blocked *choose_victim(struct sched *sched)
+{
+    struct blocked *victim = NULL;
+    int best = -1;
+    for (struct link *link = sched->blocked.previous; link != &sched->blocked && best < 3;
+         link = link->previous) {
+        struct blocked *blocked = container_of(link, struct blocked, link);
+        if (!blocked->is_asleep || !is_stuck(blocked, false, false))
+            continue;
+        int rank = 2 * !is_stuck(blocked, false, true) + !is_cancelled(blocked);
+        victim = rank > best ? blocked : victim;
+        best = MAX(best, rank);
+    }
+    return victim;
+}
+
+/* Returns whether it told the waiter to run its own jobs. */
+static bool offer_own_jobs(const struct review *review, struct blocked *blocked,
+                           const struct blocked *reviewer)
+{
+    if (!blocked->set || !blocked->is_stuck || !has_passed(blocked->rests_until))
+        return false;
+    struct survey survey = survey_family(review, blocked);
+    blocked->run_in = survey.run_in;
+    if (survey.can_run_now)
+        rp_sleepers_give_verdict(blocked, VERDICT_RUN_OWN, reviewer);
+    return survey.can_run_now;
+}
+
+/* Returns whether a verdict could come with no further news. `reviewer` is the calling thread, or NULL. */
+static bool review_all(struct sched *sched, struct blocked *reviewer)
+{
+    struct review review = {.sched = sched};
+    assume_all_stuck(&review);
+    /* Whoever runs its own jobs reviews again after each, so one that is awake already will do. */
+    bool has_stuck = false, has_offered = reviewer && offer_own_jobs(&review, reviewer, reviewer);
+    EACH_SLEEPER (blocked, sched)
+        has_offered = has_offered || (blocked != reviewer && offer_own_jobs(&review, blocked, reviewer));
+    if (has_offered)
+        return review.must_poll;
+    review.must_poll |= !has_free_worker(&review);
+    find_stuck(&review);
+    EACH_SLEEPER (blocked, sched)
+        has_stuck |= blocked->is_stuck;
+    struct blocked *victim = has_stuck ? choose_victim(sched) : NULL;
+    if (victim)
+        rp_sleepers_give_verdict(victim, VERDICT_DEADLOCKED, reviewer);
+    return review.must_poll || has_stuck;
+}
+
+static bool is_service_of(rp_ctx *ctx, void *sched)
+{
+    return ctx->sched == sched && ctx->runner && (ctx->runner->duties & DUTY_SERVICE);
+}
+
+/* A worker that blocks in worker_init is no longer on its way to a job. */
+static bool stop_seeking(rp_ctx *ctx, void *sched)
+{
+    if (ctx->runner && ctx->sched == sched)
+        runner_note_seeking(ctx->runner, false);
+    return false;
+}
+
+/* Reviews count on growth, which is the service thread's to do. So are the timers, which may hold the room; a
+ * new worker takes them over. Returns whether the calling thread is that one. */
+static bool grow_if_service(struct blocked *blocked)
+{
+    struct sched *sched = blocked->sched;
+    if (!sched->max_workers || !rp_ctx_any(blocked->ctx, is_service_of, sched))
+        return false;
+    if (blocked->sleeps > 0 && workers_seeking(sched) == 0 &&
+        (rp_share_backlog(sched) > 0 || has_passed(load_time(&sched->next_due))))
+        rp_workers_grow(sched, 1);
+    return true;
+}
+
+static bool is_worth_a_review(const struct blocked *blocked)
+{
+    const struct sched *sched = blocked->sched;
+    uint64_t count = load_relaxed(&sched->blocked_count);
+    const struct member *member = blocked->ctx->member;
+    return count <= CROWD || sched->poller == blocked ||
+           (blocked->set && (count >= workers_allowed(sched) || (member && member_limit(member))));
+}
+
+int64_t rp_deadlock_begin_sleep(struct blocked *blocked)
+{
+    struct sched *sched = blocked->sched;
+    rp_ctx_any(blocked->ctx, stop_seeking, sched);
+    bool polls = grow_if_service(blocked);
+    /* If the service thread could not be started, no other thread may be left to try again. */
+    if (sched_state(sched) & STATE_AWAY)
+        sched->service.start(sched);
+    int64_t start = rp_sys_now();
+    lock_acquire(&sched->blocked_lock);
+    if (!blocked->is_listed) {
+        list_append(&sched->blocked, &blocked->link);
+        fetch_add(&sched->blocked_count, 1);
+    }
+    blocked->is_listed = blocked->is_asleep = true;
+    /* A key gets room in silence when its holder is cancelled, so a submit that waits for that looks itself.
+     */
+    polls |= blocked->key != NULL;
+    bool must_poll = !is_worth_a_review(blocked) || review_all(sched, blocked);
+    /* Handshake P, with rp_pause(). Room that a pause sees may go to another submitter, who tells nobody. */
+    bool has_pausers = load_relaxed(&sched->pausers);
+    if (!sched->poller || sched->poller == blocked)
+        sched->poller = must_poll || has_pausers ? blocked : NULL;
+    polls |= sched->poller == blocked;
+    lock_release(&sched->blocked_lock);
+    if (has_pausers)
+        rp_eventcount_notify(&sched->watchers);
+
+    int64_t now = rp_sys_now(), rest = (int64_t)FIRST_POLL_NS << MIN(blocked->sleeps, MOST_POLL_DOUBLINGS);
+    blocked->sleeps++;
+    int64_t until = polls ? now + MAX(rest, MIN((now - start) * REST_PER_REVIEW, NS_PER_S)) : NEVER;
+    return blocked->rests_until > start ? MIN(until, blocked->rests_until) : until;
+}
+
+enum verdict rp_deadlock_end_sleep(struct blocked *blocked)
+{
+    lock_acquire(&blocked->sched->blocked_lock);
+    blocked->is_asleep = false;
+    enum verdict verdict = (enum verdict)exchange(&blocked->verdict, VERDICT_NONE);
+    lock_release(&blocked->sched->blocked_lock);
+    return verdict;
+}
+
+static bool is_awaited_by_pause(rp_ctx *ctx, void *arg)
+{
+    const struct member *member = arg;
+    const struct runner *runner = ctx->runner;
+    return runner && runner->sched == member->sched && runner->slice.is_open &&
+           (member_is_root(member) || ctx->member == member) && !load_relaxed(&runner->status->excused);
+}
+
+bool rp_deadlock_blocks_pause(struct member *member)
+{
+    struct sched *sched = member->sched;
+    bool blocks = false;
+    lock_acquire(&sched->blocked_lock);
+    find_stuck(&(struct review){sched, .pauses_last = true});
+    struct blocked *suspect = NULL;
+    EACH_SLEEPER (blocked, sched)
+        if (blocked->is_stuck && rp_ctx_any(blocked->ctx, is_awaited_by_pause, member))
+            suspect = blocked;
+    /* One that is stuck with no pause is about to fail by itself. */
+    blocks = suspect && !is_stuck(suspect, false, false);
+    lock_release(&sched->blocked_lock);
+    return blocks;
+}

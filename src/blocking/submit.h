@@ -1,0 +1,55 @@
+/* Submitting to a member: trying its lane, and waiting for room if the deadline allows. */
+#ifndef RP_BLOCKING_SUBMIT_H
+#define RP_BLOCKING_SUBMIT_H
+
+#include "family/members.h"
+#include "family/wake.h"
+#include "lane/admit.h"
+
+/* One submit call: of a job, or of `count` plain ones like it that each have one of `args`. */
+struct submission {
+    struct admission admission;
+    struct member *member;
+    struct record *job;
+    void *const *args; /* NULL for one job */
+    size_t count, accepted;
+};
+
+/* An initialiser would zero it all with a slow string instruction. */
+ALWAYS_INLINE void submission_begin(struct submission *submission, struct member *member,
+                                    struct lane_thread *thread, struct record *job)
+{
+    submission->admission = (struct admission){.lane = &member->lane, .thread = thread};
+    submission->member = member;
+    submission->job = job;
+    submission->args = NULL;
+    submission->accepted = 0;
+}
+
+/* It makes no call if the only event is a job that needs no wake. */
+ALWAYS_INLINE void admission_deliver(struct admission *admission, struct member *member)
+{
+    unsigned events = admission->events;
+    admission->events = 0;
+    if (unlikely(events == EVENT_RUNNABLE ? wake_is_owed(member) : events != 0))
+        rp_family_notify(member, events);
+}
+
+/* Tries once to admit one job. */
+ALWAYS_INLINE int admission_try(struct admission *admission, struct member *member, struct record *job,
+                                bool is_hasty)
+{
+    struct counters *counters = thread_counters(admission->thread);
+    int result = lane_admit(admission, job, is_hasty);
+    if (likely(result == RP_OK))
+        counter_add(&counters->submitted, 1);
+    else if (result == RP_EALREADY)
+        counter_add(&counters->merged, 1);
+    admission_deliver(admission, member);
+    return result;
+}
+
+/* Returns what the public call does, and moves the counters. */
+int rp_submit_until(struct submission *submission, int64_t deadline);
+
+#endif

@@ -1,0 +1,66 @@
+#include "family/drain.h"
+
+#include "family/ctx.h"
+#include "family/members.h"
+#include "family/report.h"
+#include "family/timetable.h"
+
+#define ENDLESS_NS (10 * NS_PER_S) /* promised by <ringpool/pool.h> */
+
+enum {
+    DETACH_AGAIN_NS = 100000000 /* after a thread could not be started */
+};
+
+static bool is_drained_with(rp_ctx *ctx, void *arg)
+{
+    const struct member *member = arg;
+    uint64_t flags = lane_flags(&member->lane);
+    if (!ctx_ties_pool(ctx) || ctx->sched != member->sched || !ctx->member)
+        return false;
+    return (flags & LANE_DRAINS_FAMILY) || ((flags & LANE_DRAINS_ITSELF) && ctx->member == member);
+}
+
+bool rp_drain_accepts_caller(const struct member *member)
+{
+    return !(lane_flags(&member->lane) & LANE_SEALED) &&
+           rp_ctx_any(ctx_innermost(), is_drained_with, (void *)(uintptr_t)member);
+}
+
+static void set_warning(struct member *member, void *time)
+{
+    lower_time(&member->warn_at, *(const int64_t *)time);
+}
+
+void rp_drain_note_destroy(struct member *member)
+{
+    rp_family_visit(member, set_warning, &(int64_t){rp_sys_now() + ENDLESS_NS});
+}
+
+void rp_drain_note_follow_up(struct member *member)
+{
+    /* A parent's destroy says it once for the whole family. */
+    bool is_of_family = lane_flags(&member->lane) & LANE_DRAINS_FAMILY;
+    if (has_passed(load_time(&member->warn_at)) &&
+        set_bit_first(is_of_family ? &member->sched->has_warned : &member->has_warned, 1))
+        rp_report_endless_drain(member);
+}
+
+static void *finish_destroying(void *arg)
+{
+    struct member *member = arg;
+    rp_sys_thread_name(member->config.name, "end");
+    member->destroy(member);
+    return NULL;
+}
+
+void rp_drain_detach(struct member *member)
+{
+    pthread_t thread;
+    struct thread_options options = {.traits = &member->sched->traits, .cpu = ANY_CPU};
+    if (rp_sys_thread_start(&thread, finish_destroying, member, &options) == RP_OK) {
+        rp_sys_thread_detach(thread);
+        return;
+    }
+    exchange(&member->detach_at, (uint64_t)(rp_sys_now() + DETACH_AGAIN_NS));
+    rp_timetable_add(member);
+}

@@ -1,0 +1,46 @@
+#include "family/polls.h"
+
+#include "family/wake.h"
+
+enum {
+    GROW_POLL_NS = 1000000, /* a job that is seen by two polls has waited "a millisecond or two" */
+    LOOKS_PER_STUCK = 5,    /* so ran_ns is within a quarter of stuck_ns, with some slack for a late poll */
+    BRIEFEST_LOOK_NS = 100000
+};
+
+static void arm(struct sched *sched, word *poll_at, int64_t after)
+{
+    if (load_time(poll_at) == NEVER && lower_time(poll_at, MIN(time_after(rp_sys_now(), after), NEVER - 1)))
+        wake_service(sched);
+}
+
+bool rp_monitor_may_need_to_grow(const struct sched *sched)
+{
+    return idle_sleepers(&sched->idle) == 0 && workers_serving(sched) < sched->max_workers &&
+           !(sched_state(sched) & STATE_DRAINED);
+}
+
+void rp_monitor_arm_growth(struct sched *sched)
+{
+    if (rp_monitor_may_need_to_grow(sched))
+        arm(sched, &sched->monitor.grow_at, GROW_POLL_NS);
+}
+
+void rp_monitor_note_leaver(struct sched *sched)
+{
+    arm(sched, &sched->monitor.grow_at, GROW_POLL_NS);
+}
+
+void rp_monitor_arm_looks(struct sched *sched)
+{
+    arm(sched, &sched->monitor.look_at, load_time(&sched->monitor.look_every));
+}
+
+void rp_monitor_watch(struct member *member)
+{
+    struct monitor *monitor = &member->sched->monitor;
+    if (lower_time(&monitor->look_every, MAX(member->config.stuck_ns / LOOKS_PER_STUCK, BRIEFEST_LOOK_NS))) {
+        lower_time(&monitor->look_at, 1); /* A poll that is armed already may be too far off. */
+        wake_service(member->sched);
+    }
+}

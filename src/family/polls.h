@@ -1,0 +1,36 @@
+/*
+ * When the service thread polls, while jobs run, for whether the pool should grow, and whether a job is
+ * stuck. The start of a slice arms a poll, and a poll that finds nobody busy disarms itself, so an idle pool
+ * wakes nobody.
+ */
+#ifndef RP_FAMILY_POLLS_H
+#define RP_FAMILY_POLLS_H
+
+#include "family/family.h"
+
+/* Call once for a member that has stuck_ns. */
+void rp_monitor_watch(struct member *member);
+
+bool rp_monitor_may_need_to_grow(const struct sched *sched);
+void rp_monitor_arm_growth(struct sched *sched);
+void rp_monitor_arm_looks(struct sched *sched);
+
+/* Call after the read-modify-write that began a slice. */
+static inline void monitor_note_slice(struct sched *sched, const struct member *member)
+{
+    if (unlikely(sched->max_workers))
+        rp_monitor_arm_growth(sched);
+    if (unlikely(member->config.stuck_ns))
+        rp_monitor_arm_looks(sched);
+}
+
+/* Asks for a poll, to join the threads of workers that have left. */
+void rp_monitor_note_leaver(struct sched *sched);
+
+static inline int64_t monitor_next_poll(const struct sched *sched)
+{
+    int64_t grow_at = load_time(&sched->monitor.grow_at), look_at = load_time(&sched->monitor.look_at);
+    return MIN(grow_at, look_at);
+}
+
+#endif

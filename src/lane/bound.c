@@ -1,0 +1,271 @@
+#include "lane/bound.h"
+
+enum {
+    NEARBY_SHARDS = 3 /* if these are all full the rest probably are, and each look costs a worker a miss */
+};
+
+static void turn_to(const struct lane *lane, struct lane_thread *thread, struct shard *shard)
+{
+    if (shard != thread->shard)
+        thread->claims = (struct claim_run){0};
+    thread->shard = shard;
+    thread->turn_at =
+        lane->shape.shards == 1 ? UINT64_MAX : load_relaxed(&thread->counters.submitted) + SHARD_RUN;
+}
+
+static struct ring *usual_ring(const struct admission *admission)
+{
+    const struct lane *lane = admission->lane;
+    struct lane_thread *thread = admission->thread;
+    if (unlikely(load_relaxed(&thread->counters.submitted) >= thread->turn_at))
+        turn_to(lane, thread,
+                &lane->shards[thread->home ? thread->home - 1U : thread_random(thread) % lane->shape.shards]);
+    return &thread->shard->ring;
+}
+
+static bool is_refused(const struct admission *admission)
+{
+    return admission->is_follow_up ? lane_flags(admission->lane) & LANE_SEALED
+                                   : lane_is_closing(admission->lane);
+}
+
+static void finish_closing(struct lane *lane)
+{
+    for (unsigned i = 0; lane->shape.shards > 1 && i < lane->shape.shards; i++)
+        ring_close(&lane->shards[i].ring);
+}
+
+bool rp_lane_refuses(const struct admission *admission)
+{
+    if (!is_refused(admission))
+        return false;
+    finish_closing(admission->lane);
+    return true;
+}
+
+/* Decides what follows a ring's refusal: returns true if another shard is to be tried. */
+static bool try_next_shard(const struct admission *admission, int result, unsigned *tried)
+{
+    struct lane *lane = admission->lane;
+    unsigned shards = lane->shape.shards;
+    if (result == RP_ECLOSED)
+        finish_closing(lane);
+    if (result == RP_ECLOSED || ++*tried >= (admission->nearby ? MIN(shards, NEARBY_SHARDS) : shards))
+        return false;
+    turn_to(lane, admission->thread,
+            &lane->shards[(shard_number(lane, admission->thread->shard) + 1U) % shards]);
+    return true;
+}
+
+static bool has_overdrawn_shard(const struct lane *lane)
+{
+    EACH_SHARD (shard, lane)
+        if (rp_ring_level(&shard->ring).counted > ring_capacity(&shard->ring))
+            return true;
+    return false;
+}
+
+/* How many jobs the whole bound allows, where the shards' own shares do not ensure that. */
+static size_t allowance(const struct admission *admission, size_t count)
+{
+    struct lane *lane = admission->lane;
+    uint64_t overdrafts = load_acquire(&lane->overdrawn); /* Pairs with rp_lane_readmit(). */
+    if (lane->shape.shards == 1 || likely(!overdrafts && !admission->kept) || is_refused(admission))
+        return count;
+    if (overdrafts && !has_overdrawn_shard(lane))
+        compare_swap(&lane->overdrawn, overdrafts, 0);
+    uint64_t free = rp_lane_level(lane).free;
+    return MIN(count, free - MIN(admission->kept, free));
+}
+
+/* How many free slots of the thread's ring it must leave. With several shards, a blocked submitter's is kept
+ * in their sum and not in each. But overdrafts are set against the lowest shards' free slots, so that
+ * submitters who race for the last room meet in one swap. */
+static unsigned kept_in_ring(const struct admission *admission)
+{
+    const struct lane *lane = admission->lane;
+    if (lane->shape.shards == 1)
+        return admission->kept;
+    if (likely(!load_relaxed(&lane->overdrawn)))
+        return 0;
+    int64_t debt = 0;
+    EACH_SHARD (shard, lane) {
+        int64_t excess = (int64_t)(rp_ring_level(&shard->ring).counted - ring_capacity(&shard->ring));
+        debt += excess > 0 || shard < admission->thread->shard ? excess : 0;
+    }
+    return (unsigned)MAX(debt, 0);
+}
+
+static struct ring_terms terms_of(const struct admission *admission)
+{
+    return (struct ring_terms){kept_in_ring(admission), admission->is_follow_up};
+}
+
+int rp_lane_push(struct admission *admission, uint64_t label, void *const *args, size_t count,
+                 struct luggage luggage)
+{
+    count = allowance(admission, count);
+    /* Each repeat tries another shard, or follows the abandoning of this call's ticket. */
+    for (unsigned tried = 0; count > 0;) {
+        struct ring *ring = usual_ring(admission);
+        uint64_t first;
+        int claimed = rp_ring_claim(ring, count, terms_of(admission), &first);
+        if (claimed < 0) {
+            if (!try_next_shard(admission, claimed, &tried))
+                return claimed;
+            continue;
+        }
+        admission->events |= EVENT_RUNNABLE; /* The claim was the read-modify-write. */
+        int pushed = luggage.flags ? ring_publish_all(ring, first, claimed, label, args, luggage)
+                                   : ring_publish_all(ring, first, claimed, label, args, (struct luggage){0});
+        if (pushed > 0)
+            return pushed;
+    }
+    return RP_EFULL;
+}
+
+static int take_room(struct admission *admission, struct record *record)
+{
+    if (allowance(admission, 1) == 0)
+        return RP_EFULL;
+    int result;
+    for (unsigned tried = 0;;) {
+        struct ring *ring = usual_ring(admission);
+        result = rp_ring_admit(ring, terms_of(admission));
+        if (result == RP_OK || !try_next_shard(admission, result, &tried))
+            break;
+    }
+    record->shard = shard_number(admission->lane, admission->thread->shard);
+    return result;
+}
+
+int rp_lane_place(struct admission *admission, struct record *record)
+{
+    struct lane *lane = admission->lane;
+    if (record_is(record, STATE_QUEUED))
+        return lane_push(admission, (struct ring_item){label_of(NULL, JOB_NEEDS_RECORD), record},
+                         (struct luggage){0}, false);
+    if (admission->start && !timers_have_room(&lane->delays.timers)) {
+        if (rp_lane_counted_at_least(lane) >= lane_capacity(lane)) /* A full pool grows no array. */
+            return RP_EFULL;
+        if (!rp_timers_reserve(&lane->delays.timers))
+            return RP_ENOMEM;
+    }
+    return take_room(admission, record);
+}
+
+void rp_lane_readmit(struct lane *lane, struct lane_thread *thread, struct shard *shard)
+{
+    rp_ring_readmit(&shard->ring);
+    if (lane->shape.shards > 1 && rp_ring_level(&shard->ring).counted > ring_capacity(&shard->ring))
+        exchange(&lane->overdrawn, fetch_add(&lane->overdrafts, 1) + 1);
+    /* Only after the new admission, so that the lane never looks idle in between. */
+    counter_add(&thread->counters.readmitted, 1);
+}
+
+unsigned rp_lane_note_voids(struct lane *lane, unsigned freed)
+{
+    /* Skipped tickets free no count, but they do free slots. This leaves the waiters' requests alone, because
+     * a submitter frozen between clearing one and waking would strand them. */
+    if (room_has_waiters(&lane->room))
+        rp_room_wake_oldest(&lane->room);
+    if (freed == 0)
+        return 0;
+    rp_room_raise_fd(&lane->room);
+    fetch_add(&lane->finished, freed);
+    return EVENT_FINISHED;
+}
+
+bool rp_lane_reclaim(struct admission *admission)
+{
+    struct lane *lane = admission->lane;
+    unsigned freed = 0;
+    EACH_SHARD (shard, lane)
+        if (!admission->nearby || shard == admission->thread->shard)
+            freed += rp_ring_pass_voids(&shard->ring);
+    if (freed > 0)
+        admission->events |= rp_lane_note_voids(lane, freed);
+    return freed > 0;
+}
+
+bool rp_lane_is_clogged(const struct admission *admission)
+{
+    return rp_ring_is_all_dead(usual_ring(admission));
+}
+
+struct room_view rp_lane_view(const struct admission *admission, bool nearby)
+{
+    const struct lane *lane = admission->lane;
+    const struct ring *ring = usual_ring(admission);
+    struct ring_level level = rp_ring_level(ring);
+    bool is_whole = lane->shape.shards == 1 || (nearby && !load_relaxed(&lane->overdrawn));
+    return (struct room_view){
+        .free = is_whole ? level.free : rp_lane_level(lane).free,
+        .capacity = ring_capacity(ring),
+        .position = shard_position(lane, admission->thread->shard, level.position),
+        .over = lane_flags(lane) & (admission->is_follow_up ? LANE_SEALED : LANE_CLOSED),
+    };
+}
+
+struct ring_level rp_lane_level(const struct lane *lane)
+{
+    struct ring_level sum = {0};
+    EACH_SHARD (shard, lane) {
+        struct ring_level level = rp_ring_level(&shard->ring);
+        sum.counted += level.counted;
+        sum.free += level.free;
+    }
+    uint64_t capacity = lane_capacity(lane);
+    sum.free = MIN(sum.free, capacity - MIN(sum.counted, capacity));
+    return sum;
+}
+
+uint64_t rp_lane_counted_at_least(const struct lane *lane)
+{
+    uint64_t counted = 0;
+    EACH_SHARD (shard, lane)
+        counted += rp_ring_counted_at_least(&shard->ring);
+    return counted;
+}
+
+uint64_t rp_lane_waiting(const struct lane *lane)
+{
+    /* Each acquire pairs with a change of `holders`, where a holder is uncounted before its room is freed.
+     */
+    for (;;) {
+        uint64_t holders = load_acquire(&lane->holders), counted = rp_lane_level(lane).counted;
+        uint64_t holders_now = load_acquire(&lane->holders);
+        holders = MIN(holders, holders_now);
+        if (counted >= holders)
+            return counted - holders;
+    }
+}
+
+void rp_lane_set_capacity(struct lane *lane, size_t capacity)
+{
+    ring_set_capacity(&lane->shards[0].ring, capacity);
+    rp_room_raise_fd(&lane->room);
+    rp_room_wake_all(&lane->room);
+}
+
+static bool has_room_for_waiters(const struct lane *lane)
+{
+    return room_has_waiters(&lane->room) && rp_lane_level(lane).free > 0;
+}
+
+bool rp_lane_wake_submitter(struct lane *lane)
+{
+    return has_room_for_waiters(lane) && rp_room_wake_oldest(&lane->room);
+}
+
+void rp_lane_note_leaving(struct lane *lane)
+{
+    if (room_is_wanted(&lane->room) && !lane_peek(lane))
+        rp_lane_wake_submitter(lane);
+}
+
+void rp_lane_note_polled(struct lane *lane)
+{
+    if (has_room_for_waiters(lane) && !lane_peek(lane))
+        rp_room_nudge(&lane->room);
+}

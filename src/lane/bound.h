@@ -1,0 +1,120 @@
+/* A lane's bound: taking room, with a ticket in a ring or without, and giving it back. Nothing here waits. */
+#ifndef RP_LANE_BOUND_H
+#define RP_LANE_BOUND_H
+
+#include "lane/lane.h"
+
+/* One submit call's tries. Set the first two fields, those that apply of the next three, and zero the rest.
+ */
+struct admission {
+    struct lane *lane;
+    struct lane_thread *thread;
+    struct key_request *key;
+    int64_t start;   /* 0 unless the job is delayed */
+    size_t arg_size; /* of a job that travels as a value, whose argument is copied only into the ring */
+
+    bool is_follow_up; /* the lane is closed and pinned, and only a seal refuses this job */
+    uint8_t kept;      /* free slots to leave for a blocked submitter */
+    bool nearby;       /* give up after a few shards, as the caller would wait a moment and try again */
+
+    bool key_is_full; /* why the last try gave RP_EFULL */
+    bool has_timers;  /* this try has their lock */
+    unsigned events;  /* the caller clears this as it delivers them */
+};
+
+/* Taking room */
+
+/* Pushes from 1 to `count` jobs that differ only in their argument, and returns how many; or RP_EFULL or
+ * RP_ECLOSED. */
+int rp_lane_push(struct admission *admission, uint64_t label, void *const *args, size_t count,
+                 struct luggage luggage);
+
+/* The same for one, which returns RP_OK. It first tries the thread's run of claims, which needs no call; and
+ * if it `is_hasty`, gives RP_EFULL without trying more. */
+ALWAYS_INLINE int lane_push(struct admission *admission, struct ring_item item, struct luggage luggage,
+                            bool is_hasty)
+{
+    const struct lane *lane = admission->lane;
+    struct lane_thread *thread = admission->thread;
+    struct ring *ring = &thread->shard->ring;
+    struct claim claim;
+    if (likely(!room_is_kept(&lane->room) && !load_relaxed(&lane->overdrawn)) &&
+        (claim_run_is_ready(ring, &thread->claims) ||
+         (load_relaxed(&thread->counters.submitted) < thread->turn_at &&
+          ring_begin_run(ring, &thread->claims))) &&
+        likely(ring_claim_in_run(ring, &thread->claims, &claim))) {
+        admission->events |= EVENT_RUNNABLE; /* The claim was the read-modify-write. */
+        if (likely(ring_publish(ring, claim, item, luggage)))
+            return RP_OK;
+    }
+    int pushed = is_hasty ? RP_EFULL : rp_lane_push(admission, item.label, &(void *){item.arg}, 1, luggage);
+    return pushed > 0 ? RP_OK : pushed;
+}
+
+/* Takes room for a record, and pushes it unless it has a hold. If it is delayed, that also takes room among
+ * the timers, which must be locked. Returns RP_OK, RP_EFULL, RP_ECLOSED or RP_ENOMEM. */
+int rp_lane_place(struct admission *admission, struct record *record);
+
+/* Whether the lane is closed to this submit. If so it finishes the close, or a later one could still get in.
+ */
+bool rp_lane_refuses(const struct admission *admission);
+
+/* Counts a job that was taken as waiting again in this shard, whether or not there is room. */
+void rp_lane_readmit(struct lane *lane, struct lane_thread *thread, struct shard *shard);
+
+/* Giving it back */
+
+ALWAYS_INLINE uint64_t shard_position(const struct lane *lane, const struct shard *shard, uint64_t count)
+{
+    return (uint64_t)shard_number(lane, shard) << POSITION_BITS | count;
+}
+
+/* Frees the room of one job that is not in a ring. */
+static inline void lane_give_back(struct lane *lane, unsigned shard_index)
+{
+    struct shard *shard = &lane->shards[shard_index];
+    room_note_freed(&lane->room, shard_position(lane, shard, ring_give_back(&shard->ring, 1)));
+}
+
+/* Accounts for abandoned tickets that the caller moved a head past, and returns events. */
+unsigned rp_lane_note_voids(struct lane *lane, unsigned freed);
+
+/* After RP_EFULL: frees the room that abandoned tickets hold, such as the caller's own. Returns whether there
+ * was any. */
+bool rp_lane_reclaim(struct admission *admission);
+
+/* Looking */
+
+/* Whether frozen submitters own every slot of a ring, so that a claim fails whatever the level says. */
+bool rp_lane_is_clogged(const struct admission *admission);
+
+/* The bound as a blocked submitter sees it. */
+struct room_view rp_lane_view(const struct admission *admission, bool nearby);
+
+/* How many jobs wait, in any place. It errs high. */
+uint64_t rp_lane_waiting(const struct lane *lane);
+
+/* The sums of rp_ring_level() and rp_ring_counted_at_least(). */
+struct ring_level rp_lane_level(const struct lane *lane);
+uint64_t rp_lane_counted_at_least(const struct lane *lane);
+
+static inline uint64_t lane_capacity(const struct lane *lane)
+{
+    return lane->shape.shards == 1 ? ring_capacity(&lane->shards[0].ring) : lane->shape.capacity;
+}
+
+/* For a lane with one shard. */
+void rp_lane_set_capacity(struct lane *lane, size_t capacity);
+
+/* Blocked submitters */
+
+/* Wakes a blocked submitter if there is room; see rp_room_wake_oldest(). */
+bool rp_lane_wake_submitter(struct lane *lane);
+
+/* Call when a thread stops taking, and may not come back to see whether the one that it woke has frozen. */
+void rp_lane_note_leaving(struct lane *lane);
+
+/* The same, as a caller's run ends; see rp_room_nudge(). */
+void rp_lane_note_polled(struct lane *lane);
+
+#endif

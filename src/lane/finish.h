@@ -1,0 +1,65 @@
+/* What becomes of a job that has been taken: it goes back to wait, or it is finished. */
+#ifndef RP_LANE_FINISH_H
+#define RP_LANE_FINISH_H
+
+#include "lane/admit.h"
+#include "lane/take.h"
+
+/* Makes a job with a record wait again, regardless of the bound: until `start`, or as runnable if that is 0.
+ * Returns false, with nothing done, if memory ran out. */
+bool rp_lane_reenter(struct taker *taker, struct record *record, int64_t start);
+
+/* The hold of an ordered job that has its outcome before its turn. */
+
+bool rp_lane_has_turn(const struct record *record);
+
+/* Returns false if that has come after all. */
+bool rp_lane_await_turn(struct taker *taker, struct record *record);
+
+/* Call when the job's callbacks have returned. If the next in its group was waiting for its turn, this
+ * returns it, and the caller hands it over to itself or queues it. */
+struct record *rp_lane_pass_turn(struct record *record);
+void rp_lane_queue_turn(struct taker *taker, struct record *record);
+
+/* The steps of an ending, in their order. The job's callbacks come after the first. `needs` is as for
+ * lane_open_job(). */
+
+ALWAYS_INLINE void lane_free_room(struct taker *taker, unsigned needs)
+{
+    if (!(needs & DETOUR_FOR_LANE) || likely(!taker->holds_room))
+        return;
+    taker->holds_room = false;
+    fetch_sub(&taker->lane->holders, 1);
+    lane_give_back(taker->lane, 0);
+}
+
+ALWAYS_INLINE void lane_release_key(struct taker *taker, struct record *record, unsigned needs)
+{
+    if ((record->options & needs & JOB_KEYED) && record->key) {
+        rp_taker_queue_successor(taker);
+        taker->successor = rp_keys_finish(taker->lane, taker->thread, record, &taker->events);
+    }
+    if (needs & DETOUR_FOR_LANE)
+        tsan_release(&taker->lane->finished);
+}
+
+/* Counts the job as ended, and lets go of its record, which is NULL for a plain one. */
+ALWAYS_INLINE void lane_finish(struct taker *taker, struct record *record, unsigned needs, rp_end end)
+{
+    struct counters *counters = &taker->thread->counters;
+    if (likely(end == RP_END_SUCCEEDED))
+        counter_add(&counters->succeeded, 1);
+    else
+        counter_add(end == RP_END_DISCARDED ? &counters->discarded : &counters->failed, 1);
+    if (!record)
+        return;
+    if ((record->options & JOB_HAS_LINKS) && (record->token || record->group || record->entry)) {
+        taker->deferred =
+            (struct deferred_counts){record->token, record->group, record->entry, taker->deferred.jobs + 1};
+        taker->detours |= DETOUR_TO_SETTLE;
+    }
+    if (record->options & needs & (JOB_NEEDS_RECORD | JOB_OWNS_ARG))
+        taker->events |= rp_lane_free_job(taker->lane, taker->thread, record);
+}
+
+#endif

@@ -1,0 +1,90 @@
+#include "lane/taker.h"
+
+#include "lane/bound.h"
+#include "lane/due.h"
+#include "lane/ready.h"
+#include "sys/invariant.h"
+
+#include <string.h>
+
+void rp_taker_init(struct taker *taker, const word *version)
+{
+    memset(taker, 0, offsetof(struct taker, own) + CACHE_LINE);
+    taker->version = version;
+    taker->spare = &taker->own.record;
+    taker->spare->size = RECORD_UNCACHED;
+}
+
+void rp_taker_open(struct taker *taker, struct lane *lane, unsigned number)
+{
+    struct lane_thread *thread = lane_enter(lane);
+    unsigned home = lane->shape.shards == 1 ? 0 : number % lane->shape.shards;
+    taker->lane = lane;
+    taker->thread = thread;
+    taker->shard = taker->home = &lane->shards[home];
+    taker->head = (struct head_cache){0};
+    taker->detours =
+        lane->shape.counts_running || lane->shape.keeps_time || tsan_needs_hints() ? DETOUR_FOR_LANE : 0;
+    taker->rescue_left = 0;
+    taker->outer_home = thread->home;
+    thread->home = (uint8_t)(home + 1);
+}
+
+void rp_taker_close(struct taker *taker)
+{
+    INVARIANT(!taker->successor && !taker->deferred.jobs && !taker->holds_room &&
+              taker->spare == &taker->own.record);
+    taker->thread->home = taker->outer_home;
+    taker->lane = NULL;
+    lane_leave(taker->thread);
+}
+
+void rp_taker_queue_successor(struct taker *taker)
+{
+    if (taker->successor)
+        taker->events |= rp_ready_push(taker->lane, taker->home, taker->successor);
+    taker->successor = NULL;
+}
+
+void rp_taker_settle(struct taker *taker)
+{
+    const struct deferred_counts *owed = &taker->deferred;
+    unsigned thread = thread_number(taker->thread);
+    if (owed->entry)
+        registry_leave(&taker->lane->registry, owed->entry, thread, owed->jobs);
+    if (owed->group)
+        group_leave(owed->group, thread, owed->jobs);
+    if (owed->token)
+        token_leave(owed->token, thread, owed->jobs);
+    taker->deferred.jobs = 0;
+    taker->detours &= ~(unsigned)DETOUR_TO_SETTLE;
+}
+
+void rp_taker_flush(struct taker *taker)
+{
+    struct lane *lane = taker->lane;
+    struct lane_thread *thread = taker->thread;
+    rp_taker_queue_successor(taker);
+    if (taker->deferred.jobs)
+        rp_taker_settle(taker);
+    if (taker->spare != &taker->own.record)
+        taker->events |= lane_give_record(lane, thread, taker->spare);
+    taker->spare = &taker->own.record;
+    uint64_t ended = thread_admissions_ended(thread);
+    if (ended == thread->flushed)
+        return;
+    tsan_release(&lane->finished);
+    fetch_add(&lane->finished, ended - thread->flushed);
+    thread->flushed = ended;
+    taker->events |= EVENT_FINISHED;
+}
+
+void rp_taker_readmit(struct taker *taker, struct record *record)
+{
+    record->shard = shard_number(taker->lane, taker->shard);
+    if (taker->holds_room)
+        fetch_sub(&taker->lane->holders, 1);
+    else
+        rp_lane_readmit(taker->lane, taker->thread, taker->shard);
+    taker->holds_room = false;
+}

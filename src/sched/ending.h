@@ -1,0 +1,106 @@
+/* The one ending of every job, whether it ran or was discarded. */
+#ifndef RP_SCHED_ENDING_H
+#define RP_SCHED_ENDING_H
+
+#include "family/report.h"
+#include "lane/finish.h"
+#include "sched/runner.h"
+
+#include <stdlib.h>
+
+static inline const char *name_of(const struct record *record)
+{
+    return record_entry(record) ? record->entry->name : NULL;
+}
+
+ALWAYS_INLINE rp_outcome outcome_of(const struct record *record, unsigned attempts, int result,
+                                    const char *message)
+{
+    rp_end end = RP_END_FAILED;
+    if (attempts == 0)
+        end = RP_END_DISCARDED;
+    else if (result == 0)
+        end = RP_END_SUCCEEDED;
+    else if (result == RP_EPANIC)
+        end = RP_END_PANICKED;
+    return (rp_outcome){end, result, attempts, record->arg, name_of(record), message};
+}
+
+ALWAYS_INLINE void observe(const rp_ctx *ctx, const struct record *record, rp_event_kind kind, int result)
+{
+    const rp_config *config = &ctx->member->config;
+    if (unlikely(config->observer))
+        config->observer(config->user, &(rp_event){kind, name_of(record), record->arg, record->attempts,
+                                                   result, ctx->waited_ns, ctx->ran_ns});
+}
+
+/* Makes a job that has been taken the runner's current one. Returns NULL if it has gone back to wait. */
+ALWAYS_INLINE struct record *adopt(struct runner *runner, taken_job job, unsigned needs, bool discards)
+{
+    rp_ctx *ctx = &runner->ctx;
+    struct record *record = lane_open_job(&runner->taker, job, needs, discards);
+    runner_prepare_to_work(runner);
+    if (unlikely(!record))
+        return NULL;
+    ctx->record = record;
+    if ((needs & DETOUR_FOR_LANE) && lane_shape(&ctx->member->lane)->keeps_time) {
+        ctx->started_at = rp_sys_now();
+        ctx->waited_ns = MAX(ctx->started_at - record->waiting_since, 0);
+        ctx->ran_ns = 0;
+    }
+    return record;
+}
+
+/* The runner has no current job any more. */
+ALWAYS_INLINE void let_go(struct runner *runner, bool has_surely_run)
+{
+    if (has_surely_run || (runner->status && status_has_begun(runner->status)))
+        status_end(runner->status);
+    runner->ctx.record = &rp_no_record;
+    runner->ctx.in_callback = false;
+}
+
+/* Ends a job in the order that <ringpool/job.h> promises, and frees the message. `record` is NULL for a plain
+ * job that has succeeded, which has nobody to tell. `needs` is ANY_NEEDS unless the job has just succeeded in
+ * its only attempt. Returns the next job of an ordered group if that was waiting for its turn. */
+ALWAYS_INLINE struct record *end_job(struct runner *runner, struct record *record, unsigned needs, int result,
+                                     char *message)
+{
+    struct taker *taker = &runner->taker;
+    struct record *next = NULL;
+    rp_end end = RP_END_SUCCEEDED;
+    if (record) {
+        rp_outcome outcome =
+            outcome_of(record, needs & JOB_NEEDS_RECORD ? record->attempts : 1, result, message);
+        rp_group *group = record_group(record);
+        rp_done_fn done = record_done(record);
+        end = outcome.end;
+        runner->ctx.in_callback = true;
+        lane_free_room(taker, needs);
+        if (unlikely(result != 0) && group)
+            rp_group_note_failure(group, result);
+        if (needs & DETOUR_FOR_LANE)
+            observe(&runner->ctx, record, RP_EVENT_END, result);
+        if (unlikely(result != 0))
+            rp_report(runner->ctx.member, &outcome, done || group);
+        if (done)
+            done(record->arg, &outcome);
+        if (unlikely(message))
+            free(message);
+        lane_release_key(taker, record, needs);
+        next = unlikely(record->options & needs & JOB_ORDERED) ? rp_lane_pass_turn(record) : NULL;
+        let_go(runner, !(needs & JOB_NEEDS_RECORD));
+    } else {
+        status_end(runner->status);
+    }
+    lane_finish(taker, record, needs, end);
+    return next;
+}
+
+/* Ends the runner's current job, or leaves it to end in its turn. */
+void rp_ending_in_turn(struct runner *runner, struct record *record, int result, char *message);
+
+/* Ends an ordered job whose turn has come since. */
+void rp_ending_resume(struct runner *runner, struct record *record);
+
+#endif

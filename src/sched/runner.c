@@ -1,0 +1,50 @@
+#include "sched/runner.h"
+
+#include "family/members.h"
+#include "family/wake.h"
+#include "lane/bound.h"
+
+void rp_runner_visit(struct runner *runner, struct member *member)
+{
+    if (runner->ctx.member == member)
+        return;
+    if (runner->ctx.member)
+        rp_taker_close(&runner->taker);
+    runner->ctx.member = member;
+    if (member)
+        rp_taker_open(&runner->taker, &member->lane, (unsigned)MAX(runner->ctx.worker, 0));
+}
+
+void rp_runner_notify(struct runner *runner)
+{
+    struct member *member = runner->ctx.member;
+    unsigned events = taker_events(&runner->taker) & ~(unsigned)EVENT_OWES_WAKE;
+    taker_clear_events(&runner->taker, events);
+    if ((events & EVENT_RUNNABLE) && !lane_has_work(&member->lane)) /* It has taken that job itself. */
+        events &= ~(unsigned)EVENT_RUNNABLE;
+    rp_family_notify(member, events);
+}
+
+void rp_runner_flush(struct runner *runner)
+{
+    if (!runner->ctx.member)
+        return;
+    rp_taker_flush(&runner->taker);
+    runner_deliver(runner);
+    if (runner->slice.is_counted)
+        rp_lane_note_leaving(&runner->ctx.member->lane);
+}
+
+void rp_runner_pay(struct runner *runner)
+{
+    struct sched *sched = runner->sched;
+    runner_deliver(runner);
+    if (!taker_events(&runner->taker))
+        return;
+    taker_clear_events(&runner->taker, EVENT_OWES_WAKE);
+    runner_note_seeking(runner, false);
+    if ((idle_state(&sched->idle) | idle_state(&sched->helpers)) &&
+        !rp_wake_for_the_rest(sched, runner->ctx.member ? runner->ctx.member : sched->root) &&
+        parts_are_used(sched) && rp_parts_are_offered(sched))
+        rp_idle_wake_sleeper(&sched->idle, 1);
+}

@@ -1,0 +1,73 @@
+#include "threads/monitor.h"
+
+#include "family/polls.h"
+#include "family/report.h"
+#include "family/timetable.h"
+#include "sched/share.h"
+#include "sched/slice.h"
+#include "threads/workers.h"
+
+/* Adds a worker for each job that was runnable at the last poll and has not started since, less those that
+ * are on their way. A frozen submitter's ticket counts as a job, since only a worker can clear it away. */
+static void poll_growth(struct runner *runner)
+{
+    struct sched *sched = runner->sched;
+    struct monitor *monitor = &sched->monitor;
+    exchange(&monitor->grow_at, NEVER);
+    rp_slice_end(runner); /* Joining waits for users' destructors, so it must hide no job meanwhile. */
+    if (!rp_workers_join(sched, false))
+        rp_monitor_note_leaver(sched);
+    uint64_t seeking = workers_seeking(sched);
+    uint64_t backlog = rp_monitor_may_need_to_grow(sched) ? rp_share_backlog(sched) : 0;
+    uint64_t progress = rp_statuses_progress(&sched->statuses);
+    uint64_t overdue = MIN(backlog, monitor->backlog - MIN(progress - monitor->progress, monitor->backlog));
+    overdue -= MIN(seeking, overdue);
+    if (overdue > 0)
+        rp_workers_grow(sched, overdue);
+    monitor->backlog = overdue > 0 ? 0 : backlog;
+    monitor->progress = progress;
+    rp_monitor_arm_growth(sched);
+}
+
+/* Visits the member that a thread is engaged in, if that has stuck_ns. */
+static bool visit_watched(struct runner *runner, const struct status *status)
+{
+    lock_acquire(&runner->sched->lock); /* A slice in a child ends only under the lock. */
+    struct member *member = status_engaged(status);
+    bool is_watched = member && member->config.stuck_ns && !member->has_left;
+    if (is_watched)
+        rp_runner_visit(runner, member);
+    lock_release(&runner->sched->lock);
+    return is_watched;
+}
+
+static void poll_stuck(struct runner *runner)
+{
+    struct sched *sched = runner->sched;
+    exchange(&sched->monitor.look_at, NEVER);
+    rp_slice_end(runner);
+    EACH_STATUS (status, &sched->statuses) {
+        if (!status_engaged(status) || !visit_watched(runner, status))
+            continue;
+        struct member *member = runner->ctx.member;
+        rp_running job;
+        rp_monitor_arm_looks(sched);
+        uint64_t sequence = rp_status_read(&sched->statuses, status, member, lane_registry(&member->lane),
+                                           rp_sys_now(), &job);
+        if (sequence <= status->reported || job.ran_ns < member->config.stuck_ns)
+            continue;
+        status->reported = sequence;
+        rp_timetable_hand_to_workers(sched);
+        runner->ctx.in_callback = true;
+        rp_report_stuck(member, &job);
+        runner->ctx.in_callback = false;
+    }
+}
+
+void rp_monitor_poll(struct runner *runner)
+{
+    if (has_passed(load_time(&runner->sched->monitor.grow_at)))
+        poll_growth(runner);
+    if (has_passed(load_time(&runner->sched->monitor.look_at)))
+        poll_stuck(runner);
+}

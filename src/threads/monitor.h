@@ -1,0 +1,10 @@
+/* The service thread's polls, which add workers and report stuck jobs. family/polls.h says when. */
+#ifndef RP_THREADS_MONITOR_H
+#define RP_THREADS_MONITOR_H
+
+#include "sched/runner.h"
+
+/* Does those that are due. */
+void rp_monitor_poll(struct runner *runner);
+
+#endif
