@@ -63,6 +63,12 @@ class options
         return *this;
     }
 
+    options &start_by(deadline limit) noexcept
+    {
+        job_.start_by = limit.get();
+        return *this;
+    }
+
     /* Takes any std::chrono::duration, as does every(). */
     options &timeout(detail::wide_ns each_attempt)
     {

@@ -58,7 +58,7 @@ typedef enum {
 } rp_key_mode;
 
 /*
- * A job with options. Its token, group or expiry also ends its wait for admission. A job that is cancelled
+ * A job with options. Its token, group, expiry or start_by ends its wait for admission. One that is cancelled
  * or expires while it waits never starts. It ends, and frees its room, within about 50 ms even if every
  * worker is stuck; on a caller-driven pool, in the next rp_pool_run. While over 65,536 jobs wait, a
  * run that follows another within milliseconds may leave it to a later one.
@@ -90,6 +90,10 @@ typedef struct rp_job {
      * It is one job with one ending: when a beat fails for good, it is cancelled or expires, its name is
      * unregistered or the pool closes. Waits wait for it, so cancel it first. Not with a key. */
     int64_t every_ns;
+
+    /* It is discarded with RP_ETIMEDOUT unless its first attempt has started by then. Unlike `expires`, it
+     * cancels nothing that runs, and no retry or later beat. */
+    rp_deadline start_by;
 } rp_job;
 
 /* The deadline bounds admission only. Records are recycled, so a steady load does not allocate. */

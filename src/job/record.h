@@ -101,8 +101,9 @@ struct record_with_arg {
     alignas(max_align_t) char arg[RECORD_ARG_BYTES]; /* JOB_HAS_ARG and JOB_HAS_MORE_ARG */
 
     /* JOB_HAS_LIMITS */
-    int64_t timeout_ns;
-    int64_t unused[3];
+    int64_t timeout_ns;        /* or 0 */
+    int64_t start_by, stop_by; /* its `start_by` and `expires`, or NEVER; see record_note_start() */
+    int64_t unused[1];
 };
 
 _Static_assert(sizeof(struct record) == CACHE_PAIR && offsetof(struct record, done) == CACHE_LINE,
@@ -219,6 +220,23 @@ static inline bool record_put_off_expiry(struct record *record, int64_t until)
     uint64_t seen = record->options & JOB_HAS_TIMES ? load_relaxed(&record->expires) : NEVER;
     return (int64_t)seen >= until ||
            ((int64_t)seen > 0 && compare_swap(&record->expires, seen, (uint64_t)until));
+}
+
+static inline int64_t record_start_by(const struct record *record)
+{
+    return record->options & JOB_HAS_LIMITS ? with_arg_of(record)->start_by : NEVER;
+}
+
+static inline int64_t record_stop_by(const struct record *record)
+{
+    return record->options & JOB_HAS_LIMITS ? with_arg_of(record)->stop_by : record_expiry(record);
+}
+
+/* Until a job starts, its expiry is the earlier of those two, so nothing that finds dead jobs need know of
+ * `start_by`. Returns false if it has been found expired already. */
+static inline bool record_note_start(struct record *record)
+{
+    return record_put_off_expiry(record, record_stop_by(record));
 }
 
 /* When it stops being wanted, if nobody cancels it. */

@@ -121,7 +121,9 @@ static int merge(struct admission *admission, struct key *key, struct record *wa
                  const struct record *request)
 {
     struct lane *lane = admission->lane;
-    int64_t expires = record_expiry(request), expired = record_expiry(waiter);
+    int64_t start_by = MAX(record_start_by(waiter), record_start_by(request));
+    int64_t stop_by = MAX(record_stop_by(waiter), record_stop_by(request));
+    int64_t expires = MIN(start_by, stop_by), expired = record_expiry(waiter);
     bool is_delayed = record_is(waiter, HOLD_TIMER), was_barred = record_is(waiter, HOLD_BAR);
     bool moves_timer = is_delayed && expires > expired && expired <= waiter->due;
     if (moves_timer && !admission->has_timers)
@@ -131,6 +133,10 @@ static int merge(struct admission *admission, struct key *key, struct record *wa
     if (!rp_key_bar(waiter, STATE_STARTED))
         return RP_OK;
     bool merges = record_put_off_expiry(waiter, expires);
+    if (merges && (waiter->options & JOB_HAS_LIMITS)) {
+        with_arg_of(waiter)->start_by = start_by;
+        with_arg_of(waiter)->stop_by = stop_by;
+    }
     tsan_release(&waiter->state);
     if (!was_barred) /* A taker that met the bar is waiting for the lock. */
         clear_bits(&waiter->state, HOLD_BAR);

@@ -53,11 +53,11 @@ ALWAYS_INLINE uint32_t options_of(const rp_job *job, bool keeps_time)
         options |= JOB_HAS_LINKS;
     if (job->token || job->group)
         options |= JOB_HAS_LINKS | JOB_CANCELLABLE;
-    if (job->expires.ns)
+    if (job->expires.ns || job->start_by.ns)
         options |= JOB_HAS_TIMES | JOB_CANCELLABLE;
     if (keeps_time)
         options |= JOB_HAS_TIMES;
-    if (job->timeout_ns)
+    if (job->timeout_ns || job->start_by.ns)
         options |= JOB_HAS_LIMITS;
     if (job->arg_size > RECORD_ARG_BYTES)
         options |= JOB_OWNS_ARG;
@@ -79,12 +79,16 @@ ALWAYS_INLINE bool describe(struct lane *lane, struct record *record, const rp_j
         record->group = job->group;
         record->entry = entry;
     }
+    int64_t start_by = MAX(time_of(job->start_by), 1), stop_by = MAX(time_of(job->expires), 1);
     if (options & JOB_HAS_TIMES) {
-        store_relaxed(&record->expires, (uint64_t)MAX(time_of(job->expires), 1));
+        store_relaxed(&record->expires, (uint64_t)MIN(start_by, stop_by));
         record->tag = 0;
     }
-    if (options & JOB_HAS_LIMITS)
+    if (options & JOB_HAS_LIMITS) {
         with_arg_of(record)->timeout_ns = job->timeout_ns;
+        with_arg_of(record)->start_by = start_by;
+        with_arg_of(record)->stop_by = stop_by;
+    }
     return lane_listen_to(lane, job->token) && lane_listen_to(lane, group_token(job->group));
 }
 
@@ -210,7 +214,7 @@ ALWAYS_INLINE bool has_only_common_options(const rp_job *job)
 {
     uint64_t others = (uintptr_t)job->key | (uintptr_t)job->key_bytes | job->key_len | job->key_mode |
                       (uint64_t)(job->not_before.ns | job->timeout_ns | job->every_ns) | job->idempotent |
-                      (uintptr_t)job->retry;
+                      (uintptr_t)job->retry | (uint64_t)job->start_by.ns;
     return others == 0 && job->arg_size <= RECORD_ARG_BYTES;
 }
 

@@ -153,6 +153,8 @@ ALWAYS_INLINE bool may_start(struct runner *runner, struct record *record, unsig
     if (unlikely((needs & DETOUR_FOR_LANE ? status_of(runner->ctx.member, record) : record_status(record)) !=
                  RP_OK))
         return false;
+    if (unlikely(record->options & needs & JOB_HAS_LIMITS) && !record_note_start(record))
+        return false;
     if (unlikely(record->options & needs & (JOB_RETRIES | JOB_PERIODIC | JOB_ORDERED))) {
         if (record_is(record, STATE_RESUMES))
             return false;
@@ -213,7 +215,7 @@ ALWAYS_INLINE void attempt(struct runner *runner, taken_job job, unsigned needs)
     status_begin(runner->status, record->fn, record->arg);
     if (unlikely(keeps_time))
         note_start(runner, record);
-    if (unlikely(record->options & needs & JOB_HAS_LIMITS)) {
+    if (unlikely(record->options & needs & JOB_HAS_LIMITS) && with_arg_of(record)->timeout_ns) {
         ctx->times_out = time_after(rp_sys_now(), with_arg_of(record)->timeout_ns);
         ctx->touched = true;
     }

@@ -103,6 +103,7 @@ Test(owners, tokens_reach_their_children_and_groups)
     REQUIRE(child.status() == RP_ECANCELED && group.result() == RP_ECANCELED);
     REQUIRE(rp::token(0s).status() == RP_ETIMEDOUT);
     REQUIRE(CODE_OF(pool.post(rp::options().expires(-1s), [] {})) == RP_ETIMEDOUT);
+    REQUIRE(CODE_OF(pool.post(rp::options().start_by(-1s), [] {})) == RP_ETIMEDOUT);
     auto slept = pool.submit(rp::options().timeout(1ms), [](rp_ctx *ctx) { return rp_ctx_sleep(ctx, {}); });
     REQUIRE(slept.get() == RP_ETIMEDOUT);
 }
