@@ -36,7 +36,8 @@ ALWAYS_INLINE int lane_push(struct admission *admission, struct ring_item item, 
 {
     const struct lane *lane = admission->lane;
     struct lane_thread *thread = admission->thread;
-    struct ring *ring = &thread->shard->ring;
+    /* A shard begins with its ring. Before the thread's first submit this is NULL, and is not used. */
+    struct ring *ring = (void *)thread->shard;
     struct claim claim;
     if (likely(!room_is_kept(&lane->room) && !load_relaxed(&lane->overdrawn)) &&
         (claim_run_is_ready(ring, &thread->claims) ||
