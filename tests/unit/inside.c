@@ -7,7 +7,7 @@
 KINDS_SUITE(inside);
 
 /* The pool that is to go. Its descriptor is closed when it is freed, which is how a test sees that. */
-static rp_pool *doomed;
+static rp_pool *_Atomic doomed;
 static int doomed_fd;
 static struct tally destroys;
 
@@ -29,6 +29,7 @@ static bool has_threads_named(const char *prefix)
     return threads_named(prefix, &(pid_t){0}, 1) > 0;
 }
 
+/* A closed descriptor orders nothing, so the jobs' last reads of `pool` must have been waited for. */
 static void await_going(void)
 {
     AWAIT(is_freed() && !has_threads_named("ringpool-end") && !has_threads_named("child-end"));
@@ -73,9 +74,9 @@ Test(inside, destroy_returns_at_once_and_the_pool_drains_and_goes)
         gate_open(&probes[0].go);
         if (kind == KIND_DRIVEN)
             EXPECT_EQ(run_one(NULL), 1);
-        await_going();
         EXPECT_SUCCEEDED(1);
         EXPECT_SUCCEEDED(2);
+        await_going();
         tally_await(&ran, 4);
         if (kind != KIND_CHILD)
             AWAIT(!has_threads_named("ringpool"));
@@ -127,9 +128,11 @@ Test(inside, it_works_from_a_callback_and_whatever_else_the_job_does)
             EXPECT_OK(rp_submit_job(pool, &jobs[i], RP_FOREVER));
             if (kind == KIND_DRIVEN)
                 EXPECT_EQ(run_one(NULL), 1);
-            await_going();
             tally_await(&destroys, 1);
-            EXPECT_EQ(tally_count(&ran), i == 0 || jobs[i].fn == pause_and_destroy);
+            await_going();
+            unsigned counted = i == 0 || jobs[i].fn == pause_and_destroy;
+            tally_await(&ran, counted);
+            EXPECT_EQ(tally_count(&ran), counted);
         }
     }
 }
