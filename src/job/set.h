@@ -25,6 +25,6 @@ static inline bool job_set_has(const struct job_set *set, const struct record *r
 bool rp_job_set_await(const struct job_set *set, const word *interrupted, int64_t deadline);
 
 /* Call after a read-modify-write that set a waiter's `interrupted`. Its argument is the set. */
-void rp_job_set_interrupt(void *set);
+void rp_job_set_interrupt(void *arg);
 
 #endif

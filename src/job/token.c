@@ -165,8 +165,8 @@ void rp_token_release(rp_token *token)
 {
     if (!token || token_is_inherited(token))
         return;
-    if (rp_count_watch(&token->jobs)) /* For good, so that its last job lets it go. */
-        rp_token_drop(token);
+    if (rp_count_watch(&token->jobs))              /* For good, so that its last job lets it go. */
+        fetch_sub(&token->state, TOKEN_REFERENCE); /* That was its jobs', and the caller's remains. */
     rp_token_drop(token);
 }
 

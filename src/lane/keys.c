@@ -83,7 +83,7 @@ static struct record *offer_next(const struct lane *lane, struct stripe *stripe,
 {
     if (key->line_length == 0 || !key_can_be_offered(lane, key))
         return NULL;
-    struct record *next = key->offered = record_linked_by(key->line.next);
+    struct record *next = key->offered = container_of(key->line.next, struct record, link);
     leave_line(stripe, next);
     key->holders++;
     if (key->is_ending)

@@ -104,7 +104,7 @@ ALWAYS_INLINE void ring_write_arg(const struct ring *ring, struct slot *slot, co
     uint64_t next;
     size_t whole = size / sizeof next;
 #pragma GCC unroll 8
-    for (size_t i = 0; i < 2 * ROW_WORDS; i++) {
+    for (size_t i = 0; i < 2 * (size_t)ROW_WORDS; i++) {
         if (i == whole)
             break;
         word *to = &ring_row(ring, slot, ARG_ARRAY + (unsigned)i / ROW_WORDS)->words[i % ROW_WORDS];

@@ -159,8 +159,8 @@ static bool steal_pinned(const struct thief *thief, struct deque *deque, word *s
         compare_swap(slot, offer, offer | SLOT_TAKEN);
         return false;
     }
-    if (thief->awaited ? !descends_from(deque, thief->awaited)
-                       : !thief->helper->enter(thief->helper, theft->owner->member))
+    if (thief->helper ? !thief->helper->enter(thief->helper, theft->owner->member)
+                      : !descends_from(deque, thief->awaited))
         return false;
     if (offer & SLOT_SHARED) {
         if (idle_sleepers(&thief->sched->idle)) /* Each thief wakes two more, so a loop spreads fast. */

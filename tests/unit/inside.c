@@ -132,6 +132,7 @@ Test(inside, it_works_from_a_callback_and_whatever_else_the_job_does)
             await_going();
             unsigned counted = i == 0 || jobs[i].fn == pause_and_destroy;
             tally_await(&ran, counted);
+            tally_await(&reports, jobs[i].fn == destroy_and_panic);
             EXPECT_EQ(tally_count(&ran), counted);
         }
     }
