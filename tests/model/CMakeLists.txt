@@ -32,7 +32,8 @@ target_link_options(ringpool-model PRIVATE -no-pie
 
 # The full search is in scripts/verify.
 foreach(family submit frozen stop held token caller queue wake room deadlock unordered family pause
-               child growth split periodic ordered template mixed ring status count streak waitlist)
+               child growth split periodic ordered template mixed ring status count streak waitlist
+               drain own keyed)
   add_test(NAME model.${family} COMMAND ringpool-model --scenario ${family}. --random 100 --most 100)
   set_tests_properties(model.${family} PROPERTIES TIMEOUT 600)
 endforeach()

@@ -80,6 +80,14 @@ unsigned this_thread(void);
 /* Waits for the threads that the library has detached so far. A scenario does this as it returns. */
 void join_detached(void);
 
+/* A line on stderr fails the run, unless the run has called this and the line contains `part`. */
+struct lines {
+    const char *part;
+    unsigned count;
+};
+
+void catch_lines(struct lines *lines);
+
 /* Only a step: a place where other threads may run. */
 void dawdle(void);
 

@@ -11,6 +11,8 @@
 
 #include <ringpool/result.h>
 
+#include <string.h>
+
 enum {
     CLOCK_READ_NS = 20,
     TIME_SLICE_NS = 4000000,
@@ -244,10 +246,19 @@ bool rp_sys_rcu_grace_has_ended(struct grace_period period, void *domain)
     return rcu.readers == 0 || rcu.ended >= period.number;
 }
 
+static struct lines *caught_lines;
+
+void catch_lines(struct lines *lines)
+{
+    caught_lines = lines;
+}
+
 void rp_sys_stderr_line(struct stderr_log *log, const char *line, size_t length)
 {
     (void)log;
-    fail("the library printed %.*s", (int)length - 1, line);
+    if (!caught_lines || !memmem(line, length, caught_lines->part, strlen(caught_lines->part)))
+        fail("the library printed %.*s", (int)length - 1, line);
+    caught_lines->count++;
 }
 
 void rp_sys_stderr_flush(struct stderr_log *log)
@@ -257,6 +268,7 @@ void rp_sys_stderr_flush(struct stderr_log *log)
 
 void system_end_run(void)
 {
+    caught_lines = NULL;
     last_yield = (struct yield){0};
     indexes = (struct indexes){0};
     rcu = (struct rcu){0};

@@ -99,21 +99,33 @@ static bool may_die_waiting(const struct job *job, const struct job *next)
            (options->token || options->group || options->expires.ns || may_be_pulled(job, next));
 }
 
+/* For each attempt and callback, those of a discarded job too. */
+static void check_key_is_free(const struct job *job)
+{
+    for (const struct job *other = jobs; other < jobs + job_count; other++) {
+        if (other == job || !share_a_key(job, other) || job->owner->config.key_limit > 1 || !has_begun(other))
+            continue;
+        if (other->running || other->in_done || other->endings > other->dones)
+            fail_job(job, "overlapped another job with its key");
+        if (!has_happened(other->last_active))
+            fail_job(job, "is not ordered after the last job with its key");
+    }
+}
+
 static void check_key(const struct job *job)
 {
+    check_key_is_free(job);
     if (job->overtaken)
         fail_job(job, "ran after a later job with its key");
     unsigned limit = MAX(job->owner->config.key_limit, 1), holders = 1;
     for (struct job *other = jobs; other < jobs + job_count; other++) {
         if (other == job || !share_a_key(job, other))
             continue;
-        if (may_die_waiting(other, job)) { /* The callbacks of such a job do not hold the key. */
+        if (may_die_waiting(other, job)) { /* Such a job may end out of order. */
             other->overtaken |= limit == 1 && was_accepted_before(other, job);
             continue;
         }
         holders += other->dones == 0 && (other->runs > 0 || was_accepted_before(other, job));
-        if (limit == 1 && other->runs > 0 && other->dones > 0 && !has_happened(other->last_active))
-            fail_job(job, "is not ordered after the last job with its key");
     }
     if (holders > limit)
         fail_job(job, "ran while others held its key, or were due to");
@@ -187,6 +199,7 @@ static void report(void *user, const rp_outcome *outcome)
     struct job *job = outcome->arg;
     job->running &= outcome->end != RP_END_PANICKED;
     CHECK(!job->running && (outcome->attempts == job->runs || job->options.every_ns));
+    check_key_is_free(job);
     enter(job);
     job->owner->discarded += outcome->end == RP_END_DISCARDED;
     note_room_freed(job);
@@ -199,6 +212,7 @@ static void done(void *arg, const rp_outcome *outcome)
     if (job->options.every_ns && outcome->end == RP_END_SUCCEEDED)
         end(job);
     CHECK(job->endings == 1 && job->dones == 0 && (outcome->attempts == job->runs || job->options.every_ns));
+    check_key_is_free(job);
     enter(job);
     job->dones++;
     note_room_freed(job);
