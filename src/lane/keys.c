@@ -216,6 +216,8 @@ struct record *rp_keys_finish(struct lane *lane, struct lane_thread *thread, str
         key->offered = NULL;
     *events |= queue_next_ending(lane, stripe, key);
     struct record *next = key->offered;
+    if (was_discarded && next) /* It may start without the lock. */
+        tsan_release(&next->state);
     if (!was_discarded || !next)
         next = offer_next(lane, stripe, key);
     else if (key->is_ending || !record_release(next, HOLD_BAR))

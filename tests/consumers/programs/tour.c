@@ -86,6 +86,35 @@ static void keys(rp_pool *pool, rp_key_mode mode)
         CHECK(cells[key] == 2 * accepted[key]);
 }
 
+static void increment_however_it_ended(void *cell, const rp_outcome *outcome)
+{
+    (void)outcome;
+    ++*(int *)cell;
+}
+
+static int dawdle(rp_ctx *ctx, void *unused)
+{
+    (void)unused;
+    return rp_ctx_sleep(ctx, rp_in_ms(3)); /* Much longer, and a scan for dead jobs would order the two. */
+}
+
+/* Mostly, the discarded job's callback runs on the service thread before the key's holder starts. */
+static void cancel_behind_a_key(void)
+{
+    int cell = 0;
+    rp_pool *pool;
+    rp_job job = {.fn = increment, .arg = &cell, .done = increment_however_it_ended, .key = "key"};
+    CHECK(rp_pool_create(&pool, &(rp_config){.workers = 1}) == RP_OK);
+    CHECK(rp_submit(pool, dawdle, NULL) == RP_OK && rp_submit_job(pool, &job, IN_TIME) == RP_OK);
+    CHECK(rp_token_create(&job.token, NULL, RP_FOREVER) == RP_OK);
+    job.not_before = IN_TIME;
+    CHECK(rp_submit_job(pool, &job, IN_TIME) == RP_OK);
+    rp_token_cancel(job.token);
+    rp_token_release(job.token);
+    CHECK(rp_pool_wait(pool, IN_TIME) == RP_OK && cell == 3);
+    rp_pool_destroy(pool);
+}
+
 static int succeed_at_last(rp_ctx *ctx, void *cell)
 {
     ++*(int *)cell;
@@ -293,6 +322,7 @@ void tour(void)
     plain_jobs(pool);
     keys(pool, RP_KEY_SERIAL);
     keys(pool, RP_KEY_MERGE);
+    cancel_behind_a_key();
     groups(pool);
     names(pool);
     queues(pool);
