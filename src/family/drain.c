@@ -49,11 +49,13 @@ static void *finish_destroying(void *arg)
 {
     struct member *member = arg;
     rp_sys_thread_name(member->config.name, "end");
+    if (member_is_root(member))
+        rp_family_notify(member, lane_unpin(&member->lane));
     member->destroy(member);
     return NULL;
 }
 
-void rp_drain_detach(struct member *member)
+void rp_drain_start_thread(struct member *member)
 {
     pthread_t thread;
     struct thread_options options = {.traits = &member->sched->traits, .cpu = ANY_CPU};
@@ -63,4 +65,24 @@ void rp_drain_detach(struct member *member)
     }
     exchange(&member->detach_at, (uint64_t)(rp_sys_now() + DETACH_AGAIN_NS));
     rp_timetable_add(member);
+}
+
+void rp_drain_detach(struct member *member)
+{
+    if (member_is_root(member)) /* Until its thread has started, the workers must stay to try that again. */
+        lane_pin(&member->lane);
+    rp_drain_start_thread(member);
+}
+
+void rp_drain_finish_children(struct member *root)
+{
+    struct lane_thread *thread;
+    struct member *child;
+    for (unsigned from = 1; (child = rp_family_enter_next(root, from, &thread));) {
+        from = child->number + 1;
+        bool is_left = exchange(&child->detach_at, NEVER) != NEVER;
+        lane_leave(thread);
+        if (is_left)
+            child->destroy(child);
+    }
 }

@@ -16,7 +16,11 @@ void rp_drain_note_destroy(struct member *member);
 void rp_drain_note_follow_up(struct member *member);
 
 /* Has a member that was destroyed from inside its family finish that on a thread of its own. If none can be
- * started, it is tried again as maintenance. */
+ * started, the second call tries again, as maintenance. */
 void rp_drain_detach(struct member *member);
+void rp_drain_start_thread(struct member *member);
+
+/* Destroys the children that are still waiting for such a thread. Call it once the root's own have gone. */
+void rp_drain_finish_children(struct member *root);
 
 #endif

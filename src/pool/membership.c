@@ -1,5 +1,6 @@
 #include "pool/membership.h"
 
+#include "family/drain.h"
 #include "family/members.h"
 #include "family/timetable.h"
 #include "family/wake.h"
@@ -181,6 +182,7 @@ void rp_family_leave(struct member *member)
     if (member_is_root(member)) {
         rp_service_stop(sched);
         rp_workers_join(sched, true);
+        rp_drain_finish_children(member);
     }
     /* While an rp_pool_call lasts, its parts bring workers in. After that only the scheduler does. */
     lane_await_calls(&member->lane);

@@ -21,7 +21,7 @@ static void maintain(struct runner *runner, bool at_once)
     }
     int64_t detach_at = load_time(&member->detach_at);
     if (has_passed(detach_at) && compare_swap(&member->detach_at, (uint64_t)detach_at, NEVER))
-        rp_drain_detach(member);
+        rp_drain_start_thread(member);
     taker_add_events(&runner->taker, rp_lane_maintain(&member->lane, taker_thread(&runner->taker), at_once));
 }
 
