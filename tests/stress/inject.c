@@ -13,7 +13,12 @@
 #include <sys/mman.h>
 #include <sys/timerfd.h>
 
+enum {
+    MOST_DETACHED = 4096 /* threads, between two calls of join_detached() */
+};
+
 static struct fault fault;
+static atomic_bool is_lifted;
 static atomic_uint_fast64_t requests[RESOURCES];
 static atomic_int_fast64_t blocks, mapped_bytes, threads;
 static atomic_uint random_odds;
@@ -34,13 +39,20 @@ static int count_descriptors(void)
 void fault_begin(struct fault planned)
 {
     fault = planned;
+    is_lifted = false;
     for (int resource = 0; resource < RESOURCES; resource++)
         requests[resource] = 0;
     descriptors_before = count_descriptors();
 }
 
+void fault_lift(void)
+{
+    POKE(is_lifted, fault_has_struck());
+}
+
 void fault_end(void)
 {
+    join_detached();
     EXPECT(blocks, 0);
     EXPECT(mapped_bytes, 0);
     EXPECT(threads, 0);
@@ -88,7 +100,7 @@ static bool refuses(enum resource resource)
     unsigned odds = PEEK(random_odds);
     if (odds && scramble(nth) % odds == 0)
         ADD(random_refusals, 1);
-    else if (resource != fault.resource || !fault.nth ||
+    else if (resource != fault.resource || !fault.nth || PEEK(is_lifted) ||
              (fault.persistent ? nth < fault.nth : nth != fault.nth))
         return false;
     errno = resource == DESCRIPTORS ? EMFILE : ENOMEM;
@@ -180,10 +192,31 @@ WRAP(int, pthread_join, pthread_t thread, void **result)
     return __real_pthread_join(thread, result);
 }
 
+/* A thread stays joinable, so that a test can know when it has gone. */
+static struct {
+    pthread_mutex_t lock;
+    pthread_t all[MOST_DETACHED];
+    size_t count;
+} detached = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
 WRAP(int, pthread_detach, pthread_t thread)
 {
-    ADD(threads, -1);
-    return __real_pthread_detach(thread);
+    pthread_mutex_lock(&detached.lock);
+    REQUIRE(detached.count < MOST_DETACHED);
+    detached.all[detached.count++] = thread;
+    pthread_mutex_unlock(&detached.lock);
+    return 0;
+}
+
+void join_detached(void)
+{
+    for (bool has_one = true; has_one;) {
+        pthread_mutex_lock(&detached.lock);
+        has_one = detached.count > 0;
+        pthread_t thread = detached.all[detached.count -= has_one];
+        pthread_mutex_unlock(&detached.lock);
+        REQUIRE(!has_one || __wrap_pthread_join(thread, NULL) == 0);
+    }
 }
 
 WRAP(int, eventfd, unsigned count, int flags)

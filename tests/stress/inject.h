@@ -22,6 +22,12 @@ struct fault {
 void fault_begin(struct fault planned);
 void fault_end(void);
 
+/* Refuses no more, if it has begun to. */
+void fault_lift(void);
+
+/* Waits for the threads that the library has detached so far. */
+void join_detached(void);
+
 /* Refuses about one request in this many, of every resource, until the next call; 0 = none. */
 void refuse_at_random(unsigned odds);
 uint64_t refusals_at_random(void);

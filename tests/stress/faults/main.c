@@ -110,6 +110,7 @@ int main(int argc, char **argv)
     for (int64_t start = now_ns(); passes < options.count && !is_out_of_time(&options, start); passes++) {
         refuse_throughout(job_scenarios, runs);
         refuse_throughout(worker_scenarios, runs);
+        refuse_throughout(inside_scenarios, runs);
     }
     printf("faults: no job lost and nothing leaked; passes: %" PRIu64 "\n", passes);
     for (int resource = 0; resource < RESOURCES; resource++) {

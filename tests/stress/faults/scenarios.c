@@ -113,6 +113,11 @@ bool open_pool(rp_config config)
     return opened;
 }
 
+void disown_pool(void)
+{
+    pool_count--;
+}
+
 void play_scenario(const struct scenario *scenario)
 {
     memset(jobs, 0, sizeof jobs);

@@ -12,8 +12,8 @@ struct scenario {
     void (*play)(void);
 };
 
-/* Those about jobs, in jobs.c, and about workers, in workers.c. The last of each list has no name. */
-extern const struct scenario job_scenarios[], worker_scenarios[];
+/* Those of jobs.c, workers.c and inside.c. The last of each list has no name. */
+extern const struct scenario job_scenarios[], worker_scenarios[], inside_scenarios[];
 
 /* Plays one, destroys its pools, and dies unless each accepted job ended once and no other was touched. */
 void play_scenario(const struct scenario *scenario);
@@ -38,6 +38,10 @@ struct job {
 extern rp_pool *pool;
 
 bool open_pool(rp_config config);
+
+/* Leaves the destroying of the pool that was opened last to the scenario. */
+void disown_pool(void);
+
 struct job *new_job(void);
 
 /* Fills in `arg`, and `done` unless it is set. Returns the job if it was accepted, else NULL. */

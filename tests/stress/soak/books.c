@@ -11,7 +11,7 @@ const char *const kind_names[KINDS] = {
     "plain",        "tried",   "batched",  "with a callback", "copied",     "with a token",
     "grouped",      "named",   "keyed",    "ordered",         "splitting",  "failing",
     "panicking",    "retried", "delayed",  "expiring",        "timing out", "cancelled",
-    "failing fast", "merging", "periodic", "spawning",        "spawned",
+    "failing fast", "merging", "periodic", "spawning",        "waiting",    "spawned",
 };
 
 _Thread_local struct ledger *own_ledger;

@@ -63,6 +63,7 @@ static void check_copy(const struct job *job, const rp_outcome *outcome)
     }
     if (job->ended)
         *job->ended = true;
+    rp_pool_destroy(job->destroys);
 }
 
 void end_job(void *arg, const rp_outcome *outcome)
@@ -117,22 +118,57 @@ static void split(rp_ctx *ctx, uint64_t id)
         book(&ledger()->sums[PARTS_STOLEN], check_split(ctx, id, SPLIT_MAY_FAIL));
 }
 
-/* Submits with no deadline, to any pool of the family. The pool must let it in or refuse, and never hang. */
-static int spawn(rp_ctx *ctx, void *arg)
+/* The first child may be stopped before its parent. */
+static bool takes_follow_ups(unsigned site)
 {
-    (void)ctx;
-    uint64_t parent = (uintptr_t)arg, choice = scramble(parent);
+    const struct site *sites = traffic.subject->sites;
+    return traffic.drains && site != 1 && rp_token_status(sites[0].config.token) == RP_OK &&
+           rp_token_status(sites[site].config.token) == RP_OK;
+}
+
+/* Submits with no deadline, to any pool of the family. The pool must let it in or refuse, and never hang. */
+static void spawn_into(rp_group *group, uint64_t parent, uint64_t choice)
+{
     unsigned site = choice % traffic.subject->site_count;
     uint64_t id = make_id(parent >> SERIAL_SHIFT, SPAWNED, site, submitter_of(parent));
     char key = (char)(choice / SITES % (2 * (uint64_t)SPAWN_KEYS));
-    rp_job options = {.fn = run_job, .arg = (void *)id, .done = end_job};
+    rp_job options = {.fn = run_job, .arg = (void *)id, .done = end_job, .group = group};
     if (key < SPAWN_KEYS) {
         options.key_bytes = &key;
         options.key_len = 1;
     }
-    if (offer(site_for(id)->pool, id, &options, RP_FOREVER) == RP_EDEADLK)
-        book(&ledger()->sums[DEADLOCKS], 1);
+    int result = offer(site_for(id)->pool, id, &options, RP_FOREVER);
+    REQUIRE(result != RP_ECLOSED || !takes_follow_ups(site));
+    book(&ledger()->sums[DEADLOCKS], result == RP_EDEADLK);
+    book(&ledger()->sums[FOLLOW_UPS], result == RP_OK && PEEK(traffic.draining));
+}
+
+static int spawn(rp_ctx *ctx, void *parent)
+{
+    (void)ctx;
+    spawn_into(NULL, (uintptr_t)parent, scramble((uintptr_t)parent));
     return 0;
+}
+
+/* The group that this thread's job is waiting for. It may run that group's jobs, and no others. */
+static _Thread_local rp_group *awaited;
+
+static void spawn_and_wait(uint64_t id)
+{
+    rp_group *group;
+    int result = rp_group_create(&group, NULL, 0);
+    if (is_refusal(result))
+        return;
+    for (uint64_t i = 0; i <= scramble(id) % GROUP_JOBS; i++)
+        spawn_into(group, id, scramble(id + i));
+    if (scramble(~id) % 4 == 0)
+        rp_group_cancel(group);
+    awaited = group;
+    result = rp_group_wait(group, RP_FOREVER);
+    awaited = NULL;
+    REQUIRE(result == RP_EDEADLK || (result == RP_OK && rp_group_wait(group, RP_NO_WAIT) == RP_OK));
+    book(&ledger()->sums[WAITS_REFUSED], result == RP_EDEADLK);
+    rp_group_release(group);
 }
 
 static int await_cancel(rp_ctx *ctx, bool by_polling)
@@ -178,6 +214,9 @@ static int run_copy(rp_ctx *ctx, struct job *job)
         if (choice % 2)
             return spawn(ctx, (void *)job->id);
         return rp_join(ctx, count_half, &(int){0}, spawn, (void *)job->id);
+    case WAITING:
+        spawn_and_wait(job->id);
+        return 0;
     default:
         return 0;
     }
@@ -190,6 +229,8 @@ int run_job(rp_ctx *ctx, void *arg)
     const int *alive = rp_ctx_data(ctx);
     REQUIRE(!PEEK(site->quiet) && (!alive || *alive == 1));
     require_no_split_below();
+    REQUIRE(!awaited || (rp_ctx_group(ctx) == awaited && rp_ctx_worker(ctx) >= 0));
+    book(&ledger()->sums[RUN_BY_WAITERS], awaited != NULL);
     int result = 0;
     if (is_copy(arg))
         result = run_copy(ctx, arg);

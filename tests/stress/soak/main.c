@@ -44,6 +44,7 @@ enum ending {
     BY_CLOSE,
     BY_SIGNAL,
     BY_SHUTDOWN,
+    BY_PATIENT_SHUTDOWN,
     BY_STOP,
     BY_CANCEL,
     BY_TOKEN,
@@ -126,6 +127,8 @@ static void stop_under_load(struct site *site, enum ending ending)
         signal_a_submitter(CLOSE_SIGNAL);
     else if (ending == BY_SHUTDOWN)
         result = rp_pool_shutdown(pool, rp_in_ms(below(3)));
+    else if (ending == BY_PATIENT_SHUTDOWN)
+        EXPECT(rp_pool_shutdown(pool, PATIENTLY), RP_OK);
     else if (ending == BY_STOP)
         result = rp_pool_stop(pool, rp_in_ms(below(3)));
     else if (ending == BY_CANCEL)
@@ -207,6 +210,8 @@ static void play_round(struct subject *subject, enum ending ending, bool flowing
     struct books before = read_books();
     int64_t began = now_ns();
     plan_round(subject, flowing);
+    traffic.drains = ending == BY_DRAINING || ending == BY_PATIENT_SHUTDOWN;
+    traffic.draining = false;
     struct call *runners[MOST_WORKERS], *watcher = call_start(watch, subject);
     size_t runner_count = parent->config.caller_driven ? 1 + below(MOST_WORKERS) : 0;
     for (size_t i = 0; i < runner_count; i++)
@@ -220,6 +225,7 @@ static void play_round(struct subject *subject, enum ending ending, bool flowing
     POKE(phase, "stops it");
     if (subject == &passing && subject->site_count > 1 && one_in(2))
         stop_under_load(&subject->sites[1], BY_SHUTDOWN + below(ENDINGS - BY_SHUTDOWN));
+    POKE(traffic.draining, ending == BY_PATIENT_SHUTDOWN);
     if (ending != BY_DRAINING)
         stop_under_load(parent, ending);
     /* After a stop, the pool's refusals must end the submitters. A signal may have found its thread gone. */
@@ -232,6 +238,7 @@ static void play_round(struct subject *subject, enum ending ending, bool flowing
     POKE(phase, "waits for the jobs to end");
     audit(subject, &before, began);
     refuse_at_random(0);
+    join_detached();
 
     POKE(phase, "clears up");
     if (runner_count > 0)
@@ -284,6 +291,9 @@ static void print_figures(int64_t took_ns)
         {books.sums[BEATS], "beats of periodic jobs"},
         {books.sums[PARTS_STOLEN], "parts run by another thread"},
         {books.sums[DEADLOCKS], "submits refused with RP_EDEADLK"},
+        {books.sums[FOLLOW_UPS], "follow-ups accepted by a drain"},
+        {books.sums[RUN_BY_WAITERS], "jobs run by a worker that waited for them"},
+        {books.sums[WAITS_REFUSED], "waits refused with RP_EDEADLK"},
         {books.sums[VALUES], "values through the queue"},
         {rounds, "rounds"},
         {stops, "stops"},
@@ -292,6 +302,7 @@ static void print_figures(int64_t took_ns)
         {disturbances.rates, "changes of rate"},
         {disturbances.unregisters, "names unregistered"},
         {disturbances.guests, "children made and destroyed under load"},
+        {disturbances.destroys_inside, "of those destroyed from inside"},
         {disturbances.listed, "running jobs listed"},
         {disturbances.stuck, "jobs reported as stuck"},
         {refusals_at_random(), "allocations, threads and descriptors refused"},

@@ -210,7 +210,7 @@ static void check_listing(rp_pool *pool)
 {
     rp_running jobs[MOST_WORKERS];
     size_t room = 1 + below(MOST_WORKERS), count = rp_pool_running(pool, jobs, room);
-    REQUIRE(count <= MOST_WORKERS);
+    REQUIRE(count <= 2 * (size_t)MOST_WORKERS); /* A worker that waits may be in a second job. */
     for (size_t i = 0; i < MIN(count, room); i++) {
         check_running(&jobs[i]);
         REQUIRE(i == 0 || jobs[i].ran_ns <= jobs[i - 1].ran_ns);

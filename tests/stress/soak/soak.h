@@ -50,6 +50,7 @@ enum kind {
     MERGING,
     PERIODIC,
     SPAWNING,
+    WAITING,
     /* Only jobs submit this one. */
     SPAWNED,
     KINDS
@@ -97,6 +98,7 @@ struct job {
     unsigned attempts, beats;
     int64_t not_before;
     bool *ended;
+    rp_pool *destroys; /* from its `done` */
     bool ordered;
     uint64_t checksum; /* of the id */
 };
@@ -126,7 +128,7 @@ struct subject {
     unsigned site_count;
 };
 
-/* What the submitters do in this round. Only `over` changes while they run. */
+/* What the submitters do in this round. Only the last two change while they run. */
 extern struct traffic {
     struct subject *subject;
     rp_queue *queue;
@@ -136,7 +138,8 @@ extern struct traffic {
     bool calm;     /* no signals or other disturbances, which could make up for a lost wake-up */
     bool refusing; /* memory, threads and descriptors are refused at random */
     bool guests;   /* children come and go */
-    atomic_bool over;
+    bool drains;   /* the parent is closed only by a shutdown that runs to its end, or by its token */
+    atomic_bool draining, over;
 } traffic;
 
 /* Whether the call was refused for a lack that the soak has made. */
@@ -167,7 +170,7 @@ void describe_pools(struct subject *subject);
 
 extern struct disturbances {
     uint64_t resizes, pauses, rates, unregisters;
-    atomic_uint_fast64_t listed, stuck, guests;
+    atomic_uint_fast64_t listed, stuck, guests, destroys_inside;
 } disturbances;
 
 /* traffic.c */
@@ -207,7 +210,10 @@ enum sum {
     VALUES_BALANCE,   /* their checksums in, less those out */
     PARTS_STOLEN,
     BEATS,
-    DEADLOCKS, /* submits that were refused to avoid one */
+    DEADLOCKS,  /* submits that were refused to avoid one */
+    FOLLOW_UPS, /* that a drain accepted */
+    RUN_BY_WAITERS,
+    WAITS_REFUSED,
     SUMS
 };
 

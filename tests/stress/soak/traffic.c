@@ -149,6 +149,7 @@ static void submit_rare(struct submitter *self, enum kind kind)
         options =
             (rp_job){.every_ns = 1 + below(BRIEF_US) * NS_PER_US, .expires = one_in(4) ? soon() : RP_FOREVER};
         break;
+    case WAITING:
     case SPAWNING: /* with one of the keys that spawned jobs ask for */
         if (one_in(2))
             options = (rp_job){.key_bytes = &key, .key_len = 1};
@@ -262,6 +263,15 @@ static int submit_run(struct submitter *self)
     return result;
 }
 
+/* With `destroys`, the job's `done` destroys the pool. Returns whether it was accepted. */
+static bool submit_to_guest(struct submitter *self, rp_pool *guest, bool destroys)
+{
+    struct job job = {.id = next_id(self, COPIED), .destroys = destroys ? guest : NULL};
+    job.checksum = scramble(job.id);
+    rp_job options = {.fn = run_job, .arg = &job, .arg_size = sizeof job, .done = end_job};
+    return offer(guest, job.id, &options, RP_FOREVER) == RP_OK;
+}
+
 static void host_a_guest(struct submitter *self)
 {
     rp_pool *guest;
@@ -274,10 +284,19 @@ static void host_a_guest(struct submitter *self)
     int result = rp_pool_create(&guest, &config);
     if (result == RP_ECLOSED || !was_made(result))
         return;
-    submit_plain_run(self, guest, below(WITH_CALLBACK), self->serial + below(GUEST_JOBS));
+    /* One that outlives this call gets no plain jobs, as their order is checked from each guest to the next.
+     */
+    bool lingers = one_in(2);
+    for (unsigned jobs = lingers ? below(GUEST_JOBS) : 0; jobs > 0; jobs--)
+        submit_to_guest(self, guest, false);
+    if (!lingers)
+        submit_plain_run(self, guest, below(WITH_CALLBACK), self->serial + below(GUEST_JOBS));
     if (one_in(4))
         rp_pool_cancel(guest);
-    rp_pool_destroy(guest);
+    if (lingers && submit_to_guest(self, guest, true))
+        ADD(disturbances.destroys_inside, 1);
+    else
+        rp_pool_destroy(guest);
     ADD(disturbances.guests, 1);
 }
 
