@@ -66,7 +66,7 @@ static void note_finished(struct member *member)
         rp_wake_for_closing(sched, member);
     if (!(is_draining || eventcount_has_waiters(&member->watchers) ||
           eventcount_has_waiters(&sched->watchers)) ||
-        !rp_lane_is_idle(&member->lane))
+        !rp_lane_is_idle_at(&member->lane, lane_finished(&member->lane)))
         return;
     if (is_draining && set_bit_first(&member->drained, 1) && fetch_sub(&sched->undrained, 1) == 1) {
         set_bits(&sched->state, STATE_DRAINED);
@@ -158,8 +158,9 @@ static void count_one(struct member *member, void *arg)
     struct census *census = arg;
     if (!census->is_idle)
         return;
-    census->is_idle = rp_lane_is_idle(&member->lane);
-    census->finished += lane_finished(&member->lane);
+    uint64_t finished = lane_finished(&member->lane); /* A later reading could be lowered by a pin. */
+    census->is_idle = rp_lane_is_idle_at(&member->lane, finished);
+    census->finished += finished;
     /* A frozen submitter's ticket counts until a worker abandons it, and that submitter has woken nobody. */
     if (!census->is_idle && lane_has_work(&member->lane))
         rp_wake_for_job(member);

@@ -8,11 +8,11 @@ uint64_t rp_lane_backlog(const struct lane *lane)
     return backlog;
 }
 
-bool rp_lane_is_idle(const struct lane *lane)
+bool rp_lane_is_idle_at(const struct lane *lane, uint64_t finished)
 {
     /* Read first, `finished` can only be behind, and by less than a wrap of the count if it is found
      * unchanged. If it has changed, whoever changed it has an event to deliver. */
-    uint64_t finished = lane_finished(lane), admitted = 0;
+    uint64_t admitted = 0;
     EACH_SHARD (shard, lane)
         admitted += ring_admissions(&shard->ring);
     return (admitted - finished) * CURSOR_COUNT_ONE == 0 && lane_finished(lane) == finished;

@@ -339,8 +339,9 @@ static inline bool lane_has_dead(const struct lane *lane)
     return lane_has_cancelled(lane) || (lane_flags(lane) & LANE_UNSWEPT);
 }
 
-/* Whether every admission is over, and flushed. All that the jobs did is then visible. */
-bool rp_lane_is_idle(const struct lane *lane);
+/* Whether every admission is over, and flushed, given lane_finished() from just before. All that the jobs did
+ * is then visible. */
+bool rp_lane_is_idle_at(const struct lane *lane, uint64_t finished);
 
 static inline uint64_t lane_finished(const struct lane *lane)
 {

@@ -38,7 +38,7 @@ UNCAUGHT: dict[str, tuple[str, str]] = {
     "ring_tail_ticket: load_acquire(&ring->tail)":
         (UNREACHED, "It keeps the landmark as new as the tail, which matters only after 2^36 tickets."),
     "ring_admissions: load_acquire(&ring->tail)":
-        (UNREACHED, "It keeps the second look in rp_lane_is_idle() last, which matters after 2^26 jobs."),
+        (UNREACHED, "It keeps the second look in rp_lane_is_idle_at() last, which matters after 2^26 jobs."),
 
     # src/sync
     "eventcount_has_waiters: load_acquire(&event->waiters)":
