@@ -110,12 +110,16 @@ static bool is_paused_for_good(const struct review *review, const struct member 
     return review->pauses_last && member_is_paused(member);
 }
 
+static bool has_free_caller(const struct review *review, const struct member *member)
+{
+    /* The acquire is handshake P, with a caller that leaves. */
+    return member_is_root(member) && load_acquire(&review->sched->callers) > review->callers;
+}
+
 /* Whether a thread that is not held could start one of the member's jobs. */
 static bool has_free_taker(const struct review *review, const struct member *member)
 {
-    /* The acquire is handshake P, with a caller that leaves. */
-    bool has_caller = member_is_root(member) && load_acquire(&review->sched->callers) > review->callers;
-    return (has_free_worker(review) || has_caller) && has_free_place(review, member) &&
+    return (has_free_worker(review) || has_free_caller(review, member)) && has_free_place(review, member) &&
            !is_paused_for_good(review, member);
 }
 
@@ -196,34 +200,44 @@ static bool is_cancelled(const struct blocked *blocked)
 struct survey {
     const struct review *review;
     const struct blocked *blocked;
-    uint64_t stuck;   /* jobs that need a thread which they will not get */
-    bool can_run_own; /* now, or after a pause */
-    bool can_run_now;
+    uint64_t stuck;     /* jobs that need a thread which they will not get */
+    bool can_run_own;   /* now, or after a pause */
+    enum verdict offer; /* what it can do now, in member `run_in` */
     unsigned run_in;
 };
 
-/* While the service thread is away and no worker is free, nobody else fires timers or ends dead jobs. The
- * member's maintenance stays due, so that event can be dropped. Returns whether the waiter must end a job. */
-static bool stand_in_for_service(const struct survey *survey, struct member *member)
+/* Whether no thread is left to end the member's dead jobs, or perhaps even to fire its timers. */
+static bool is_unattended(const struct review *review, const struct member *member)
+{
+    if (member->config.caller_driven)
+        return !has_free_caller(review, member);
+    return (sched_state(member->sched) & STATE_AWAY) && !has_free_worker(review);
+}
+
+/* The member's maintenance stays due, so that event can be dropped. Returns whether the waiter must end a
+ * job. */
+static bool stand_in(const struct survey *survey, struct member *member)
 {
     struct lane *lane = &member->lane;
-    if (!(sched_state(member->sched) & STATE_AWAY) || has_free_worker(survey->review))
-        return false;
     struct lane_thread *thread = lane_enter(lane);
     rp_family_notify(member, rp_lane_maintain(lane, thread, true) & ~(unsigned)EVENT_MAINTENANCE);
     lane_leave(thread);
-    return is_whole_worker(survey->blocked) && rp_dead_has(lane, survey->blocked->set);
+    return rp_dead_has(lane, survey->blocked->set);
 }
 
 static void survey_member(struct member *member, void *arg)
 {
     struct survey *survey = arg;
     struct lane *lane = &member->lane;
-    if (!survey->can_run_now && stand_in_for_service(survey, member)) {
-        survey->can_run_own = survey->can_run_now = true;
+    if (!survey->offer && is_unattended(survey->review, member) && stand_in(survey, member)) {
+        survey->can_run_own = true;
+        survey->offer = VERDICT_END_OWN;
         survey->run_in = member->number;
     }
-    if (survey->can_run_now || has_free_taker(survey->review, member) || !lane_has_work(lane))
+    /* Other dead jobs may have keys, and unlike a service thread no caller is sure to come back for them. */
+    bool dead_stay =
+        member->config.caller_driven && !has_free_caller(survey->review, member) && lane_has_cancelled(lane);
+    if (survey->offer || has_free_taker(survey->review, member) || !(dead_stay || lane_has_work(lane)))
         return;
     /* Only a cancelled group's verdict needs more than to know of one. */
     bool may_run = may_run_own(survey->review, survey->blocked, member);
@@ -235,10 +249,10 @@ static void survey_member(struct member *member, void *arg)
     lane_leave(thread);
     if (runnable > 0 && may_run) {
         survey->can_run_own = true;
-        survey->can_run_now = !member_is_paused(member);
+        survey->offer = member_is_paused(member) ? VERDICT_NONE : VERDICT_RUN_OWN;
         survey->run_in = member->number;
     } else {
-        survey->stuck += runnable + rp_keys_count_stalled(lane, survey->blocked->set);
+        survey->stuck += runnable + rp_keys_count_stalled(lane, survey->blocked->set, dead_stay);
     }
 }
 
@@ -323,9 +337,9 @@ static bool offer_own_jobs(const struct review *review, struct blocked *blocked,
         return false;
     struct survey survey = survey_family(review, blocked);
     blocked->run_in = survey.run_in;
-    if (survey.can_run_now)
-        rp_sleepers_give_verdict(blocked, VERDICT_RUN_OWN, reviewer);
-    return survey.can_run_now;
+    if (survey.offer)
+        rp_sleepers_give_verdict(blocked, survey.offer, reviewer);
+    return survey.offer != VERDICT_NONE;
 }
 
 /* Returns whether a verdict could come with no further news. `reviewer` is the calling thread, or NULL. */

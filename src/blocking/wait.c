@@ -25,9 +25,10 @@ static int wait_for(struct job_set set, int64_t deadline)
     for (enum verdict verdict = VERDICT_NONE; !has_ended && verdict != VERDICT_DEADLOCKED;) {
         has_ended = rp_job_set_await(&set, &blocked.verdict, rp_deadlock_begin_sleep(&blocked));
         verdict = rp_deadlock_end_sleep(&blocked);
-        if (!has_ended && verdict == VERDICT_RUN_OWN) {
+        if (!has_ended && (verdict == VERDICT_RUN_OWN || verdict == VERDICT_END_OWN)) {
             rp_sleepers_leave(&blocked);
-            int64_t resume_at = rp_caller_run_own(blocked.sched, blocked.run_in, &set);
+            int64_t resume_at =
+                rp_caller_run_own(blocked.sched, blocked.run_in, &set, verdict == VERDICT_END_OWN);
             int64_t latest = rp_sys_now() + LONGEST_REST_NS;
             blocked.rests_until = MIN(resume_at, latest);
             has_ended = rp_job_set_await(&set, &blocked.verdict, RP_NO_WAIT.ns);

@@ -276,6 +276,7 @@ struct visit {
     struct stripe *stripe;
     struct record *record;
     const struct job_set *set;
+    bool dead_stay;
     int64_t deadline;
     size_t count;
     unsigned events;
@@ -358,14 +359,20 @@ static size_t count_line(struct key *key, const struct job_set *set, bool counts
     return count;
 }
 
-size_t rp_keys_count_behind(struct lane *lane, struct key *key, const struct job_set *set)
+static size_t count_behind(const struct lane *lane, struct key *key, const struct job_set *set)
 {
-    struct stripe *stripe = keys_lock(lane, keytable_index(lane_keytable(lane), key->hash));
     size_t count = set ? count_line(key, set, lane->shape.key_limit == 1) : key->line_length;
     if (key->is_ending && key->offered)
         count += !set || job_set_has(set, key->offered);
     CIRCLE_EACH (link, key->discarded)
         count += set ? job_set_has(set, record_linked_by(link)) : !record_linked_by(link)->roomless;
+    return count;
+}
+
+size_t rp_keys_count_behind(struct lane *lane, struct key *key, const struct job_set *set)
+{
+    struct stripe *stripe = keys_lock(lane, keytable_index(lane_keytable(lane), key->hash));
+    size_t count = count_behind(lane, key, set);
     lock_release(&stripe->lock);
     return count;
 }
@@ -374,14 +381,16 @@ static void *count_stalled(struct key *key, void *arg)
 {
     struct visit *visit = arg;
     const struct record *holder = key->offered;
-    if (holder && record_is(holder, STATE_QUEUED) && !key->is_ending && record_status(holder) == RP_OK)
+    if (key->is_ending || (holder && !record_is(holder, STATE_RUNNING) && record_status(holder) != RP_OK))
+        visit->count += visit->dead_stay ? count_behind(visit->lane, key, visit->set) : 0;
+    else if (holder && record_is(holder, STATE_QUEUED))
         visit->count += count_line(key, visit->set, false);
     return NULL;
 }
 
-size_t rp_keys_count_stalled(struct lane *lane, const struct job_set *set)
+size_t rp_keys_count_stalled(struct lane *lane, const struct job_set *set, bool dead_stay)
 {
-    struct visit visit = {.set = set};
+    struct visit visit = {.lane = lane, .set = set, .dead_stay = dead_stay};
     visit_keys(lane, true, count_stalled, &visit, &visit.stripe);
     return visit.count;
 }

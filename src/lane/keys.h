@@ -59,8 +59,9 @@ bool rp_keys_have_offer(struct lane *lane);
  * how many such jobs have room. */
 size_t rp_keys_count_behind(struct lane *lane, struct key *key, const struct job_set *set);
 
-/* How many jobs of the set wait behind a holder that needs only a worker. */
-size_t rp_keys_count_stalled(struct lane *lane, const struct job_set *set);
+/* How many jobs of the set wait behind a holder that needs only a worker; or, with `dead_stay`, behind a dead
+ * job. */
+size_t rp_keys_count_stalled(struct lane *lane, const struct job_set *set, bool dead_stay);
 
 /* For lane/joining.c. All but the first need the stripe's lock. */
 

@@ -161,14 +161,14 @@ static bool has_run_one(struct runner *runner, bool out_of_work)
     return out_of_work || runner_attempts(runner) > 0 || runner->drops > 0;
 }
 
-int64_t rp_caller_run_own(struct sched *sched, unsigned number, const struct job_set *set)
+int64_t rp_caller_run_own(struct sched *sched, unsigned number, const struct job_set *set, bool ends_dead)
 {
     struct lane_thread *thread;
     struct member *member = rp_family_enter_next(sched->root, number, &thread);
     if (!member)
         return 0;
     struct runner runner;
-    rp_runner_open(&runner, sched, member, DUTY_OWN);
+    rp_runner_open(&runner, sched, member, ends_dead ? DUTY_OWN_DEAD : DUTY_OWN);
     runner.own = set;
     rp_run_until(&runner, has_run_one);
     rp_runner_close(&runner);

@@ -13,8 +13,9 @@ bool rp_caller_drain(struct member *root, int64_t deadline);
 size_t rp_caller_discard(struct member *member, size_t max);
 
 /* Runs one job of the set on a worker that waits for it, if the member with this number has one that may
- * start. Returns when its rate will let it, if that is why not; or 0. */
-int64_t rp_caller_run_own(struct sched *sched, unsigned number, const struct job_set *set);
+ * start. Returns when its rate will let it, if that is why not; or 0. With `ends_dead`, it ends a dead one
+ * instead. */
+int64_t rp_caller_run_own(struct sched *sched, unsigned number, const struct job_set *set, bool ends_dead);
 
 /* Ends the jobs of an abandoned member and its children, and leaves to others what remains at the deadline.
  */

@@ -100,7 +100,7 @@ static bool find_and_do_work(struct runner *runner)
         rp_attempt_drop(runner, job);
         return true;
     }
-    if ((duties & DUTY_OWN) && (sched_state(runner->sched) & STATE_AWAY)) {
+    if (duties & DUTY_OWN_DEAD) {
         rp_runner_visit(runner, runner->scope);
         if (rp_lane_take_dead_of_set(&runner->taker, runner->own, &job)) {
             rp_attempt_drop(runner, job);

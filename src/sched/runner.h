@@ -15,7 +15,8 @@ enum duty {
     DUTY_DEAD = 4,  /* does maintenance and ends dead jobs; a worker does while the service thread is away */
     DUTY_DISCARD = 8,  /* discards jobs that are live */
     DUTY_SERVICE = 16, /* is the service thread */
-    DUTY_OWN = 32      /* runs the jobs that its thread is waiting for, and no others */
+    DUTY_OWN = 32,     /* runs the jobs that its thread is waiting for, and no others */
+    DUTY_OWN_DEAD = 64 /* ends those of them that are dead */
 };
 
 /* Pending beside its lane's events: it has waited, and must wake another thread if work remains. */
@@ -52,7 +53,7 @@ struct idling {
 struct runner {
     struct sched *sched;
     struct member *scope;      /* the one member that it serves, or NULL for the family */
-    const struct job_set *own; /* with DUTY_OWN */
+    const struct job_set *own; /* with DUTY_OWN or DUTY_OWN_DEAD */
     unsigned duties;
     until_fn until;
     int64_t deadline;    /* it sleeps no longer than this */

@@ -476,6 +476,43 @@ Test(own_jobs, so_is_a_callers_job_unless_another_thread_runs_the_pool)
     }
 }
 
+static int cancel_children_and_wait(rp_ctx *ctx, void *is_key_taken)
+{
+    (void)ctx;
+    rp_token *token = new_token(NULL, RP_FOREVER);
+    rp_group *group = new_group(token, 0);
+    EXPECT_OK(SUBMIT(.fn = count_job, .key = "k", .group = is_key_taken ? NULL : group));
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 0), .key = is_key_taken ? "k" : NULL, .token = token,
+                     .not_before = FAR));
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 1), .group = group));
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 2), .group = group, .key = "k"));
+    EXPECT_EQ(rp_group_wait(group, RP_FOREVER), RP_EDEADLK);
+    rp_token_cancel(token);
+    EXPECT_EQ(rp_group_wait(group, RP_FOREVER), is_key_taken ? RP_EDEADLK : RP_OK);
+    EXPECT_DISCARDED(1, RP_ECANCELED);
+    EXPECT_EQ(tally_count(&probes[0].endings) + tally_count(&ran), 0);
+    return 0;
+}
+
+static int cancel_children_in_a_part(rp_ctx *ctx, void *is_key_taken)
+{
+    return rp_join(ctx, cancel_children_and_wait, is_key_taken, do_nothing, NULL);
+}
+
+/* Nobody else would. It leaves other dead jobs alone, even if one of them has the key that its own need. */
+Test(own_jobs, a_callers_job_ends_the_jobs_that_it_has_cancelled)
+{
+    for (unsigned i = 0; i < 4; i++) {
+        OPEN_POOL(.caller_driven = true);
+        EXPECT_OK(
+            rp_submit(pool, i / 2 ? cancel_children_in_a_part : cancel_children_and_wait, AS_ARG(i % 2)));
+        EXPECT_EQ(run_one(NULL), 1);
+        destroy_pool();
+        EXPECT_DISCARDED(0, RP_ECANCELED);
+        EXPECT_DISCARDED(2, RP_ECANCELED);
+    }
+}
+
 /* ---- RP_EDEADLK ---- */
 
 Test(own_jobs, a_wait_for_a_job_behind_the_waiters_key_is_refused_though_workers_idle)
