@@ -102,7 +102,9 @@ void rp_search_shard(struct search *search, struct shard *shard, bool to_reap)
     for (struct link *link = shard->late.next; link != walk.next_late; link = link->next)
         record_linked_by(link)->order += (uint32_t)walk.extraction.extracted;
     visit_late_until(&walk, NULL);
-    shard->reap_before += walk.extraction.extracted;
+    /* A search would void any ticket beyond the tail that it came to. */
+    uint64_t tail = ring_tail_ticket(&shard->ring);
+    shard->reap_before = MIN(shard->reap_before + walk.extraction.extracted, tail);
     lock_release(&shard->lock);
     search->is_incomplete |= walk.extraction.met_submitter;
     if (walk.extraction.voids)

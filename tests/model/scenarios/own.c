@@ -155,6 +155,30 @@ SCENARIO(own, cancel_discard_or_stop_races_the_waiter, MEDIUM, ONE_CPU | WEAK)
     rp_group_release(shared_group);
 }
 
+static int wait_during_a_reaping(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    rp_token *token;
+    CHECK(rp_token_create(&token, NULL, RP_FOREVER) == RP_OK);
+    CHECK(submit_job((rp_job){.token = token}, RP_FOREVER) == RP_OK);
+    rp_group *group = submit_child();
+    rp_token_cancel(token);
+    rp_token_release(token);
+    rp_sys_nap(NS_PER_MS);
+    wait_and_release(group);
+    rp_sys_nap(20 * NS_PER_MS);
+    submit_one();
+    return 0;
+}
+
+/* The dead job moves up when the child leaves the ring, between the two steps of the search for it. */
+SCENARIO(own, waiter_moves_a_job_that_is_being_reaped, MEDIUM, ONE_CPU | WEAK)
+{
+    open_for_waits((rp_config){.workers = 1, .capacity = 2});
+    CHECK(submit(wait_during_a_reaping) == RP_OK);
+    finish_unrefused();
+}
+
 static int cancel_a_child_and_wait(rp_ctx *ctx, void *arg)
 {
     (void)ctx, (void)arg;
