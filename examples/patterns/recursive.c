@@ -65,9 +65,7 @@ int main(int argc, char **argv)
         rp_submit(pool, walk, root) != RP_OK)
         errx(2, "out of memory or threads");
 
-    /* Wait first and close after: a closed pool refuses its own jobs' children too. */
-    rp_pool_wait(pool, RP_FOREVER);
-    rp_pool_destroy(pool);
+    rp_pool_destroy(pool); /* runs the jobs' children too */
     printf("%lu files in %lu folders\n", files, folders);
     return errors != 0;
 }

@@ -48,7 +48,8 @@ int rp_parallel_for(rp_pool *pool, size_t count, size_t grain, rp_range_fn fn, v
 
 /* Runs `fn` at once on this thread, with a context that has the pool's status and can split. Returns its
  * result, or RP_EPANIC. It is not a job, and nothing reports it. RP_ECLOSED on a closed pool, except inside
- * that pool's own jobs. Destroy waits for it, and `fn` must not stop, shut down or destroy the pool. */
+ * that pool's own jobs or those that may submit follow-ups. Destroy waits for it. In `fn`, stop and shutdown
+ * give RP_EDEADLK, and destroy is as from a job. */
 int rp_pool_call(rp_pool *pool, rp_job_fn fn, void *arg);
 
 #ifdef __cplusplus

@@ -2,8 +2,10 @@
  * Groups: wait for a set of jobs, learn the first failure, cancel them together. A group of one job is a
  * future. A group may span pools and take more jobs after a wait; its result and cancellation stay.
  *
- * A job that waits on another group occupies its worker. If all workers may do so at once, give that wait a
- * deadline.
+ * A job may wait for a group, and never hangs for want of a worker. When every worker that max_workers
+ * allows, or every place under a child's limit, is in a group wait or a submit with no deadline, a waiting
+ * worker runs its own group's runnable jobs, and no others. It obeys pauses, rates, keys and limits, and
+ * lends its own place. Other threads and parts never do this, nor does a wait with a deadline.
  *
  *     rp_group *group;
  *     rp_group_create(&group, NULL, RP_CANCEL_ON_FAILURE);
@@ -29,8 +31,9 @@ enum {
      * without a lock. A job that waits for its turn to end occupies no worker, keeps its outcome, and counts
      * as queued and against the bound, which it re-enters as a retry does. A discarded job ends in its turn
      * too, however late that is. A failure counts when its turn comes, so the group's result is that of a
-     * serial loop. Submitting a job with a key or a period, or to a second pool while jobs are unfinished, is
-     * RP_EINVAL. */
+     * serial loop. With RP_CANCEL_ON_FAILURE, each later job that ran ends as RP_END_FAILED with
+     * RP_ECANCELED, so the output has no gap. Submitting a job with a key or a period, or to a second pool
+     * while jobs are unfinished, is RP_EINVAL. */
     RP_ORDERED = 2
 };
 
@@ -38,7 +41,9 @@ enum {
 int rp_group_create(rp_group **group, rp_token *parent, unsigned flags);
 
 /* RP_OK once none of its jobs is unfinished, whatever their results; or RP_ETIMEDOUT. RP_EDEADLK from one of
- * its own jobs or their callbacks. */
+ * its own jobs or their callbacks. From any other job, part or callback, a wait with no deadline gives
+ * RP_EDEADLK once one of the jobs could not end until it returned, as behind the caller's key. If the group
+ * is cancelled, it first waits for all that can end. */
 int rp_group_wait(rp_group *group, rp_deadline deadline);
 
 /* A descriptor that is readable exactly while rp_group_wait would not block; or RP_ENOMEM. It lasts as long

@@ -6,8 +6,8 @@
  * group and pool waits see it. After any other result nothing is called and `arg` is still the caller's.
  *
  * With no `report`, a job that fails or panics and has neither `done` nor a group gets one line on stderr.
- * Apart from the line for a stuck job, the library prints nothing else. Once stderr has taken nothing for
- * about 100 ms, lines are left out until it does, and then one line says how many.
+ * Apart from the lines for a stuck job and an endless destroy, the library prints nothing else. Once stderr
+ * has taken nothing for about 100 ms, lines are left out until it does, and then one line says how many.
  *
  *     static int save(rp_ctx *ctx, void *path)
  *     {
@@ -43,7 +43,7 @@ typedef enum {
 /* How a job, or one attempt, ended. It and its strings live until the callback returns. */
 typedef struct rp_outcome {
     rp_end end;
-    int result;        /* the job's return value; if discarded, RP_ECANCELED or RP_ETIMEDOUT */
+    int result;        /* its return value, but see RP_ORDERED; if discarded, RP_ECANCELED or RP_ETIMEDOUT */
     unsigned attempts; /* 0 if discarded */
     void *arg;
     const char *name;    /* the registered name, or NULL */

@@ -2,9 +2,13 @@
  * The pool: creating it, sizing it and the ways to stop it.
  *
  * Closing is atomic with submitting: a racing submit is either refused with RP_ECLOSED or its job ends as
- * job.h says. Closing releases blocked submitters. A closed pool refuses its own jobs' children too, so
- * recursive work waits first and closes after. Every stop call may be repeated, from many threads, in any
+ * job.h says. Closing releases blocked submitters. Every stop call may be repeated, from many threads, in any
  * order, and after RP_ETIMEDOUT the pool is still valid.
+ *
+ * Shutdown and destroy drain the pool. They refuse other threads at once, but accept follow-ups, under the
+ * usual bound: submits from the jobs, parts and callbacks of the pools that they drain. A follow-up that is
+ * periodic, or has a not_before still to come, is refused. Close, stop, cancel and a shutdown's deadline
+ * refuse them all, so rp_pool_close is how to end an endless chain.
  *
  * From a job or its callbacks, waiting for, shutting down or stopping that job's pool gives RP_EDEADLK and
  * changes nothing. So does waiting for its parent.
@@ -95,21 +99,27 @@ const char *rp_config_check(const rp_config *config) RP_RELEASE_SYMBOL(rp_config
  * error, or RP_ECLOSED for a closed parent) *pool is NULL and nothing is left behind. */
 int rp_pool_create(rp_pool **pool, const rp_config *config) RP_RELEASE_SYMBOL(rp_pool_create);
 
-/* Closes, drains and frees the pool. NULL is fine. Calls already blocked on the pool are released and waited
- * for, but no new call may race with it. Never call it from a job or callback of the pool, its parent or its
- * children. Parent and child may be destroyed in either order, or at once: a child that outlives its parent
- * is drained and closed. */
+/*
+ * Drains and frees the pool. NULL is fine. Calls already blocked on the pool are released and waited for, but
+ * only the jobs that it drains may begin new ones. Parent and child may be destroyed in either order, or at
+ * once: a child that outlives its parent is drained and closed. The first follow-up that it accepts after
+ * 10 s gets a line on stderr.
+ *
+ * From a job or callback of the pool, its parent, its children or its siblings, it returns at once, and the
+ * pool drains and frees itself. `user` and the jobs' data must outlive that. A caller-driven pool does so
+ * before the outermost call that ran the job or callback returns.
+ */
 void rp_pool_destroy(rp_pool *pool);
 
 /* Waits until no accepted job is unfinished, and changes nothing. RP_OK or RP_ETIMEDOUT. */
 int rp_pool_wait(rp_pool *pool, rp_deadline deadline);
 
-/* Refuses new jobs; accepted ones still run. Async-signal-safe. */
+/* Refuses new jobs, follow-ups too; accepted ones still run. Async-signal-safe. */
 void rp_pool_close(rp_pool *pool);
 
-/* Closes and drains, honouring delays and retries. RP_OK means that every job has ended and every worker_exit
- * has returned. At the deadline it cancels the pool and returns RP_ETIMEDOUT. On a caller-driven pool it runs
- * the remaining jobs itself. It ends a pause for good.
+/* Drains, honouring delays and retries. RP_OK means that every job has ended and every worker_exit has
+ * returned. At the deadline it cancels the pool and returns RP_ETIMEDOUT. On a caller-driven pool it runs the
+ * remaining jobs itself. It ends a pause for good.
  *
  * Shutdown and stop overrun their deadline by at most about 20 ms and one callback. The pool's threads, or a
  * later call, finish the discarding. */
@@ -137,8 +147,8 @@ int rp_pool_resize(rp_pool *pool, unsigned workers);
  * child's own pause is apart from its parent's.
  *
  * The pool stays paused after RP_ETIMEDOUT, and after RP_EDEADLK, which means that a running job waits
- * with no deadline for room that only a resume could bring, of this pool or another of its family.
- * RP_ECANCELED if a resume or shutdown comes during the wait; RP_ECLOSED after a shutdown.
+ * with no deadline for room, or for jobs, that only a resume could bring, of this pool or another of its
+ * family. RP_ECANCELED if a resume or shutdown comes during the wait; RP_ECLOSED after a shutdown.
  */
 int rp_pool_pause(rp_pool *pool, rp_deadline deadline);
 void rp_pool_resume(rp_pool *pool);
@@ -148,7 +158,7 @@ void rp_pool_resume(rp_pool *pool);
 int rp_pool_set_rate(rp_pool *pool, double rate, unsigned burst);
 
 /* Runs up to `max` (1 or more) waiting jobs on this thread, waiting until the deadline for the first. Returns
- * how many ran (0 if it only discarded), RP_ETIMEDOUT, or RP_ECLOSED once the pool is closed and none waits.
+ * how many ran (0 if it only discarded), RP_ETIMEDOUT, or RP_ECLOSED once none waits and none can come.
  * It is how a caller-driven pool runs, and on any other pool but a child it helps the workers. It obeys a
  * pause and a rate. */
 int rp_pool_run(rp_pool *pool, int max, rp_deadline deadline);

@@ -30,7 +30,7 @@ typedef struct rp_stats {
     uint64_t rejected;  /* calls refused for lack of room */
     uint64_t merged;    /* calls answered with RP_EALREADY */
     uint64_t active;    /* jobs running now, with their callbacks */
-    uint64_t queued;    /* jobs waiting now, for a worker, key, delay or backoff */
+    uint64_t queued;    /* jobs waiting now, for a worker, key, delay or backoff, or to end */
     unsigned workers;   /* the configured count; 0 for a caller-driven pool */
     size_t capacity;    /* the bound; for a hand-off pool, the worker count */
     unsigned threads;   /* workers alive now; 0 for a child */

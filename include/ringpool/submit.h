@@ -7,7 +7,8 @@
  * Refusals, in order of precedence: RP_EINVAL, RP_ECLOSED, RP_ENOENT, cancellation (RP_ECANCELED or
  * RP_ETIMEDOUT), RP_EALREADY, and no room (RP_EFULL for RP_NO_WAIT, else RP_ETIMEDOUT). From a job, a part or
  * a callback, a submit with no deadline gives RP_EDEADLK if no room could come until it returned: every
- * worker, key, child's place or ordered turn that could free some is held by such submits.
+ * worker, key, child's place or ordered turn that could free some is held by such submits, or by group waits
+ * that need them to return.
  *
  * Blocked submitters sleep, and get in roughly in order of arrival. Once one has waited about 10 ms, a freed
  * slot is kept for it, for about 10 ms at most. It counts as taken, beside the job, until the call returns.
@@ -47,13 +48,17 @@ int rp_submit_batch(rp_pool *pool, rp_job_fn fn, void *const *args, size_t count
 
 /* One job per key (or the pool's key_limit) runs at a time, in submission order, and the key stays held
  * across retries and `done`. A job that waits for its key occupies no worker and delays no other key. If it
- * is discarded there, its callbacks do not wait for the key. */
+ * is discarded there, it frees its room. With a key_limit of 1 its callbacks wait for the key's running job,
+ * and go before the next starts. */
 typedef enum {
     RP_KEY_SERIAL,
-    /* Gives RP_EALREADY, even on a full pool, if a live job with the key has not started; that job's arg and
-     * options stand. If one is only running, the new job is accepted and runs after it. Needs a key. */
+    /* Gives RP_EALREADY, even on a full pool, if the key's newest live job has not started. That job takes
+     * the later `expires` and `start_by` of the two, none being latest; its arg and other options stand. If
+     * it has a token or a group that the request lacks, or is running, the request is a job of its own, and
+     * runs after it. Needs a key. */
     RP_KEY_MERGE,
-    /* As RP_KEY_MERGE, and the waiting job takes the earlier of the two start times. It keeps its place. */
+    /* As RP_KEY_MERGE, and the waiting job takes the earlier of the two start times. It keeps its place. A
+     * request that is a job of its own brings the waiting jobs ahead of it forward to its start. */
     RP_KEY_MERGE_SOONEST
 } rp_key_mode;
 
@@ -113,7 +118,8 @@ int rp_register(rp_pool *pool, const char *name, const rp_definition *definition
 
 /* Refuses the name at once and waits for its accepted jobs. After RP_ETIMEDOUT it can be repeated. RP_OK
  * means that their callbacks have returned: the code can be unloaded and the name reused. RP_ENOENT for an
- * unknown name; RP_EDEADLK, with nothing changed, from a job of that name or its callbacks. */
+ * unknown name; RP_EDEADLK, with nothing changed, from a job of that name or its callbacks. With no deadline,
+ * RP_EDEADLK also if one of them is behind the caller's key: the name then stays refused. */
 int rp_unregister(rp_pool *pool, const char *name, rp_deadline deadline);
 
 /* Submits a registered job and waits for room. The lookup takes no lock, except in a forked child. */
