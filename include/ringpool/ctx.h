@@ -1,5 +1,5 @@
 /*
- * Inside a job. The context is valid on the job's own thread, and in its parts, until the attempt returns.
+ * Inside a job. The context is valid on the job's own thread, and in its parts, until its function returns.
  *
  * Cancellation is cooperative: a long job checks its status, sleeps through rp_ctx_sleep, or polls rp_ctx_fd
  * beside its own descriptors.
@@ -17,6 +17,10 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* The context of the innermost job, part or rp_pool_call that this thread is running, or NULL. A callback has
+ * none of its own. */
+rp_ctx *rp_ctx_current(void);
 
 /* RP_OK; RP_ECANCELED once the job's token, group or pool is cancelled; or RP_ETIMEDOUT once a deadline that
  * applies has passed. */
@@ -39,6 +43,9 @@ int rp_ctx_worker(const rp_ctx *ctx);
 
 /* What worker_init stored, or NULL on a caller's thread. */
 void *rp_ctx_local(const rp_ctx *ctx);
+
+/* The job's tag; see rp_job. */
+uint64_t rp_ctx_tag(const rp_ctx *ctx);
 
 /* The definition's data, or NULL for a job with no name. */
 void *rp_ctx_data(const rp_ctx *ctx);

@@ -48,6 +48,7 @@ typedef struct rp_outcome {
     void *arg;
     const char *name;    /* the registered name, or NULL */
     const char *message; /* from rp_ctx_fail or rp_ctx_panic, or NULL */
+    uint64_t tag;
 } rp_outcome;
 
 typedef void (*rp_done_fn)(void *arg, const rp_outcome *outcome);
@@ -82,6 +83,7 @@ typedef struct rp_event {
     int result;        /* 0 at START */
     int64_t waited_ns; /* from the submit, or the end of the previous attempt, to this attempt's start */
     int64_t ran_ns;    /* this attempt; 0 at START */
+    uint64_t tag;
 } rp_event;
 
 /* An attempt in progress. */
@@ -96,6 +98,8 @@ typedef struct rp_running {
     int64_t ran_ns;
     char name[256]; /* the registered name, or empty */
     char note[64];  /* the last rp_ctx_note, or empty */
+    uint64_t tag;
+    bool suspended; /* then `worker` is -1 and `thread_id` 0 */
 } rp_running;
 
 #ifdef __cplusplus

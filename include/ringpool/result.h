@@ -51,6 +51,8 @@ enum {
     RP_MAX_TOKEN_DEPTH = 1024, /* a token with no parent has depth 1; a group counts as a token */
     RP_MAX_ARG_BYTES = 4096,   /* of an argument that the pool copies */
     RP_MAX_CHILDREN = 4096,    /* living child pools of one parent */
+    RP_MAX_AFTER = 1024,       /* groups that one job waits for */
+    RP_MAX_BATCH = 4096,       /* jobs in one call of a batch function */
 };
 
 /* A static description of a result. Never NULL, whatever the number. */

@@ -24,11 +24,13 @@
 #include <ringpool/job.h>
 #include <ringpool/latch.h>
 #include <ringpool/log.h>
+#include <ringpool/pending.h>
 #include <ringpool/pool.h>
 #include <ringpool/queue.h>
 #include <ringpool/result.h>
 #include <ringpool/stats.h>
 #include <ringpool/submit.h>
 #include <ringpool/token.h>
+#include <ringpool/work.h>
 
 #endif

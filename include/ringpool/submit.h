@@ -96,6 +96,24 @@ typedef struct rp_job {
      * unregistered or the pool closes. Waits wait for it, so cancel it first. Not with a key. */
     int64_t every_ns;
 
+    /* Waits, on no worker, until each of these groups has had no unfinished job at some moment since the
+     * submit. If a group's result at that moment is not 0, the job is discarded with RP_ECANCELED. Meanwhile
+     * it counts against the bound and its key's, and can be cancelled, but it joins its key's line only
+     * afterwards. The array is copied. At most RP_MAX_AFTER; not its own group or NULL, and not with a period
+     * or an ordered group. Jobs that wait for each other in a longer cycle wait until they are cancelled. */
+    rp_group *const *after;
+    size_t after_count;
+
+    /* The rest of work that was already accepted. It is never refused for lack of room and never waits for
+     * any, but counts against the bound. A closed or draining pool accepts it from any thread while some job
+     * is unfinished, so a submitter that keeps one unfinished may race with rp_pool_destroy. A stop, a cancel
+     * or a drain's deadline refuses it. Past twice RP_MAX_CAPACITY it gets RP_ENOMEM. */
+    bool continuation;
+
+    /* The caller's own number, such as a trace id. With 0, and for a plain job, it is the tag of the job,
+     * part or callback that makes the submit, whatever the pool. */
+    uint64_t tag;
+
     /* It is discarded with RP_ETIMEDOUT unless its first attempt has started by then. Unlike `expires`, it
      * cancels nothing that runs, and no retry or later beat. */
     rp_deadline start_by;
@@ -104,11 +122,30 @@ typedef struct rp_job {
 /* The deadline bounds admission only. Records are recycled, so a steady load does not allocate. */
 int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline) RP_RELEASE_SYMBOL(rp_submit_job);
 
+/*
+ * A batch function gets many jobs of its name at once, for one fsync or one round trip. They are the runnable
+ * ones that wait when a worker comes to the first, in the order in which they became runnable.
+ *
+ * `results` starts as zeros. A job's result is its entry or, where that is 0, the return value. A panic is
+ * every job's, and an rp_ctx_fail message goes to each job that fails. Each job keeps its own ending,
+ * callbacks, group, token, key, retries, events and counters, and uses one of a rate. One that is cancelled
+ * or expires before the call is left out. A batch takes one place under a child's limit.
+ *
+ * The context has the pool's status and the definition's data, no group or token, and tag 0. It may split.
+ * Submitting a job of that name with timeout_ns or a period is RP_EINVAL.
+ */
+typedef int (*rp_batch_fn)(rp_ctx *ctx, void *const *args, int *results, size_t count);
+
 typedef struct rp_definition {
-    rp_job_fn fn;
-    void *data; /* for rp_ctx_data */
+    rp_job_fn fn; /* exactly one of this and `batch` */
+    void *data;   /* for rp_ctx_data */
     rp_done_fn done;
     bool idempotent;
+    rp_batch_fn batch;
+    size_t max_batch; /* needs `batch`; 0 = 64; at most RP_MAX_BATCH */
+    /* Needs `batch`. A batch that is not full waits, on no worker, until its oldest job has been runnable
+     * this long; 0 = not at all. A drain, rp_unregister and a full pool end the wait. */
+    int64_t linger_ns;
 } rp_definition;
 
 /* Gives a definition a name, of 1 to 255 bytes, in this pool. Never waits for room. RP_EEXIST if the name is

@@ -12,7 +12,8 @@
 enum {
     FIRST_POLL_NS = 1000000, /* polls grow rarer, by doubling, while they find nothing */
     MOST_POLL_DOUBLINGS = 5,
-    REST_PER_REVIEW = 20, /* so polling takes at most a twentieth of a CPU */
+    REST_PER_REVIEW = 20,     /* so polling takes at most a twentieth of a CPU */
+    MOST_MARKING_PASSES = 64, /* each follows a graph from one pool of the family into another */
     CROWD = 16 /* sleepers; beyond this a review takes long enough to leave to the poller where it can wait */
 };
 
@@ -54,9 +55,9 @@ struct sched *rp_deadlock_family(struct sched *preferred)
 
 /* What is held */
 
-static struct key *key_held_by(const struct runner *runner)
+static struct key *key_of(const struct record *record)
 {
-    return runner->ctx.record->options & JOB_KEYED ? runner->ctx.record->key : NULL;
+    return record->options & JOB_KEYED ? record->key : NULL;
 }
 
 static bool hold(rp_ctx *ctx, void *arg)
@@ -78,8 +79,10 @@ static bool hold(rp_ctx *ctx, void *arg)
         member->blocked_mark = sched->blocked_mark;
         review->holds_places = review->must_poll = true;
     }
-    review->must_poll |=
-        (ctx->record->options & (JOB_KEYED | JOB_ORDERED)) || taker_holds_room(&runner->taker);
+    EACH_JOB_OF (record, ctx)
+        review->must_poll |= (record->options & (JOB_KEYED | JOB_ORDERED)) ||
+                             (record_group(record) && load_relaxed(&record->group->has_dependents));
+    review->must_poll |= taker_holds_room(&runner->taker);
     return false;
 }
 
@@ -99,10 +102,14 @@ static void gather(struct review *review)
             rp_ctx_any(blocked->ctx, hold, review);
 }
 
+static uint64_t places_held(const struct review *review, const struct member *member)
+{
+    return member->blocked_mark == review->sched->blocked_mark ? member->places_held : 0;
+}
+
 static bool has_free_place(const struct review *review, const struct member *member)
 {
-    return member->blocked_mark != review->sched->blocked_mark ||
-           member->places_held < member_limit(member) || !member_limit(member);
+    return !member_limit(member) || places_held(review, member) < member_limit(member);
 }
 
 static bool is_paused_for_good(const struct review *review, const struct member *member)
@@ -123,13 +130,20 @@ static bool has_free_taker(const struct review *review, const struct member *mem
            !is_paused_for_good(review, member);
 }
 
-/* Whether the runners from `first` on hold every place of the key. For one key, that is true of one runner.
- */
-static bool completes_key(const struct runner *first, const struct key *key, unsigned limit)
+/* Whether the jobs of the runners from `runner` on hold every place of the key, counting from the job `first`
+ * unless that is NULL. For one key, that is true of one job. */
+static bool completes_key(const struct runner *runner, const struct record *first, const struct key *key,
+                          unsigned limit)
 {
     unsigned holders = 0;
-    for (const struct runner *runner = first; runner && holders < limit; runner = runner->held.next)
-        holders += key_held_by(runner) == key;
+    if (first && limit == 1)
+        return true;
+    for (; runner && holders < limit; runner = runner->held.next) {
+        EACH_JOB_OF (record, &runner->ctx) {
+            first = record == first ? NULL : first;
+            holders += !first && key_of(record) == key;
+        }
+    }
     return holders == limit;
 }
 
@@ -137,17 +151,69 @@ static bool completes_key(const struct runner *first, const struct key *key, uns
 static uint64_t jobs_tied_up(const struct runner *runner, const struct job_set *set)
 {
     struct lane *lane = &runner->ctx.member->lane;
-    const struct record *record = runner->ctx.record;
-    struct key *key = key_held_by(runner);
-    bool is_wanted = !set || job_set_has(set, record);
-    uint64_t count = !set        ? taker_holds_room(&runner->taker)
-                     : is_wanted ? 1 + taker_unsettled(&runner->taker)
-                                 : 0;
-    if (key && completes_key(runner, key, lane_shape(lane)->key_limit))
-        count += rp_keys_count_behind(lane, key, set);
-    if (is_wanted && (record->options & JOB_ORDERED) && rp_lane_has_turn(record))
-        count += load_relaxed(&record->group->parked);
+    uint64_t count = set && job_set_has(set, runner->ctx.record) ? taker_unsettled(&runner->taker) : 0;
+    EACH_JOB_OF (record, &runner->ctx) {
+        bool is_wanted = !set || job_set_has(set, record);
+        if (set)
+            count += is_wanted;
+        else
+            count += record == runner->ctx.record ? taker_holds_room(&runner->taker)
+                                                  : lane_shape(lane)->counts_running;
+        if (key_of(record) && completes_key(runner, record, record->key, lane_shape(lane)->key_limit))
+            count += rp_keys_count_behind(lane, record->key, set);
+        if (is_wanted && (record->options & JOB_ORDERED) && rp_lane_has_turn(record))
+            count += load_relaxed(&record->group->parked);
+    }
     return count;
+}
+
+/* Following jobs' `after` through the family, by marking groups. */
+struct marking {
+    struct job_set set;
+    const struct member *target; /* with no job in the set: whose dependents of marked groups it counts */
+    uint64_t count;
+    bool has_marked;
+};
+
+static uint64_t new_mark(struct sched *sched)
+{
+    return ((uintptr_t)sched << 16) + ++sched->group_marks;
+}
+
+static void mark_in_member(struct member *member, void *arg)
+{
+    struct marking *marking = arg;
+    if (!lane_has_dependents(&member->lane))
+        return;
+    if (!marking->target) {
+        rp_after_mark_prerequisites(&member->lane, &marking->set, &marking->has_marked);
+        return;
+    }
+    size_t count = rp_after_mark_dependents(&member->lane, marking->set.mark, &marking->has_marked);
+    marking->count = member == marking->target ? count : marking->count;
+}
+
+/* Returns whether it marked any group. */
+static bool spread_mark(struct sched *sched, struct marking *marking)
+{
+    unsigned passes = 0;
+    do {
+        marking->has_marked = false;
+        rp_family_visit_all(sched, mark_in_member, marking);
+    } while (marking->has_marked && ++passes < MOST_MARKING_PASSES);
+    return passes > 0;
+}
+
+/* How many of the member's jobs wait, directly or not, for a group that has a held job. */
+static uint64_t dependents_tied_up(const struct review *review, const struct member *member)
+{
+    struct marking marking = {{.mark = new_mark(review->sched)}, member, 0, false};
+    for (const struct runner *runner = review->runners; runner; runner = runner->held.next)
+        EACH_JOB_OF (record, &runner->ctx)
+            if (record_group(record))
+                store_relaxed(&record->group->mark, marking.set.mark);
+    spread_mark(review->sched, &marking);
+    return marking.count;
 }
 
 /* Submits */
@@ -164,8 +230,8 @@ static bool could_get_room(struct review *review, const struct blocked *blocked)
     if (!has_free_taker(review, target))
         return false;
     if (blocked->key)
-        return !completes_key(review->runners, blocked->key->awaited, lane_shape(lane)->key_limit);
-    uint64_t room = 0;
+        return !completes_key(review->runners, NULL, blocked->key->awaited, lane_shape(lane)->key_limit);
+    uint64_t room = lane_has_dependents(lane) ? dependents_tied_up(review, target) : 0;
     for (const struct runner *runner = review->runners; runner; runner = runner->held.next)
         room += runner->ctx.member == target ? jobs_tied_up(runner, NULL) : 0;
     return room < lane_capacity(lane);
@@ -186,8 +252,12 @@ static bool is_whole_worker(const struct blocked *blocked)
 static bool may_run_own(const struct review *review, const struct blocked *blocked,
                         const struct member *member)
 {
+    bool has_place = ctx_has_place(blocked->ctx, member);
+    /* Jobs that have resumed keep their places until a worker is free. */
+    uint64_t resumed = has_free_worker(review) ? 0 : lane_suspended_resumed(&member->lane);
     return is_whole_worker(blocked) &&
-           (has_free_place(review, member) || ctx_has_place(blocked->ctx, member)) &&
+           (!member_limit(member) || (has_place && !resumed) ||
+            places_held(review, member) + resumed < member_limit(member) + has_place) &&
            !is_paused_for_good(review, member);
 }
 
@@ -200,6 +270,7 @@ static bool is_cancelled(const struct blocked *blocked)
 struct survey {
     const struct review *review;
     const struct blocked *blocked;
+    const struct job_set *needed; /* its jobs and those that they wait for; or NULL to count none */
     uint64_t stuck;     /* jobs that need a thread which they will not get */
     bool can_run_own;   /* now, or after a pause */
     enum verdict offer; /* what it can do now, in member `run_in` */
@@ -225,6 +296,16 @@ static bool stand_in(const struct survey *survey, struct member *member)
     return rp_dead_has(lane, survey->blocked->set);
 }
 
+static size_t count_runnable(struct member *member, const struct wanted *wanted)
+{
+    unsigned events = 0;
+    struct lane_thread *thread = lane_enter(&member->lane);
+    size_t count = rp_search_for(&member->lane, thread, wanted, NULL, &events);
+    rp_family_notify(member, events);
+    lane_leave(thread);
+    return count;
+}
+
 static void survey_member(struct member *member, void *arg)
 {
     struct survey *survey = arg;
@@ -239,26 +320,29 @@ static void survey_member(struct member *member, void *arg)
         member->config.caller_driven && !has_free_caller(survey->review, member) && lane_has_cancelled(lane);
     if (survey->offer || has_free_taker(survey->review, member) || !(dead_stay || lane_has_work(lane)))
         return;
-    /* Only a cancelled group's verdict needs more than to know of one. */
-    bool may_run = may_run_own(survey->review, survey->blocked, member);
-    size_t most = !may_run && is_cancelled(survey->blocked) ? SIZE_MAX : 1;
-    unsigned events = 0;
-    struct lane_thread *thread = lane_enter(lane);
-    size_t runnable = rp_search_for_set(lane, thread, survey->blocked->set, most, NULL, &events);
-    rp_family_notify(member, events);
-    lane_leave(thread);
-    if (runnable > 0 && may_run) {
+    /* A job that has resumed needs no place, and only a cancelled group's verdict needs more than to know of
+     * one. */
+    const struct blocked *blocked = survey->blocked;
+    bool may_run = may_run_own(survey->review, blocked, member);
+    bool may_resume =
+        is_whole_worker(blocked) && !is_paused_for_good(survey->review, member) && lane_has_resumed(lane);
+    if ((may_run || may_resume) &&
+        count_runnable(member, &(struct wanted){blocked->set, NULL, !may_run, 1}) > 0) {
         survey->can_run_own = true;
-        survey->offer = member_is_paused(member) ? VERDICT_NONE : VERDICT_RUN_OWN;
+        survey->offer = !member_is_paused(member) || member_may_resume(member) ? VERDICT_RUN_OWN : VERDICT_NONE;
         survey->run_in = member->number;
-    } else {
-        survey->stuck += runnable + rp_keys_count_stalled(lane, survey->blocked->set, dead_stay);
+    } else if (survey->needed) {
+        struct wanted wanted = {survey->needed, .most = is_cancelled(blocked) ? SIZE_MAX : 1};
+        bool has_looked = may_run && !survey->needed->mark;
+        survey->stuck +=
+            (has_looked ? 0 : count_runnable(member, &wanted)) + rp_keys_count_stalled(lane, survey->needed, dead_stay);
     }
 }
 
-static struct survey survey_family(const struct review *review, const struct blocked *blocked)
+static struct survey survey_family(const struct review *review, const struct blocked *blocked,
+                                   const struct job_set *needed)
 {
-    struct survey survey = {.review = review, .blocked = blocked};
+    struct survey survey = {.review = review, .blocked = blocked, .needed = needed};
     if (!has_free_worker(review) || review->holds_places || review->pauses_last)
         rp_family_visit_all(review->sched, survey_member, &survey);
     return survey;
@@ -267,9 +351,13 @@ static struct survey survey_family(const struct review *review, const struct blo
 /* The jobs of a cancelled group are about to end if they can, and its owner may need to outlast those. */
 static bool could_finish(struct review *review, const struct blocked *blocked)
 {
-    struct survey survey = survey_family(review, blocked);
+    struct marking needed = {*blocked->set, NULL, 0, false};
+    needed.set.mark = new_mark(review->sched);
+    if (!load_relaxed(&review->sched->has_dependents) || !spread_mark(review->sched, &needed))
+        needed.set.mark = 0;
+    struct survey survey = survey_family(review, blocked, &needed.set);
     for (const struct runner *runner = review->runners; runner; runner = runner->held.next)
-        survey.stuck += runner->ctx.member ? jobs_tied_up(runner, blocked->set) : 0;
+        survey.stuck += runner->ctx.member ? jobs_tied_up(runner, &needed.set) : 0;
     review->must_poll |= survey.stuck > 0;
     return survey.can_run_own || survey.stuck == 0 ||
            (is_cancelled(blocked) && survey.stuck < group_unfinished(blocked->set->group));
@@ -335,7 +423,7 @@ static bool offer_own_jobs(const struct review *review, struct blocked *blocked,
 {
     if (!blocked->set || !blocked->is_stuck || !has_passed(blocked->rests_until))
         return false;
-    struct survey survey = survey_family(review, blocked);
+    struct survey survey = survey_family(review, blocked, NULL);
     blocked->run_in = survey.run_in;
     if (survey.offer)
         rp_sleepers_give_verdict(blocked, survey.offer, reviewer);

@@ -27,7 +27,7 @@ static bool pause_is_over(void *arg)
     struct pause *pause = arg;
     struct member *member = pause->member;
     bool quiet = is_quiet(member);
-    /* The acquire is handshake P, with rp_resume(). */
+    /* The acquire is handshake P, with rp_unpause(). */
     if (load_acquire(&member->resumes) != pause->resumes || member_is_unpausable(member))
         pause->result = RP_ECANCELED;
     else if (quiet)

@@ -2,6 +2,7 @@
 
 #include "blocking/deadlock.h"
 #include "family/drain.h"
+#include "lane/ready.h"
 #include "lane/reaper.h"
 
 enum {
@@ -26,7 +27,7 @@ static void submission_deliver(struct submission *submission)
 static int try_submit(struct submission *submission)
 {
     struct admission *admission = &submission->admission;
-    if (unlikely(admission->is_follow_up) && (lane_flags(admission->lane) & LANE_SEALED))
+    if (unlikely(admission->is_follow_up) && (lane_flags(admission->lane) & admission_refused_by(admission)))
         return RP_ECLOSED;
     if (!submission->args)
         return admission_try(admission, submission->member, submission->job, false);
@@ -203,6 +204,11 @@ static int submit_patiently(struct blocking *blocking, int64_t deadline, bool ma
 static int submit_blocked(struct submission *submission, int64_t deadline, bool has_tried)
 {
     struct blocking blocking;
+    struct admission *admission = &submission->admission;
+    if (unlikely(lane_has_lingering(admission->lane))) {
+        admission->events |= rp_ready_end_lingering(admission->lane, true);
+        submission_deliver(submission);
+    }
     blocking_begin(&blocking, submission, deadline);
     rp_token *token = token_retain(record_token(submission->job));
     rp_token *group = token_retain(group_token(record_group(submission->job)));
@@ -214,24 +220,31 @@ static int submit_blocked(struct submission *submission, int64_t deadline, bool 
 
 ALWAYS_INLINE int submit_somehow(struct submission *submission, int64_t deadline)
 {
-    bool tries = !room_is_kept(lane_room(submission->admission.lane));
+    bool tries =
+        submission->admission.is_continuation || !room_is_kept(lane_room(submission->admission.lane));
     submission->admission.nearby = deadline == NEVER;
     int result = tries ? try_submit(submission) : RP_EFULL;
     return result == RP_EFULL ? submit_blocked(submission, deadline, tries) : result;
 }
 
-/* Follows RP_ECLOSED. A job that would wait for a time could keep a drain going for ever, so it is refused.
- */
+/* A job that would wait for a time could keep a drain going for ever. */
+bool rp_submit_may_follow_up(const struct member *member, bool is_continuation, bool is_periodic,
+                             int64_t not_before)
+{
+    return is_continuation ? rp_drain_accepts_continuation(member)
+                           : !is_periodic && has_passed(not_before) && rp_drain_accepts_caller(member);
+}
+
+/* Follows RP_ECLOSED. */
 static int submit_follow_up(struct submission *submission, int64_t deadline)
 {
     struct admission *admission = &submission->admission;
-    if (!has_passed(admission->start) || (submission->job->options & JOB_PERIODIC) ||
-        !rp_drain_accepts_caller(submission->member))
+    if (!rp_submit_may_follow_up(submission->member, admission->is_continuation,
+                                 submission->job->options & JOB_PERIODIC, submission->not_before))
         return RP_ECLOSED;
     admission->is_follow_up = true;
     admission->key_is_full = false;
-    lane_pin(admission->lane);
-    int result = submit_somehow(submission, deadline);
+    int result = lane_pin(admission->lane) ? submit_somehow(submission, deadline) : RP_ECLOSED;
     if (result == RP_OK)
         rp_drain_note_follow_up(submission->member);
     admission->events |= lane_unpin(admission->lane);

@@ -13,6 +13,7 @@ struct submission {
     struct record *job;
     void *const *args; /* NULL for one job */
     size_t count, accepted;
+    int64_t not_before; /* even if it has `after` */
 };
 
 /* An initialiser would zero it all with a slow string instruction. */
@@ -24,6 +25,7 @@ ALWAYS_INLINE void submission_begin(struct submission *submission, struct member
     submission->job = job;
     submission->args = NULL;
     submission->accepted = 0;
+    submission->not_before = 0;
 }
 
 /* It makes no call if the only event is a job that needs no wake. */
@@ -48,6 +50,10 @@ ALWAYS_INLINE int admission_try(struct admission *admission, struct member *memb
     admission_deliver(admission, member);
     return result;
 }
+
+/* Whether a closed member may accept such a job from the calling thread. */
+bool rp_submit_may_follow_up(const struct member *member, bool is_continuation, bool is_periodic,
+                             int64_t not_before);
 
 /* Returns what the public call does, and moves the counters. */
 int rp_submit_until(struct submission *submission, int64_t deadline);

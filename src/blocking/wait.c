@@ -9,7 +9,10 @@ enum {
 
 static bool is_of_set(rp_ctx *ctx, void *set)
 {
-    return job_set_has(set, ctx->record);
+    EACH_JOB_OF (record, ctx)
+        if (job_set_has(set, record))
+            return true;
+    return false;
 }
 
 static int wait_for(struct job_set set, int64_t deadline)

@@ -6,17 +6,28 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Watches on everything that can cancel an attempt. */
+struct attempt_watch {
+    struct record_watch record;
+    struct watch pool;
+};
+
+struct alarm {
+    int fd;
+    struct attempt_watch watch;
+};
+
 const struct record rp_no_record = {.attempts = 1};
+word rp_tags_are_used;
 
 void rp_ctx_open(rp_ctx *ctx, struct sched *sched, struct member *member)
 {
 
     const rp_ctx *within = ctx_innermost();
-    memset(ctx, 0, offsetof(rp_ctx, fd_watch));
+    memset(ctx, 0, offsetof(rp_ctx, on_panic));
     ctx->outer = ctx_innermost();
     while (within && within->sched != sched)
         within = within->outer;
-    ctx->fd = -1;
     ctx->times_out = ctx->halt_at = NEVER;
     ctx->sched = sched;
     ctx->member = member;
@@ -96,15 +107,16 @@ static void unwatch_attempt(const rp_ctx *ctx, struct attempt_watch *watch)
 
 char *rp_ctx_end_attempt(rp_ctx *ctx)
 {
-    if (ctx->fd >= 0) {
-        unwatch_attempt(ctx, &ctx->fd_watch);
-        rp_sys_close(ctx->fd);
+    if (ctx->alarm) {
+        unwatch_attempt(ctx, &ctx->alarm->watch);
+        rp_sys_close(ctx->alarm->fd);
+        free(ctx->alarm);
     }
     char *message = ctx->message;
     ctx->touched = false;
     ctx->status = RP_OK;
     ctx->message = NULL;
-    ctx->fd = -1;
+    ctx->alarm = NULL;
     ctx->times_out = NEVER;
     return message;
 }
@@ -173,26 +185,42 @@ int rp_ctx_sleep(rp_ctx *ctx, rp_deadline until)
 
 static void ring_alarm(void *arg)
 {
-    const rp_ctx *ctx = arg;
-    rp_sys_alarm_set(ctx->fd, 0);
+    const struct alarm *alarm = arg;
+    rp_sys_alarm_set(alarm->fd, 0);
 }
 
 int rp_ctx_fd(rp_ctx *ctx)
 {
     ctx = ctx_own(ctx);
-    if (ctx->fd >= 0)
-        return ctx->fd;
-    ctx->fd = rp_sys_alarm_open();
-    if (ctx->fd < 0)
+    if (ctx->alarm)
+        return ctx->alarm->fd;
+    struct alarm *alarm = malloc(sizeof *alarm);
+    if (!alarm || (alarm->fd = rp_sys_alarm_open()) < 0) {
+        free(alarm);
         return RP_ENOMEM;
+    }
+    ctx->alarm = alarm;
     ctx->touched = true;
     int64_t deadline = earliest_deadline(ctx);
     if (deadline != NEVER)
-        rp_sys_alarm_set(ctx->fd, deadline);
-    watch_attempt(ctx, &ctx->fd_watch, ring_alarm, ctx);
+        rp_sys_alarm_set(alarm->fd, deadline);
+    watch_attempt(ctx, &alarm->watch, ring_alarm, alarm);
     if (is_cancelled(ctx))
-        ring_alarm(ctx);
-    return ctx->fd;
+        ring_alarm(alarm);
+    return alarm->fd;
+}
+
+rp_ctx *rp_ctx_current(void)
+{
+    rp_ctx *ctx = ctx_innermost();
+    while (ctx && (ctx->in_callback || !ctx->member))
+        ctx = ctx->outer;
+    return ctx;
+}
+
+uint64_t rp_ctx_tag(const rp_ctx *ctx)
+{
+    return ctx->record == &rp_no_record ? ctx->tag : record_tag(ctx->record);
 }
 
 unsigned rp_ctx_attempt(const rp_ctx *ctx)

@@ -9,6 +9,7 @@
 #include "family/family.h"
 
 #include <ringpool/ctx.h>
+#include <ringpool/pending.h>
 
 #include <setjmp.h>
 
@@ -16,10 +17,9 @@ enum {
     NO_WORKER = -1
 };
 
-/* Watches on everything that can cancel an attempt. */
-struct attempt_watch {
-    struct record_watch record;
-    struct watch pool;
+/* The jobs of a batch that have not yet ended. */
+struct batch {
+    struct record **next, **end;
 };
 
 /* A message that is set aside while a sibling part runs. */
@@ -29,14 +29,16 @@ struct stash {
 };
 
 struct rp_ctx {
-    /* At rest (all zero, but `fd` -1 and `times_out` NEVER) between attempts. These first are for joins. */
+    /* At rest (all zero, but `times_out` NEVER) between attempts. These first are for joins. */
     word *top, *quick_end;          /* in its deque: the next slot, and where rp_join's shortcut ends */
     const word *sleepers, *awaited; /* not 0 if an offer must wake a worker; odd if it must wake `origin` */
     char *message;
     struct deque *deque;
     struct stash *stash;
-    bool touched; /* the message, status or descriptor may not be at rest */
-    int status, fd;
+    bool touched; /* the message or one of the next four may not be at rest */
+    int status;
+    struct alarm *alarm; /* for rp_ctx_fd */
+    rp_pending *pending; /* if the function has suspended the job */
     int64_t times_out;
 
     /* If the pool keeps time. Side by side, the two durations would be copied into an event with one wide
@@ -46,6 +48,8 @@ struct rp_ctx {
     struct sched *sched;
     struct member *member;       /* NULL in a worker's hooks */
     const struct record *record; /* rp_no_record for a plain job, between jobs, and in a call */
+    struct batch batch;          /* in a runner's context; `record` is not among these */
+    uint64_t tag;                /* of a call: its caller's */
     struct status *published;    /* where the job is shown; NULL in a call */
     int64_t halt_at;             /* the deadline of a shutdown that runs jobs itself */
     int worker;
@@ -64,7 +68,6 @@ struct rp_ctx {
     word *origin_pins;
     struct helper *helper; /* if it runs the part for want of a job, and not while it waits in a split */
 
-    struct attempt_watch fd_watch;
     jmp_buf on_panic; /* a runner arms it once per loop, not per job */
 };
 
@@ -74,6 +77,22 @@ static inline rp_ctx *ctx_innermost(void)
 {
     return rp_sys_local_get();
 }
+
+/* Whether any job of the process has ever been given a tag. Until then no submit need look for one to
+ * inherit. It needs no ordering: a thread that runs a tagged job has acquired its submit. */
+extern HIDDEN word rp_tags_are_used;
+
+/* The tag that a submit on this thread inherits. */
+ALWAYS_INLINE uint64_t ctx_current_tag(void)
+{
+    const rp_ctx *ctx = unlikely(load_relaxed(&rp_tags_are_used)) ? ctx_innermost() : NULL;
+    return ctx ? rp_ctx_tag(ctx) : 0;
+}
+
+/* Goes through the jobs that cannot end before the context does. */
+#define EACH_JOB_OF(record_, ctx)                                                                       \
+    for (const struct record *(record_) = (ctx)->record, *const *next_job_ = (void *)(ctx)->batch.next; \
+         (record_); (record_) = next_job_ != (void *)(ctx)->batch.end ? *next_job_++ : NULL)
 
 /* Makes `ctx` the calling thread's innermost context, in `member` and at rest. It has the worker index and
  * local of the thread's other contexts in that family. */

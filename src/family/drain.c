@@ -26,6 +26,14 @@ bool rp_drain_accepts_caller(const struct member *member)
            rp_ctx_any(ctx_innermost(), is_drained_with, (void *)(uintptr_t)member);
 }
 
+/* Until it is sealed, somebody is waiting for an unfinished job of the family. */
+bool rp_drain_accepts_continuation(const struct member *member)
+{
+    const struct lane *lane = &member->lane;
+    return !(lane_flags(lane) & LANE_DISCARDING) &&
+           (!(lane_flags(lane) & LANE_SEALED) || !rp_lane_is_idle_at(lane, lane_finished(lane)) || lane_has_outstanding(lane));
+}
+
 static void set_warning(struct member *member, void *time)
 {
     lower_time(&member->warn_at, *(const int64_t *)time);

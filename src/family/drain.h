@@ -10,6 +10,9 @@
 /* Whether the calling thread is in a job, part or callback whose follow-ups this member still accepts. */
 bool rp_drain_accepts_caller(const struct member *member);
 
+/* Whether a closed member may accept a continuation. */
+bool rp_drain_accepts_continuation(const struct member *member);
+
 /* Call when a destroy begins, and for each follow-up that is accepted. A destroy that they keep going for
  * long says so. */
 void rp_drain_note_destroy(struct member *member);

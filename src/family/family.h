@@ -118,6 +118,7 @@ struct service {
 struct monitor {
     word grow_at, look_at; /* NEVER while there is no need */
     word look_every;
+    word has_suspended;         /* some member with stuck_ns may have suspended jobs */
     uint64_t backlog, progress; /* at the last poll */
 };
 
@@ -126,8 +127,9 @@ struct sched {
     struct idle_set helpers; /* threads in rp_pool_run beside workers, which take only the root's jobs */
 
     alignas(CACHE_PAIR) word state;
-    word deques_used; /* a high-water mark, which stays 0 in a pool that never splits */
-    word pausers;     /* calls that wait in rp_pool_pause */
+    word deques_used;    /* a high-water mark, which stays 0 in a pool that never splits */
+    word has_dependents; /* some job has had `after` */
+    word pausers;        /* calls that wait in rp_pool_pause */
     struct monitor monitor;
 
     /* Fixed at creation. */
@@ -160,10 +162,10 @@ struct sched {
     word callers;                        /* threads in rp_pool_run that are not workers */
     struct eventcount watchers;          /* of the family becoming idle, drained, paused or staffed */
 
-    struct lock blocked_lock; /* guards the next four; see blocking/deadlock.h */
+    struct lock blocked_lock; /* guards the next five; see blocking/deadlock.h */
     struct link blocked;
     struct blocked *poller;
-    uint64_t blocked_mark;
+    uint64_t blocked_mark, group_marks;
     word blocked_count;
 
     struct workers workers;
@@ -200,6 +202,12 @@ static inline unsigned member_limit(const struct member *member)
 static inline unsigned member_running(const struct member *member)
 {
     return (unsigned)load_relaxed(&member->running);
+}
+
+/* How many places under its limit are taken. */
+static inline uint64_t member_places(const struct member *member)
+{
+    return member_running(member) + lane_suspended(&member->lane);
 }
 
 static inline bool member_has_halted(const struct member *member)

@@ -68,7 +68,8 @@ static void note_finished(struct member *member)
           eventcount_has_waiters(&sched->watchers)) ||
         !rp_lane_is_idle_at(&member->lane, lane_finished(&member->lane)))
         return;
-    if (is_draining && set_bit_first(&member->drained, 1) && fetch_sub(&sched->undrained, 1) == 1) {
+    if (is_draining && rp_lane_end(&member->lane) && set_bit_first(&member->drained, 1) &&
+        fetch_sub(&sched->undrained, 1) == 1) {
         set_bits(&sched->state, STATE_DRAINED);
         rp_wake_everyone(sched);
     }
@@ -149,7 +150,7 @@ void rp_family_heed_token(struct member *member)
 }
 
 struct census {
-    bool is_idle;
+    bool is_idle, counts_outstanding;
     uint64_t finished;
 };
 
@@ -159,20 +160,19 @@ static void count_one(struct member *member, void *arg)
     if (!census->is_idle)
         return;
     uint64_t finished = lane_finished(&member->lane); /* A later reading could be lowered by a pin. */
-    census->is_idle = rp_lane_is_idle_at(&member->lane, finished);
+    census->is_idle = rp_lane_is_idle_at(&member->lane, finished) && !(census->counts_outstanding && lane_has_outstanding(&member->lane));
     census->finished += finished;
     /* A frozen submitter's ticket counts until a worker abandons it, and that submitter has woken nobody. */
     if (!census->is_idle && lane_has_work(&member->lane))
         rp_wake_for_job(member);
 }
 
-bool rp_family_is_idle(void *arg)
+static bool is_idle(struct member *member, bool counts_outstanding)
 {
-    struct member *member = arg;
     /* Jobs may pass from one member to another during a count, but not during two that agree. If they do not,
      * a job has ended since the caller registered, or a member has left. */
     for (;;) {
-        struct census first = {.is_idle = true}, second = first;
+        struct census first = {true, counts_outstanding, 0}, second = first;
         rp_family_visit(member, count_one, &first);
         if (!first.is_idle || members_used(member->sched) == 1 || !member_is_root(member))
             return first.is_idle;
@@ -180,6 +180,16 @@ bool rp_family_is_idle(void *arg)
         if (!second.is_idle || second.finished == first.finished)
             return second.is_idle;
     }
+}
+
+bool rp_family_is_idle(void *member)
+{
+    return is_idle(member, false);
+}
+
+bool rp_family_may_be_sealed(void *member)
+{
+    return is_idle(member, true);
 }
 
 /* Whether every worker_exit has returned. */

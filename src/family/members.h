@@ -29,8 +29,10 @@ void rp_family_halt(void *member);
 /* Halts the pool if its token has been cancelled or has expired. */
 void rp_family_heed_token(struct member *member);
 
-/* Whether no job is unfinished; and whether, besides, all is closed and any workers have gone. */
+/* Whether no job is unfinished; whether, besides, no work is outstanding; and whether, besides, all is closed
+ * and any workers have gone. */
 bool rp_family_is_idle(void *member);
+bool rp_family_may_be_sealed(void *member);
 bool rp_family_has_ended(void *member);
 
 /* Calls `visit` for each, which must be brief. Async-signal-safe. */

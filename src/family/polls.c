@@ -36,6 +36,13 @@ void rp_monitor_arm_looks(struct sched *sched)
     arm(sched, &sched->monitor.look_at, load_time(&sched->monitor.look_every));
 }
 
+void rp_monitor_note_suspended(struct sched *sched)
+{
+    if (!load_relaxed(&sched->monitor.has_suspended)) /* Handshake P, with the poll's clearing. */
+        exchange(&sched->monitor.has_suspended, 1);
+    rp_monitor_arm_looks(sched);
+}
+
 void rp_monitor_watch(struct member *member)
 {
     struct monitor *monitor = &member->sched->monitor;

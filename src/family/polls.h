@@ -24,6 +24,9 @@ static inline void monitor_note_slice(struct sched *sched, const struct member *
         rp_monitor_arm_looks(sched);
 }
 
+/* Call after the read-modify-write that suspended a job of a member with stuck_ns. */
+void rp_monitor_note_suspended(struct sched *sched);
+
 /* Asks for a poll, to join the threads of workers that have left. */
 void rp_monitor_note_leaver(struct sched *sched);
 

@@ -58,7 +58,15 @@ int64_t rp_rate_take(struct rate *rate, int64_t now)
     return at;
 }
 
-void rp_rate_refund(struct rate *rate)
+uint64_t rp_rate_take_more(struct rate *rate, uint64_t most, int64_t now)
 {
-    rate->tokens = MIN(rate->tokens + 1, rate->burst);
+    refill(rate, now);
+    uint64_t taken = (uint64_t)MIN(MAX(rate->tokens, 0), (double)most);
+    rate->tokens -= (double)taken;
+    return taken;
+}
+
+void rp_rate_refund(struct rate *rate, uint64_t tokens)
+{
+    rate->tokens = MIN(rate->tokens + (double)tokens, rate->burst);
 }

@@ -27,7 +27,10 @@ int64_t rp_rate_ask(struct rate *rate, int64_t now);
 /* Takes a token after such a 0. Returns when it may be used, which is at most a short spin away. */
 int64_t rp_rate_take(struct rate *rate, int64_t now);
 
-/* Returns a token that was not used. */
-void rp_rate_refund(struct rate *rate);
+/* Takes up to `most` tokens that are there already, and returns how many. */
+uint64_t rp_rate_take_more(struct rate *rate, uint64_t most, int64_t now);
+
+/* Returns tokens that were not used. */
+void rp_rate_refund(struct rate *rate, uint64_t tokens);
 
 #endif

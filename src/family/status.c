@@ -2,6 +2,7 @@
 
 #include "sys/thread.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -76,6 +77,7 @@ static uint64_t read_once(const struct status *status, const void *member, bool 
         .arg = load_pointer_acquire(&status->arg),
         .attempt = is_detailed ? (unsigned)load_acquire(&status->attempt) : 1,
         .ran_ns = is_detailed ? (int64_t)load_acquire(&status->started_at) : 0, /* for now, its start */
+        .tag = is_detailed ? load_acquire(&status->tag) : 0,
     };
     read_note(status, sequence, job);
     if (load_relaxed(&status->sequence) != sequence || (entry && !may_name))
@@ -100,8 +102,8 @@ uint64_t rp_status_read(struct statuses *statuses, struct status *status, const 
     if (!sequence)
         return 0;
     lock_acquire(&statuses->looking);
-    if (status->seen < sequence) {
-        status->seen = sequence;
+    if (load_relaxed(&status->seen) < sequence) {
+        store_relaxed(&status->seen, sequence);
         status->seen_at = rp_sys_now(); /* `now` may be from before it began. */
     }
     int64_t started_at = job->ran_ns ? job->ran_ns : status->seen_at;
@@ -110,12 +112,36 @@ uint64_t rp_status_read(struct statuses *statuses, struct status *status, const 
     return sequence;
 }
 
-size_t rp_statuses_count(const struct statuses *statuses, const void *member)
+int64_t rp_status_first_seen(struct statuses *statuses, const struct status *status)
+{
+    if (load_relaxed(&status->seen) != load_relaxed(&status->sequence))
+        return 0;
+    lock_acquire(&statuses->looking);
+    int64_t seen_at = status->seen_at;
+    lock_release(&statuses->looking);
+    return seen_at;
+}
+
+char *rp_status_copy_note(const struct status *status)
+{
+    uint64_t *words =
+        load_relaxed(&status->noted) == load_relaxed(&status->sequence) ? malloc(sizeof status->note) : NULL;
+    for (size_t i = 0; words && i < NOTE_WORDS; i++)
+        words[i] = load_relaxed(&status->note[i]);
+    return (char *)words;
+}
+
+size_t rp_statuses_count(const struct statuses *statuses, const void *member, uint64_t *others)
 {
     size_t count = 0;
-    EACH_STATUS (status, statuses)
-        count += load_acquire(&status->sequence) % 2 &&
-                 (!member || status_engaged(status) == member); /* As above. */
+    EACH_STATUS (status, statuses) {
+        uint64_t sequence = load_acquire(&status->sequence); /* As above. */
+        if (sequence % 2 == 0 || (member && status_engaged(status) != member))
+            continue;
+        count++;
+        if (others && load_relaxed(&status->detailed) == sequence)
+            *others += load_relaxed(&status->others);
+    }
     return count;
 }
 

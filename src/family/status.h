@@ -16,15 +16,18 @@ struct status {
     alignas(CACHE_PAIR) word claimed;
     word sequence; /* odd from the start of an attempt until its job's counters move */
     word fn, arg;
-    word detailed; /* the sequence of the attempt that the next three describe; plain jobs skip them */
-    word entry, attempt, started_at;
+    word detailed; /* the sequence of the attempt that the next five describe; plain jobs skip them */
+    word entry, attempt, started_at, tag;
+    word others;  /* how many more jobs its batch has */
     word engaged; /* the member whose jobs or parts it may be taking or running, or NULL */
     word excused; /* calls of rp_pool_pause that it is inside */
     word worker, thread_id;
 
-    /* Those who look keep these, under the table's lock. */
-    uint64_t seen, reported; /* sequences */
+    /* Those who look keep the first two, under the table's lock. */
+    word seen; /* a sequence */
     int64_t seen_at;
+    word reported; /* the sequence of the last attempt that was claimed for a report; see
+                      status_claim_report() */
 
     word note_version; /* odd while the note is being written */
     word noted;        /* the sequence of the attempt whose note this is */
@@ -49,8 +52,11 @@ ALWAYS_INLINE void status_begin(struct status *status, rp_job_fn fn, void *arg)
     own_add_release(&status->sequence, 1);
 }
 
-ALWAYS_INLINE void status_detail(struct status *status, const struct record *record, int64_t started_at)
+ALWAYS_INLINE void status_detail(struct status *status, const struct record *record, int64_t started_at,
+                                 size_t others)
 {
+    store_release(&status->tag, record_tag(record));
+    store_release(&status->others, others);
     store_release(&status->entry, (uintptr_t)record_entry(record));
     store_release(&status->attempt, record->attempts);
     store_release(&status->started_at, (uint64_t)started_at);
@@ -63,10 +69,30 @@ ALWAYS_INLINE bool status_has_begun(const struct status *status)
     return load_relaxed(&status->sequence) % 2;
 }
 
+static inline bool status_is_detailed(const struct status *status)
+{
+    return load_relaxed(&status->detailed) == load_relaxed(&status->sequence);
+}
+
 ALWAYS_INLINE void status_end(struct status *status)
 {
     own_add_release(&status->sequence, 1);
 }
+
+/* Returns true, once for each attempt, to the thread that is to report it as stuck or to pass that duty on.
+ */
+static inline bool status_claim_report(struct status *status, uint64_t sequence)
+{
+    for (uint64_t seen; (seen = load_relaxed(&status->reported)) < sequence;)
+        if (compare_swap(&status->reported, seen, sequence))
+            return true;
+    return false;
+}
+
+/* For the status's own thread. These give when somebody first looked at its attempt, or 0; and a copy of that
+ * one's note from malloc, or NULL. */
+int64_t rp_status_first_seen(struct statuses *statuses, const struct status *status);
+char *rp_status_copy_note(const struct status *status);
 
 /* Any thread that runs the attempt, or a part of it, may call this. */
 void rp_status_note(struct status *status, const char *text);
@@ -91,8 +117,9 @@ static inline void *status_engaged(const struct status *status)
 uint64_t rp_status_read(struct statuses *statuses, struct status *status, const void *member,
                         struct registry *registry, int64_t now, rp_running *job);
 
-/* How many attempts of `member`, or of any for NULL, are in progress. */
-size_t rp_statuses_count(const struct statuses *statuses, const void *member);
+/* How many attempts of `member`, or of any for NULL, are in progress. A batch is one, and adds the rest of
+ * its jobs to `*others` if that is given. */
+size_t rp_statuses_count(const struct statuses *statuses, const void *member, uint64_t *others);
 
 /* How many attempts have ever begun. */
 uint64_t rp_statuses_progress(const struct statuses *statuses);

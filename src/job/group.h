@@ -17,8 +17,11 @@ struct rp_group {
     bool cancel_on_failure, ordered;
     word result; /* an int's bits; it leaves 0 once */
     struct eventcount waiters;
+    word has_dependents; /* it is watched for good, as some job has waited for it; see lane/after.h */
+    word mark;           /* for finding deadlocks */
 
-    struct lock lock; /* guards the rest; it is taken before any lock of a lane */
+    struct lock lock;        /* guards the rest; it is taken before any lock of a lane */
+    struct link *dependents; /* a circle of those that wait now */
     bool raised;
     struct link turns; /* if ordered: the jobs that have not ended, in the order accepted */
     const void *pool;  /* of those jobs, while there are any */
@@ -44,17 +47,12 @@ void rp_group_refresh_fd(rp_group *group);
 /* Call when its count has reached zero. It drops the reference that its jobs held. */
 void rp_group_note_idle(rp_group *group);
 
+/* See lane/after.h for leaving. */
 ALWAYS_INLINE void group_enter(rp_group *group, unsigned thread)
 {
     token_enter(&group->token, thread);
     if (unlikely(flag_fd(&group->token.fd) >= 0))
         rp_group_refresh_fd(group);
-}
-
-ALWAYS_INLINE void group_leave(rp_group *group, unsigned thread, uint64_t jobs)
-{
-    if (count_leave(&group->token.jobs, thread, jobs) != COUNT_HAS_JOBS)
-        rp_group_note_idle(group);
 }
 
 /* Keeps its count exact until group_unwatch(). */

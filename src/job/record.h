@@ -11,7 +11,7 @@
 #include "sys/clock.h"
 #include "sys/memory.h"
 
-/* What was asked for a job. These do not change after its submit. */
+/* What was asked for a job. These do not change while another thread can see the job. */
 enum {
     /* Which rows it has. The fields of any other row are not valid. */
     JOB_HAS_LINKS = 1 << 0,
@@ -22,34 +22,45 @@ enum {
 
     JOB_CANCELLABLE = 1 << 5, /* it can die while it waits: it has a token, a group, an expiry or a period */
     JOB_OWNS_ARG = 1 << 6,    /* `arg` is a copy from malloc */
-    JOB_NEEDS_RECORD = 1 << 15, /* it has one from its submit on, and only its address goes in the ring */
+    JOB_BATCHED = 1 << 7,     /* its name has a batch function */
+    JOB_NEEDS_RECORD = 1 << 15, /* it has one, and only its address goes in the ring */
 
     /* Each of these implies that. */
     JOB_KEYED = 1 << 16,
     JOB_RETRIES = 1 << 17,
     JOB_PERIODIC = 1 << 18,
     JOB_ORDERED = 1 << 19,
-    JOB_WATCHED = 1 << 20 /* it may wait on a timer, where a watch on its tokens finds it */
+    JOB_AFTER = 1 << 20,
+    JOB_LINGERS = 1 << 21, /* its name has linger_ns */
+    JOB_WATCHED = 1 << 22  /* it may wait on a timer, where a watch on its tokens finds it */
 };
 
 /*
  * A record's state. A hold is a reason why the job cannot be taken, and each is in the care of one file of
- * lane/. When the last is released, the job is queued. A keyed job's state changes under its key's lock, and
- * any other's under the lock of its hold, apart from the swap that starts a keyed job.
+ * lane/. When the last is released, the job is queued. A waiting keyed job's state changes under its key's
+ * lock, apart from the swap that starts it. Any other's changes under the lock of its hold.
  */
 enum {
     HOLD_TIMER = 1 << 0, /* a delay, a backoff or the next beat */
     HOLD_KEY = 1 << 1,   /* it is in its key's line, or was discarded there */
     HOLD_BAR = 1 << 2,   /* it holds its key, but a discarded job's callbacks or a merge have that for now */
     HOLD_TURN = 1 << 3,  /* it has its outcome, and waits for its turn in an ordered group */
-    HOLDS = (1 << 8) - 1,
+    HOLD_AFTER = 1 << 4, /* it waits for other groups */
 
-    STATE_QUEUED = 1 << 8,   /* in a ring or a queue, or on its way there */
-    STATE_RUNNING = 1 << 9,  /* if keyed */
-    STATE_STARTED = 1 << 10, /* if keyed: at least once, so a merge must not count on it */
-    STATE_HURRIES = 1 << 11, /* if keyed: it could not merge, and hurried the jobs ahead of it */
-    STATE_RESUMES = 1 << 12, /* it is being taken to go on from where it was, and not for a new attempt */
-    STATE_STRIPE_SHIFT = 32  /* above this is the number of its key's stripe */
+    /* These are for a suspended job. */
+    HOLD_FUNCTION = 1 << 5, /* its function has not returned */
+    HOLD_HANDLE = 1 << 6,   /* its handle has not been spent */
+    HOLD_SLEEP = 1 << 7,    /* it resumes at a time */
+    HOLD_NOTICE = 1 << 8,   /* its on_cancel is due, or is running */
+    HOLDS = (1 << 9) - 1,
+
+    STATE_QUEUED = 1 << 9,     /* in a ring or a queue, or on its way there */
+    STATE_RUNNING = 1 << 10,   /* if keyed; a suspended job is too */
+    STATE_STARTED = 1 << 11,   /* if keyed: at least once, so a merge must not count on it */
+    STATE_HURRIES = 1 << 12,   /* if keyed: it could not merge, and hurried the jobs ahead of it */
+    STATE_RESUMES = 1 << 13,   /* it is being taken to go on from where it was, and not for a new attempt */
+    STATE_SUSPENDED = 1 << 14, /* until it has been taken to go on */
+    STATE_STRIPE_SHIFT = 32    /* above this is the number of its key's stripe */
 };
 
 /* Each size begins with the one before. */
@@ -86,10 +97,15 @@ struct record {
     rp_group *group;
     struct entry *entry;
 
-    /* JOB_HAS_TIMES, which every job has if its pool keeps time. `due` is also valid on a timer. */
+    /* JOB_HAS_TIMES, which every job has if its pool keeps time. `due` is also valid on a timer, and while it
+     * lingers. */
     word expires; /* see record_expiry() */
     uint64_t tag;
-    int64_t due, waiting_since;
+    int64_t due;
+    union {
+        int64_t waiting_since;
+        struct rp_pending *pending; /* with STATE_SUSPENDED */
+    };
 };
 
 enum {
@@ -116,7 +132,7 @@ struct record_watch {
 
 /* For a job that retries, is periodic or ordered, or is watched. */
 struct long_record {
-    struct record_with_arg base;
+    alignas(CACHE_LINE) struct record_with_arg base;
     struct record_watch watch; /* if `watching` */
     struct lane *lane;         /* likewise */
     struct link turn;          /* if ordered: in its group's list */
@@ -192,6 +208,16 @@ static inline rp_group *record_group(const struct record *record)
 static inline struct entry *record_entry(const struct record *record)
 {
     return record->options & JOB_HAS_LINKS ? record->entry : NULL;
+}
+
+static inline uint64_t record_tag(const struct record *record)
+{
+    return record->options & JOB_HAS_TIMES ? record->tag : 0;
+}
+
+static inline const char *record_name(const struct record *record)
+{
+    return record_entry(record) ? record->entry->name : NULL;
 }
 
 /* A merge may put a waiting job's expiry off, while another thread finds that it has passed. So both swap
@@ -280,6 +306,11 @@ static inline void record_unwatch(const struct record *record, struct record_wat
 static inline bool record_is(const struct record *record, uint64_t bits)
 {
     return load_relaxed(&record->state) & bits;
+}
+
+static inline bool record_is_suspended(const struct record *record)
+{
+    return (record->options & JOB_NEEDS_RECORD) && record_is(record, STATE_SUSPENDED);
 }
 
 static inline void record_change(struct record *record, uint64_t cleared, uint64_t set)

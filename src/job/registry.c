@@ -142,6 +142,11 @@ int rp_registry_add(struct registry *registry, const char *name, const rp_defini
     entry->grave.is_entry = true;
     entry->hash = hash_of(registry, name);
     entry->definition = *definition;
+    if (definition->batch) {
+        entry->definition.fn = (rp_job_fn)(void (*)(void))definition->batch;
+        entry->definition.max_batch = definition->max_batch ? definition->max_batch : DEFAULT_MAX_BATCH;
+    }
+    list_init(&entry->lingering);
     memcpy(entry->name, name, size);
     tsan_release(entry->name);
 

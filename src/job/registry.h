@@ -10,11 +10,16 @@
 
 #include "sync/count.h"
 #include "sync/eventcount.h"
+#include "sync/list.h"
 #include "sync/lock.h"
 #include "sys/rcu.h"
 #include "sys/seed.h"
 
 #include <ringpool/submit.h>
+
+enum {
+    DEFAULT_MAX_BATCH = 64
+};
 
 /* The first member of whatever waits for a grace period. */
 struct grave {
@@ -28,7 +33,10 @@ struct entry {
     struct job_count jobs;
     word retired;
     uint64_t hash;
-    rp_definition definition;
+    rp_definition definition; /* `fn` is never NULL, as it also stands for a batch function in rp_running */
+    struct link lingering;    /* these three are lane/linger.c's: its jobs, */
+    size_t lingerers;
+    struct link in_lane; /* and its place among the names that have any */
     char name[];
 };
 

@@ -6,15 +6,18 @@
 
 #include <ringpool/latch.h>
 
-/* Exactly one is set. */
+/* Exactly one of the first three is set. */
 struct job_set {
     rp_group *group;
     rp_latch *latch;
     const struct entry *entry; /* only to look for its jobs; the registry has its own wait */
+    uint64_t mark;             /* unless 0, the jobs of every group with this mark are in the set too */
 };
 
 static inline bool job_set_has(const struct job_set *set, const struct record *record)
 {
+    if (set->mark && record_group(record) && load_relaxed(&record->group->mark) == set->mark)
+        return true;
     if (set->entry)
         return record_entry(record) == set->entry;
     return set->group ? record_group(record) == set->group : record_done(record) && record->arg == set->latch;

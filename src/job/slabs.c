@@ -31,7 +31,7 @@ static unsigned bytes_of(enum record_size size)
 {
     static const unsigned bytes[] = {sizeof(struct record), sizeof(struct record_with_arg),
                                      sizeof(struct long_record)};
-    return (bytes[size] + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    return bytes[size];
 }
 
 static unsigned records_in(const struct slab *slab)

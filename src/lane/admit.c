@@ -2,12 +2,16 @@
 
 #include "lane/delays.h"
 #include "lane/firing.h"
+#include "lane/place.h"
+#include "lane/ready.h"
 
 #include <stdlib.h>
 
 static int place_without_key(struct admission *admission, struct record *record)
 {
-    store_relaxed(&record->state, admission->start ? HOLD_TIMER : STATE_QUEUED);
+    store_relaxed(&record->state, admission->after   ? HOLD_AFTER
+                                  : admission->start ? HOLD_TIMER
+                                                     : STATE_QUEUED);
     int result = rp_lane_place(admission, record);
     if (result != RP_OK)
         store_relaxed(&record->state, 0);
@@ -59,8 +63,12 @@ int rp_lane_admit_record(struct admission *admission, struct record *record)
     struct lane *lane = admission->lane;
     if (unlikely(record->options & JOB_PERIODIC) && !(lane_flags(lane) & LANE_HAS_BEATS))
         set_bits(&lane->flags, LANE_HAS_BEATS);
-    return record->options & JOB_ORDERED ? place_in_order(admission, record)
-                                         : place_anyhow(admission, record);
+    int result =
+        record->options & JOB_ORDERED ? place_in_order(admission, record) : place_anyhow(admission, record);
+    if (result == RP_OK && admission->after)
+        admission->events |= rp_after_begin(lane, record, admission->after);
+    admission->events |= ready_end_lingering_if_full(lane);
+    return result;
 }
 
 void rp_lane_prepare_delay(struct lane *lane, struct record *record)

@@ -2,6 +2,7 @@
 #ifndef RP_LANE_ADMIT_H
 #define RP_LANE_ADMIT_H
 
+#include "lane/after.h"
 #include "lane/bound.h"
 #include "lane/due.h"
 #include "lane/joining.h"
@@ -58,7 +59,7 @@ ALWAYS_INLINE int lane_admit(struct admission *admission, struct record *job, bo
                      : lane_push(admission, (struct ring_item){label_of(job->fn, options), job->arg},
                                  (struct luggage){options, record_rows(job), admission->arg_size}, is_hasty);
         if (unlikely(result != RP_OK) && group)
-            group_leave(group, thread, 1);
+            group_leave(group, thread, 1, NULL);
         if (unlikely(result != RP_OK) && token)
             token_leave(token, thread, 1);
     }

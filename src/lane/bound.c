@@ -25,7 +25,7 @@ static struct ring *usual_ring(const struct admission *admission)
 
 static bool is_refused(const struct admission *admission)
 {
-    return admission->is_follow_up ? lane_flags(admission->lane) & LANE_SEALED
+    return admission->is_follow_up ? lane_flags(admission->lane) & admission_refused_by(admission)
                                    : lane_is_closing(admission->lane);
 }
 
@@ -98,7 +98,7 @@ static unsigned kept_in_ring(const struct admission *admission)
 
 static struct ring_terms terms_of(const struct admission *admission)
 {
-    return (struct ring_terms){kept_in_ring(admission), admission->is_follow_up};
+    return (struct ring_terms){kept_in_ring(admission), admission->is_continuation, admission->is_follow_up};
 }
 
 int rp_lane_push(struct admission *admission, uint64_t label, void *const *args, size_t count,
@@ -124,9 +124,17 @@ int rp_lane_push(struct admission *admission, uint64_t label, void *const *args,
     return RP_EFULL;
 }
 
-static int take_room(struct admission *admission, struct record *record)
+static void note_overdraft(struct lane *lane, const struct ring *ring)
 {
-    if (allowance(admission, 1) == 0)
+    if (lane->shape.shards > 1 && rp_ring_level(ring).counted > ring_capacity(ring))
+        exchange(&lane->overdrawn, fetch_add(&lane->overdrafts, 1) + 1);
+}
+
+int rp_lane_take_room(struct admission *admission, struct record *record)
+{
+    if (admission->is_continuation && rp_lane_counted_at_least(admission->lane) >= 2 * RP_MAX_CAPACITY - 1)
+        return RP_ENOMEM;
+    if (!admission->is_continuation && allowance(admission, 1) == 0)
         return RP_EFULL;
     int result;
     for (unsigned tried = 0;;) {
@@ -135,30 +143,16 @@ static int take_room(struct admission *admission, struct record *record)
         if (result == RP_OK || !try_next_shard(admission, result, &tried))
             break;
     }
+    if (admission->is_continuation)
+        note_overdraft(admission->lane, &admission->thread->shard->ring);
     record->shard = shard_number(admission->lane, admission->thread->shard);
     return result;
-}
-
-int rp_lane_place(struct admission *admission, struct record *record)
-{
-    struct lane *lane = admission->lane;
-    if (record_is(record, STATE_QUEUED))
-        return lane_push(admission, (struct ring_item){label_of(NULL, JOB_NEEDS_RECORD), record},
-                         (struct luggage){0}, false);
-    if (admission->start && !timers_have_room(&lane->delays.timers)) {
-        if (rp_lane_counted_at_least(lane) >= lane_capacity(lane)) /* A full pool grows no array. */
-            return RP_EFULL;
-        if (!rp_timers_reserve(&lane->delays.timers))
-            return RP_ENOMEM;
-    }
-    return take_room(admission, record);
 }
 
 void rp_lane_readmit(struct lane *lane, struct lane_thread *thread, struct shard *shard)
 {
     rp_ring_readmit(&shard->ring);
-    if (lane->shape.shards > 1 && rp_ring_level(&shard->ring).counted > ring_capacity(&shard->ring))
-        exchange(&lane->overdrawn, fetch_add(&lane->overdrafts, 1) + 1);
+    note_overdraft(lane, &shard->ring);
     /* Only after the new admission, so that the lane never looks idle in between. */
     counter_add(&thread->counters.readmitted, 1);
 }
@@ -203,7 +197,7 @@ struct room_view rp_lane_view(const struct admission *admission, bool nearby)
         .free = is_whole ? level.free : rp_lane_level(lane).free,
         .capacity = ring_capacity(ring),
         .position = shard_position(lane, admission->thread->shard, level.position),
-        .over = lane_flags(lane) & (admission->is_follow_up ? LANE_SEALED : LANE_CLOSED),
+        .over = lane_flags(lane) & admission_refused_by(admission),
     };
 }
 

@@ -4,16 +4,18 @@
 
 #include "lane/lane.h"
 
-/* One submit call's tries. Set the first two fields, those that apply of the next three, and zero the rest.
+/* One submit call's tries. Set those that apply of the fields above the first gap, and zero the rest.
  */
 struct admission {
     struct lane *lane;
     struct lane_thread *thread;
     struct key_request *key;
+    struct dependencies *after;
     int64_t start;   /* 0 unless the job is delayed */
     size_t arg_size; /* of a job that travels as a value, whose argument is copied only into the ring */
+    bool is_continuation;
 
-    bool is_follow_up; /* the lane is closed and pinned, and only a seal refuses this job */
+    bool is_follow_up; /* the lane is closed and pinned; see admission_refused_by() */
     uint8_t kept;      /* free slots to leave for a blocked submitter */
     bool nearby;       /* give up after a few shards, as the caller would wait a moment and try again */
 
@@ -52,9 +54,16 @@ ALWAYS_INLINE int lane_push(struct admission *admission, struct ring_item item, 
     return pushed > 0 ? RP_OK : pushed;
 }
 
-/* Takes room for a record, and pushes it unless it has a hold. If it is delayed, that also takes room among
- * the timers, which must be locked. Returns RP_OK, RP_EFULL, RP_ECLOSED or RP_ENOMEM. */
-int rp_lane_place(struct admission *admission, struct record *record);
+/* Takes room for a record that stays out of the ring. Returns RP_OK, RP_EFULL, RP_ECLOSED or RP_ENOMEM. */
+int rp_lane_take_room(struct admission *admission, struct record *record);
+
+/* The flag of a closed lane that refuses this submit. */
+static inline uint64_t admission_refused_by(const struct admission *admission)
+{
+    return !admission->is_follow_up     ? LANE_CLOSED
+           : admission->is_continuation ? LANE_DISCARDING
+                                        : LANE_SEALED;
+}
 
 /* Whether the lane is closed to this submit. If so it finishes the close, or a later one could still get in.
  */

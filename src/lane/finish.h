@@ -57,6 +57,12 @@ ALWAYS_INLINE void lane_finish(struct taker *taker, struct record *record, unsig
         taker->deferred =
             (struct deferred_counts){record->token, record->group, record->entry, taker->deferred.jobs + 1};
         taker->detours |= DETOUR_TO_SETTLE;
+        /* If that is the last of a group that others wait for, this thread can go straight on with one of
+         * them. */
+        rp_group *group = record->group;
+        if (group && unlikely(load_relaxed(&group->has_dependents)) &&
+            group_unfinished(group) <= taker->deferred.jobs)
+            rp_taker_settle(taker, true);
     }
     if (record->options & needs & (JOB_NEEDS_RECORD | JOB_OWNS_ARG))
         taker->events |= rp_lane_free_job(taker->lane, taker->thread, record);

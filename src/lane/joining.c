@@ -3,6 +3,7 @@
 #include "job/hash.h"
 #include "lane/delays.h"
 #include "lane/due.h"
+#include "lane/place.h"
 #include "sys/invariant.h"
 
 enum {
@@ -86,7 +87,8 @@ static struct record *find_live_waiter(struct lane *lane, struct stripe *stripe,
 /* Whether nothing could discard the waiting job that would not discard the request too, its expiry aside. */
 static bool can_stand_for(const struct record *waiter, const struct record *request)
 {
-    return waiter && (!record_token(waiter) || record_token(waiter) == record_token(request)) &&
+    return waiter && !((waiter->options | request->options) & JOB_AFTER) &&
+           (!record_token(waiter) || record_token(waiter) == record_token(request)) &&
            (!record_group(waiter) || record_group(waiter) == record_group(request));
 }
 
@@ -161,14 +163,45 @@ static void wake_mergers(struct key *key, const struct key_request *except)
     }
 }
 
+/* What holds a job that joins the key now. */
+static uint64_t holds_of_key(const struct lane *lane, const struct key *key)
+{
+    INVARIANT(!key_can_be_offered(lane, key) || key->line_length == 0);
+    return !key_can_be_offered(lane, key) ? HOLD_KEY : key->is_ending ? HOLD_BAR : 0U;
+}
+
+static void link_to_key(struct stripe *stripe, struct key *key, struct record *record, uint64_t holds)
+{
+    if (holds & HOLD_AFTER) {
+        key->expected++;
+    } else if (holds & HOLD_KEY) {
+        list_append(&key->line, &record->link);
+        key->line_length++;
+        own_add_relaxed(&stripe->behind, 1);
+    } else {
+        key->offered = record;
+        key->holders++;
+    }
+}
+
+bool rp_keys_join_late(struct lane *lane, struct record *record, bool is_dead)
+{
+    struct key *key = record->key;
+    struct stripe *stripe = keys_lock(lane, load_relaxed(&record->state) >> STATE_STRIPE_SHIFT);
+    uint64_t holds = holds_of_key(lane, key);
+    key->expected--;
+    record_change(record, 0, is_dead ? holds | STATE_STARTED : holds);
+    link_to_key(stripe, key, record, holds);
+    bool moves_on = rp_key_release_hold(lane, stripe, record, HOLD_AFTER, is_dead);
+    lock_release(&stripe->lock);
+    return moves_on;
+}
+
 static int join(struct admission *admission, struct stripe *stripe, struct key *key, struct record *record)
 {
     struct lane *lane = admission->lane;
-    bool gets_key = key_can_be_offered(lane, key);
-    INVARIANT(!gets_key || key->line_length == 0);
-    uint64_t holds = (admission->start ? HOLD_TIMER : 0U) | (!gets_key        ? HOLD_KEY
-                                                             : key->is_ending ? HOLD_BAR
-                                                                              : 0U);
+    uint64_t holds =
+        admission->after ? HOLD_AFTER : (admission->start ? HOLD_TIMER : 0U) | holds_of_key(lane, key);
     uint64_t stripe_number = (uint64_t)(stripe - lane_keytable(lane)->stripes);
     record->key = key;
     store_relaxed(&record->state, stripe_number << STATE_STRIPE_SHIFT | (holds ? holds : STATE_QUEUED));
@@ -179,17 +212,10 @@ static int join(struct admission *admission, struct stripe *stripe, struct key *
         return result;
     }
     key->waiting += lane->shape.key_capacity != 0;
-    if (gets_key) {
-        key->offered = record;
-        key->holders++;
-    } else {
-        list_append(&key->line, &record->link);
-        key->line_length++;
-        own_add_relaxed(&stripe->behind, 1);
-    }
+    link_to_key(stripe, key, record, holds);
     if (admission->start)
         delays_add(lane, record, admission->start);
-    if (unlikely(key->has_mergers))
+    if (unlikely(key->has_mergers) && !admission->after)
         wake_mergers(key, admission->key);
     return RP_OK;
 }
@@ -204,12 +230,15 @@ int rp_keys_admit(struct admission *admission, struct record *record)
                                 ? find_live_waiter(lane, stripe, key, &admission->events)
                                 : NULL;
     int result = can_stand_for(waiter, record) ? merge(admission, key, waiter, record) : RP_OK;
-    admission->key_is_full = result == RP_OK && is_full(lane, key, request);
+    admission->key_is_full = result == RP_OK && !admission->is_continuation && is_full(lane, key, request);
     if (admission->key_is_full)
         result = RP_EFULL;
     else if (result == RP_OK)
         result = key || (key = add_key(admission, stripe)) ? join(admission, stripe, key, record) : RP_ENOMEM;
-    if (result == RP_OK && waiter && request->mode == RP_KEY_MERGE_SOONEST && record_is(record, HOLD_KEY)) {
+    bool hurries = result == RP_OK && waiter && request->mode == RP_KEY_MERGE_SOONEST;
+    if (hurries && admission->after) {
+        hurry(admission, key, waiter, false);
+    } else if (hurries && record_is(record, HOLD_KEY)) {
         hurry(admission, key, record, false);
         record_change(record, 0, STATE_HURRIES);
     }

@@ -19,6 +19,10 @@ enum {
 /* Returns what rp_lane_admit() does, or asks to be called again with the timers locked. */
 int rp_keys_admit(struct admission *admission, struct record *record);
 
+/* For a job whose groups have finished. It releases HOLD_AFTER, and returns as rp_keys_release_hold() does.
+ */
+bool rp_keys_join_late(struct lane *lane, struct record *record, bool is_dead);
+
 enum key_answer {
     KEY_HAS_ROOM,
     KEY_IS_FULL,

@@ -50,7 +50,7 @@ static void stop_waiting(const struct lane *lane, struct key *key)
 unsigned rp_key_remove_if_unused(struct lane *lane, struct lane_thread *thread, struct stripe *stripe,
                                  struct key *key)
 {
-    if (key->holders > 0 || key->is_ending || key->blocked)
+    if (key->holders > 0 || key->expected > 0 || key->is_ending || key->blocked)
         return 0;
     INVARIANT(key->line_length == 0 && key->waiting == 0 && !key->offered);
     return lane_give_record(lane, thread, rp_stripe_remove(stripe, key));
@@ -160,7 +160,7 @@ bool rp_keys_start(struct lane *lane, struct shard *shard, struct record *record
     struct key *key = record->key;
     uint64_t state = load_relaxed(&record->state),
              started = (state & ~(uint64_t)STATE_QUEUED) | STATE_STARTED | STATE_RUNNING;
-    if (state & (HOLD_KEY | STATE_RESUMES))
+    if (state & (HOLD_KEY | STATE_RESUMES | STATE_SUSPENDED))
         return true;
     /* The job's ending will need these, and a short job would otherwise wait for each in turn. */
     prefetch_for_write((uintptr_t)key);
@@ -191,6 +191,8 @@ unsigned rp_keys_turn_away(struct lane *lane, struct record *record, bool discar
     bool is_barred = record_is(record, HOLD_BAR);
     if (is_barred)
         record_change(record, STATE_QUEUED, 0);
+    else if (discards)
+        record_change(record, 0, STATE_STARTED);
     if (is_barred && (discards || record_status(record) != RP_OK))
         drop_barred_holder(lane, stripe, record->key);
     lock_release(&stripe->lock);
@@ -237,13 +239,20 @@ unsigned rp_keys_wait_again(struct lane *lane, struct record *record, uint64_t s
     return events;
 }
 
-bool rp_keys_release_hold(struct lane *lane, struct record *record, uint64_t hold, bool is_dead)
+bool rp_key_release_hold(struct lane *lane, struct stripe *stripe, struct record *record, uint64_t hold,
+                         bool is_dead)
 {
-    struct stripe *stripe = keys_lock(lane, stripe_number(record));
     bool moves_on = record_release(record, hold) ||
                     (is_dead && record_is(record, HOLD_KEY) && drop_from_line(lane, stripe, record));
     if (is_dead && !moves_on && record_is(record, HOLD_BAR))
         drop_barred_holder(lane, stripe, record->key);
+    return moves_on;
+}
+
+bool rp_keys_release_hold(struct lane *lane, struct record *record, uint64_t hold, bool is_dead)
+{
+    struct stripe *stripe = keys_lock(lane, stripe_number(record));
+    bool moves_on = rp_key_release_hold(lane, stripe, record, hold, is_dead);
     lock_release(&stripe->lock);
     return moves_on;
 }

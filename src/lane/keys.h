@@ -90,6 +90,9 @@ struct record *rp_key_live_offer(const struct key *key);
 /* Keeps a holder from starting, unless its state has one of the bits in `unless`. */
 bool rp_key_bar(struct record *record, uint64_t unless);
 
+bool rp_key_release_hold(struct lane *lane, struct stripe *stripe, struct record *record, uint64_t hold,
+                         bool is_dead);
+
 /* These return events. */
 unsigned rp_key_cancel_in_line(struct lane *lane, struct stripe *stripe, struct record *record);
 unsigned rp_key_remove_if_unused(struct lane *lane, struct lane_thread *thread, struct stripe *stripe,

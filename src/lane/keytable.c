@@ -112,10 +112,10 @@ struct key *rp_stripe_add(struct stripe *stripe, struct record *memory, uint64_t
     }
     key->long_bytes = copy;
     memcpy(copy ? copy : key->bytes, bytes, length);
-    key->length = (uint32_t)length;
+    key->length = (uint16_t)length;
     key->offered = NULL;
     key->discarded = key->blocked = NULL;
-    key->holders = key->line_length = key->waiting = 0;
+    key->holders = key->line_length = key->waiting = key->expected = 0;
     key->is_ending = key->has_mergers = false;
     list_init(&key->line);
     return key;

@@ -21,11 +21,12 @@ struct key {
     struct link *discarded; /* the first of a circle of jobs that wait to end under the key, or NULL */
     struct link *blocked;   /* the same, of submitters that wait for it to have room or a job to merge into */
     uint32_t holders, line_length;
-    uint32_t waiting; /* with a key_capacity: its jobs that are accepted and not running */
-    uint32_t length;
+    uint32_t waiting;  /* with a key_capacity: its jobs that are accepted and not running */
+    uint32_t expected; /* jobs that will join the line once the groups in their `after` have finished */
+    uint16_t length;
     bool is_ending;   /* a discarded job's callbacks have the key to themselves */
     bool has_mergers; /* some blocked submitter has wanted to merge */
-    char unused[3];
+    char unused;
     char for_the_cache[3]; /* the record's own bytes, which must be left alone */
 
     struct key *next; /* in its bucket */

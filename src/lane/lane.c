@@ -17,3 +17,12 @@ bool rp_lane_is_idle_at(const struct lane *lane, uint64_t finished)
         admitted += ring_admissions(&shard->ring);
     return (admitted - finished) * CURSOR_COUNT_ONE == 0 && lane_finished(lane) == finished;
 }
+
+/* If the swap fails, whoever changed the word has an event to deliver, and comes here again. */
+bool rp_lane_end(struct lane *lane)
+{
+    uint64_t finished = lane_finished(lane);
+    return (finished & LANE_HAS_ENDED) ||
+           (rp_lane_is_idle_at(lane, finished) && !lane_has_outstanding(lane) &&
+            compare_swap(&lane->finished, finished, finished | LANE_HAS_ENDED));
+}

@@ -8,7 +8,8 @@
  *
  * A job that is runnable from its submit waits in a ring, of which an unordered lane has several, called
  * shards. One that becomes runnable later waits in its shard's ready queue, and one that has been cancelled
- * in the dead queue. Locks nest in this order: a group, the timers, a key's stripe, a shard, the dead queue.
+ * in the dead queue. Locks nest in this order: a group, the timers or the suspended jobs, a key's stripe, a
+ * shard, the dead queue.
  *
  * A lane knows nothing of threads and wakes no worker. Its functions return events, which the caller owes to
  * the scheduler. Only the files of this folder touch its fields.
@@ -103,6 +104,7 @@ struct lane_shape {
     bool counts_running; /* a job keeps its room until it ends */
     bool keeps_time, has_histograms;
     struct spin_rate spin_rate;
+    rp_token *token;      /* the pool's, which cancels suspended jobs too */
     word *family_records; /* see job/cache.h */
     /* Delivers events that no caller could: a cancel's. It may run with a token locked. */
     void (*notify)(struct lane *lane, unsigned events);
@@ -127,8 +129,9 @@ struct lane {
     /* Admissions that are over, to compare with the rings' counts. Threads add theirs when they run out of
      * work, so a busy worker writes nothing shared but a head. */
     alignas(CACHE_PAIR) word finished;
-    word overdrafts; /* so that `overdrawn` never has the same value twice */
-    word holders;    /* with counts_running: jobs that have been taken and still have their room */
+    word overdrafts;  /* so that `overdrawn` never has the same value twice */
+    word outstanding; /* see <ringpool/work.h> */
+    word holders;     /* with counts_running: jobs that have been taken and still have their room */
 
     alignas(CACHE_PAIR) word check_shards_at;
 
@@ -146,6 +149,27 @@ struct lane {
         word deferred; /* discarded jobs that wait for their keys, and will then come here */
         size_t roomless;
     } dead;
+
+    struct {
+        alignas(CACHE_PAIR) struct lock lock;
+        struct link all;      /* from the return of each one's function until it is taken */
+        word count, resumed;  /* of those, and of those that need only a worker */
+        struct timers timers; /* of those that resume at a time */
+        word next_due;
+    } suspended;
+
+    struct {
+        alignas(CACHE_PAIR) struct lock lock;
+        struct link all;
+        word count;
+    } after;
+
+    /* The first shard's lock guards these. The words may be read without it. */
+    struct {
+        alignas(CACHE_PAIR) word count;
+        word due;
+        struct link names;
+    } linger;
 
     struct {
         alignas(CACHE_PAIR) word cancels; /* how often the listener has fired */
@@ -261,18 +285,40 @@ static inline bool lane_is_sealed(const struct lane *lane)
     return (~lane_flags(lane) & (LANE_CLOSED | LANE_SEALED)) == 0;
 }
 
+/* In lane.finished, above the bits that count: the lane was sealed and idle, and will never have a job again.
+ */
+#define LANE_HAS_ENDED (UINT64_C(1) << 63)
+
 /* A pin keeps the lane from being idle, as an unfinished job does. Pinning is handshake P: a submitter that
- * then finds the lane unsealed is seen by whoever seals it and then waits for it to be idle. */
-static inline void lane_pin(struct lane *lane)
+ * then finds the lane unsealed is seen by whoever seals it and then waits for it to be idle. It returns false
+ * if the lane has ended. Either way it must be undone. */
+static inline bool lane_pin(struct lane *lane)
 {
-    fetch_sub(&lane->finished, 1);
+    return !(fetch_sub(&lane->finished, 1) & LANE_HAS_ENDED);
 }
 
+/* It adds a whole wrap of the count too, so that rp_lane_end() cannot miss that there was a pin. */
 static inline unsigned lane_unpin(struct lane *lane)
 {
-    fetch_add(&lane->finished, 1);
+    fetch_add(&lane->finished, 1 + (UINT64_C(1) << POSITION_BITS));
     return EVENT_FINISHED;
 }
+
+/* Outstanding work, as in <ringpool/work.h>. Returns events. */
+static inline unsigned lane_add_outstanding(struct lane *lane, int change)
+{
+    tsan_release(&lane->finished);
+    return fetch_add(&lane->outstanding, (uint64_t)change) + (uint64_t)change == 0 ? EVENT_FINISHED : 0;
+}
+
+/* The acquire is handshake P, with lane_add_outstanding(). */
+static inline bool lane_has_outstanding(const struct lane *lane)
+{
+    return load_acquire(&lane->outstanding) && !(lane_flags(lane) & LANE_DISCARDING);
+}
+
+/* Marks a sealed lane as ended, if it is idle and has no outstanding work. Returns whether it has ended. */
+bool rp_lane_end(struct lane *lane);
 
 /* Looking */
 
@@ -316,6 +362,18 @@ static inline bool lane_has_resumed(const struct lane *lane)
         if (shard_attention(shard) & SHARD_RESUMED)
             return true;
     return false;
+}
+
+/* The acquire is handshake P, with sched/share.c and sched/suspend.c. */
+static inline uint64_t lane_suspended(const struct lane *lane)
+{
+    return load_acquire(&lane->suspended.count);
+}
+
+/* How many of those need only a worker. */
+static inline uint64_t lane_suspended_resumed(const struct lane *lane)
+{
+    return load_relaxed(&lane->suspended.resumed);
 }
 
 /* About how many jobs are runnable. */

@@ -51,7 +51,12 @@ int rp_lane_init(struct lane *lane, const struct lane_shape *shape)
     rp_cache_init(&lane->cache, shape->family_records);
     list_init(&lane->delays.periodic);
     list_init(&lane->dead.queue);
-    word *times[] = {&lane->delays.next_due, &lane->reaper.due, &lane->reaper.scan_at, &lane->reaper.trim_at};
+    list_init(&lane->suspended.all);
+    list_init(&lane->after.all);
+    list_init(&lane->linger.names);
+    store_relaxed(&lane->finished, UINT64_C(1) << POSITION_BITS); /* so that pins never take it below 0 */
+    word *times[] = {&lane->delays.next_due, &lane->suspended.next_due, &lane->linger.due,
+                     &lane->reaper.due,      &lane->reaper.scan_at,     &lane->reaper.trim_at};
     for (size_t i = 0; i < sizeof times / sizeof times[0]; i++)
         store_relaxed(times[i], NEVER);
     struct table_shape histograms = {sizeof(struct histograms), FIRST_SLOTS, false};
@@ -79,6 +84,7 @@ void rp_lane_destroy(struct lane *lane)
     free(lane->shards);
     rp_keytable_destroy(lane_keytable(lane));
     rp_timers_destroy(&lane->delays.timers);
+    rp_timers_destroy(&lane->suspended.timers);
     rp_cache_destroy(&lane->cache);
     rp_registry_destroy(&lane->registry);
     rp_room_destroy(&lane->room);
@@ -89,8 +95,10 @@ void rp_lane_destroy(struct lane *lane)
 unsigned rp_lane_note_retired(struct lane *lane)
 {
     rp_room_wake_all(&lane->room);
+    /* The load is handshake P, with rp_linger_add(). */
+    bool ends_lingering = load_relaxed(&lane->linger.count) && lower_time(&lane->linger.due, 1);
     if (!(lane_flags(lane) & LANE_HAS_BEATS))
-        return 0;
+        return ends_lingering ? EVENT_MAINTENANCE : 0;
     set_bits(&lane->flags, LANE_BEATS_OVER);
     rp_due_note_cancel(lane); /* Those whose beat is due are in a ring or a ready queue. */
     return EVENT_MAINTENANCE;

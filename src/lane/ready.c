@@ -2,6 +2,7 @@
 
 #include "lane/bound.h"
 #include "lane/due.h"
+#include "lane/linger.h"
 #include "sys/invariant.h"
 
 /* The ready queues. All of these need the shard's lock. */
@@ -73,8 +74,58 @@ ALWAYS_INLINE bool lock_and_append(struct lane *lane, struct shard *shard, struc
     return true;
 }
 
+/* Queues the ripe jobs, and releases the first shard's lock. */
+static unsigned queue_ripe_and_unlock(struct lane *lane, struct link *ripe)
+{
+    struct shard *shard = lane->shards;
+    uint32_t count = 0, order = list_is_empty(ripe) ? 0 : order_in_ring(&shard->ring);
+    for (struct link *link; (link = list_pop(ripe)); count++) {
+        record_linked_by(link)->order = order;
+        list_append(&shard->late, link);
+    }
+    shard->late_in += count;
+    publish(shard, count);
+    lock_release(&shard->lock);
+    return count ? EVENT_RUNNABLE : 0;
+}
+
+unsigned rp_ready_end_lingering(struct lane *lane, bool even_unripe)
+{
+    struct link ripe;
+    list_init(&ripe);
+    lock_acquire(&lane->shards->lock);
+    rp_linger_collect(lane, even_unripe, &ripe);
+    return queue_ripe_and_unlock(lane, &ripe);
+}
+
+static unsigned push_lingering(struct lane *lane, struct record *record)
+{
+    int64_t deadline = record_deadline(record);
+    struct link ripe;
+    list_init(&ripe);
+    lock_acquire(&lane->shards->lock);
+    bool is_live = lane_job_status(lane, record) == RP_OK;
+    unsigned events = is_live ? rp_linger_add(lane, record, &ripe) : 0;
+    events |= queue_ripe_and_unlock(lane, &ripe);
+    return is_live ? events | due_note_waiting(lane, deadline) | ready_end_lingering_if_full(lane)
+                   : rp_dead_push(lane, record);
+}
+
+struct record *rp_ready_pop_lingering(struct lane *lane)
+{
+    lock_acquire(&lane->shards->lock);
+    struct link *names = &lane->linger.names;
+    struct record *record = list_is_empty(names) ? NULL : first_of(&entry_linked_by(names->next)->lingering);
+    if (record)
+        rp_linger_remove(lane, record);
+    lock_release(&lane->shards->lock);
+    return record;
+}
+
 unsigned rp_ready_push(struct lane *lane, struct shard *shard, struct record *record)
 {
+    if (unlikely(record->options & JOB_LINGERS))
+        return push_lingering(lane, record);
     int64_t deadline = record_deadline(record);
     bool is_live = lock_and_append(lane, shard, record);
     if (is_live)
@@ -123,10 +174,12 @@ struct record *rp_ready_pop(struct shard *shard, enum ready_choice choice, const
 
 /* The dead queue */
 
-/* Needs its lock. An ordered job may have to wait for its turn, and keeps its room meanwhile. */
+/* Needs its lock. An ordered job may have to wait for its turn, and keeps its room meanwhile. So does a
+ * suspended one. */
 static void free_room(struct lane *lane, struct record *record)
 {
-    if (record->roomless || lane->dead.roomless >= lane_capacity(lane) || (record->options & JOB_ORDERED))
+    if (record->roomless || lane->dead.roomless >= lane_capacity(lane) || (record->options & JOB_ORDERED) ||
+        record_is(record, HOLD_NOTICE))
         return;
     record->roomless = true;
     lane->dead.roomless++;

@@ -4,15 +4,17 @@
  *
  *   late      runnable since a hold was released. Its `order` is the ring's tail at that moment.
  *   resumed   it only has to go on from where it was. Its `order` is how many late jobs had come before it.
- *   dead      cancelled or expired, and waiting for its callbacks
+ *   dead      cancelled or expired, and waiting for its callbacks; or suspended, and waiting for its
+ * on_cancel
  */
 #ifndef RP_LANE_READY_H
 #define RP_LANE_READY_H
 
 #include "job/set.h"
-#include "lane/lane.h"
+#include "lane/bound.h"
 
-/* Queues a job whose last hold has been released, as late or, if it has died, as dead. */
+/* Queues a job whose last hold has been released, as late or, if it has died, as dead. It may have to linger
+ * first. */
 unsigned rp_ready_push(struct lane *lane, struct shard *shard, struct record *record);
 
 /* Releases one of the holds of a job that has no key, or whose key is locked. */
@@ -22,6 +24,23 @@ static inline unsigned lane_release(struct lane *lane, struct record *record, ui
 }
 
 unsigned rp_ready_push_resumed(struct shard *shard, struct record *record);
+
+/* Queues lingering jobs; see lane/linger.h. */
+unsigned rp_ready_end_lingering(struct lane *lane, bool even_unripe);
+
+static inline bool lane_has_lingering(const struct lane *lane)
+{
+    return load_relaxed(&lane->linger.count); /* Handshake P, with rp_linger_add(); the lock acquires. */
+}
+
+static inline unsigned ready_end_lingering_if_full(struct lane *lane)
+{
+    return unlikely(lane_has_lingering(lane)) && rp_lane_level(lane).free == 0
+               ? rp_ready_end_lingering(lane, true)
+               : 0;
+}
+
+struct record *rp_ready_pop_lingering(struct lane *lane);
 
 enum ready_choice {
     POP_FIRST, /* whichever of the two queues' jobs came first */

@@ -1,11 +1,13 @@
 #include "lane/reaper.h"
 
+#include "lane/after.h"
 #include "lane/bound.h"
 #include "lane/due.h"
 #include "lane/firing.h"
 #include "lane/keys.h"
 #include "lane/ready.h"
 #include "lane/search.h"
+#include "lane/suspended.h"
 
 enum {
     GRACE_NS = 8000000,     /* two of these and a scan are well within the 50 ms that dead jobs may take */
@@ -24,7 +26,7 @@ int64_t rp_lane_next_maintenance(const struct lane *lane)
 {
     if (lane_flags(lane) & LANE_BEATS_OVER)
         return 1;
-    int64_t reaping = next_reaping(lane), timer = load_time(&lane->delays.next_due);
+    int64_t reaping = next_reaping(lane), timer = lane_next_timer(lane);
     int64_t trim = load_time(&lane->reaper.trim_at);
     /* Whoever is reaping or trimming will have an event when it has finished. */
     return load_acquire(&lane->reaper.busy) ? timer : MIN(timer, MIN(reaping, trim));
@@ -69,12 +71,15 @@ static enum pick pick_dead(struct search *search, const struct record *job)
     return PICK_LEAVE;
 }
 
-/* Keys come first, because a job goes from behind its key to a ready queue. */
+/* It looks in the order in which a job goes from one place to the next, so it misses none. */
 static unsigned finish_reaping(struct lane *lane, struct lane_thread *thread, int64_t now)
 {
-    struct reaping reaping = {{lane, thread, pick_dead, JOB_CANCELLABLE, .is_thorough = true}, NEVER};
+    struct reaping reaping = {
+        {lane, thread, pick_dead, JOB_CANCELLABLE, .is_thorough = true, .sees_lingering = true}, NEVER};
     struct search *search = &reaping.search;
-    search->events = rp_keys_reap(lane, &reaping.deadline);
+    search->events = rp_after_reap(lane, &reaping.deadline);
+    search->events |= rp_keys_reap(lane, &reaping.deadline);
+    search->events |= rp_suspended_reap(lane, &reaping.deadline);
     EACH_SHARD (shard, lane)
         rp_search_shard(search, shard, true);
     for (struct link *link; (link = search->found);) {
@@ -95,8 +100,10 @@ static void trim(struct lane *lane)
     unsigned result = rp_cache_trim(&lane->cache);
     if (result & TRIM_GOES_ON)
         lower_time(&lane->reaper.trim_at, rp_sys_now());
-    if (result & TRIM_FREED)
+    if (result & TRIM_FREED) {
         rp_firing_shrink(lane);
+        rp_suspended_shrink(lane);
+    }
     if (result & TRIM_AGAIN)
         rp_due_note_spare(lane);
 }
@@ -109,6 +116,10 @@ unsigned rp_lane_maintain(struct lane *lane, struct lane_thread *thread, bool at
     int64_t now = rp_sys_now();
     if (load_time(&lane->delays.next_due) <= now)
         events |= rp_firing_fire(lane, now);
+    if (load_time(&lane->suspended.next_due) <= now)
+        events |= rp_suspended_fire(lane, now);
+    if (load_time(&lane->linger.due) <= now)
+        events |= rp_ready_end_lingering(lane, false);
     at_once = at_once && owes_reaping(lane);
     bool trims = load_time(&lane->reaper.trim_at) <= now;
     if (!at_once && !trims && next_reaping(lane) > now)

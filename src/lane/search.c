@@ -2,6 +2,7 @@
 
 #include "lane/bound.h"
 #include "lane/due.h"
+#include "lane/linger.h"
 #include "lane/ready.h"
 
 /* A walk through one shard, which merges its late queue with its ring by their order. */
@@ -81,6 +82,16 @@ static enum pick visit_slot(void *arg, const struct slot *slot, uint64_t ticket)
     return pick;
 }
 
+static void visit_lingering(struct search *search, struct entry *entry)
+{
+    LIST_EACH (link, &entry->lingering) {
+        if (ask(search, record_linked_by(link)) == PICK_EXTRACT) {
+            rp_linger_remove(search->lane, record_linked_by(link));
+            circle_append(&search->found, link);
+        }
+    }
+}
+
 void rp_search_shard(struct search *search, struct shard *shard, bool to_reap)
 {
     lock_acquire(&shard->lock);
@@ -97,11 +108,18 @@ void rp_search_shard(struct search *search, struct shard *shard, bool to_reap)
             break;
         visit_queued(&walk, record_linked_by(link));
     }
+    if (search->sees_only_resumed) {
+        lock_release(&shard->lock);
+        return;
+    }
     if (!search->has_stopped)
         rp_ring_extract(&shard->ring, &walk.extraction);
     for (struct link *link = shard->late.next; link != walk.next_late; link = link->next)
         record_linked_by(link)->order += (uint32_t)walk.extraction.extracted;
     visit_late_until(&walk, NULL);
+    if (search->sees_lingering && shard == search->lane->shards)
+        LIST_EACH (link, &search->lane->linger.names)
+            visit_lingering(search, entry_linked_by(link));
     /* A search would void any ticket beyond the tail that it came to. */
     uint64_t tail = ring_tail_ticket(&shard->ring);
     shard->reap_before = MIN(shard->reap_before + walk.extraction.extracted, tail);
@@ -111,39 +129,42 @@ void rp_search_shard(struct search *search, struct shard *shard, bool to_reap)
         search->events |= rp_lane_note_voids(search->lane, walk.extraction.voids);
 }
 
-struct set_search {
+struct hunt {
     struct search search;
-    const struct job_set *set;
-    size_t count, most;
+    const struct wanted *wanted;
+    size_t count;
     bool takes;
 };
 
-static enum pick pick_from_set(struct search *search, const struct record *job)
+static enum pick pick_wanted(struct search *search, const struct record *job)
 {
-    struct set_search *own = container_of(search, struct set_search, search);
-    if (own->count == own->most)
+    struct hunt *hunt = container_of(search, struct hunt, search);
+    const struct wanted *wanted = hunt->wanted;
+    if (hunt->count == wanted->most)
         return PICK_STOP;
-    if (!job_set_has(own->set, job) ||
+    if ((wanted->batch && record_entry(job) != wanted->batch) ||
+        (wanted->set && !job_set_has(wanted->set, job)) ||
         (!record_is(job, STATE_RESUMES) && lane_job_status(search->lane, job) != RP_OK))
         return PICK_LEAVE;
-    own->count++;
-    return own->takes ? PICK_EXTRACT : PICK_LEAVE;
+    hunt->count++;
+    return hunt->takes ? PICK_EXTRACT : PICK_LEAVE;
 }
 
-size_t rp_search_for_set(struct lane *lane, struct lane_thread *thread, const struct job_set *set,
-                         size_t most, struct record **taken, unsigned *events)
+size_t rp_search_for(struct lane *lane, struct lane_thread *thread, const struct wanted *wanted,
+                     struct link **taken, unsigned *events)
 {
-    struct set_search own = {
-        {lane, thread, pick_from_set, JOB_HAS_LINKS, .is_thorough = true, .sees_resumed = true},
-        set,
-        0,
-        most,
-        taken != NULL};
-    EACH_SHARD (shard, lane)
-        if (own.count < most)
-            rp_search_shard(&own.search, shard, false);
+    bool is_batch = wanted->batch;
+    struct hunt hunt = {{lane, thread, pick_wanted, is_batch ? JOB_BATCHED : JOB_HAS_LINKS,
+                         .is_thorough = !is_batch, .sees_resumed = !is_batch,
+                         .sees_only_resumed = wanted->only_resumed, .sees_lingering = is_batch},
+                        wanted,
+                        0,
+                        taken != NULL};
+    unsigned first = thread->home ? thread->home - 1U : 0;
+    for (unsigned i = 0; i < lane->shape.shards && hunt.count < wanted->most; i++)
+        rp_search_shard(&hunt.search, &lane->shards[(first + i) % lane->shape.shards], false);
     if (taken)
-        *taken = record_linked_by(own.search.found);
-    *events |= own.search.events;
-    return own.count;
+        *taken = hunt.search.found;
+    *events |= hunt.search.events;
+    return hunt.count;
 }

@@ -16,7 +16,7 @@ struct search {
     enum pick (*pick)(struct search *search, const struct record *job);
     unsigned options;
     bool is_thorough; /* it gets past a frozen submitter */
-    bool sees_resumed;
+    bool sees_resumed, sees_only_resumed, sees_lingering;
 
     struct link *found; /* a circle of the records that were picked, which still have their room */
     bool has_stopped;
@@ -27,9 +27,17 @@ struct search {
 /* With `to_reap`, it looks only at the ring's jobs before the shard's `reap_before`. */
 void rp_search_shard(struct search *search, struct shard *shard, bool to_reap);
 
-/* Counts the live, runnable jobs of the set, up to `most`. If `taken` is given, it gets the first of them,
- * and `most` must be 1. Either way it adds to `events`. */
-size_t rp_search_for_set(struct lane *lane, struct lane_thread *thread, const struct job_set *set,
-                         size_t most, struct record **taken, unsigned *events);
+/* Which runnable jobs to find: the live ones of `set` and of the name, either of which may be NULL. */
+struct wanted {
+    const struct job_set *set;
+    const struct entry *batch; /* only those that are to start, lingering or not */
+    bool only_resumed;
+    size_t most;
+};
+
+/* Counts them, in order. If `taken` is given, they are taken out into that circle, and
+ * keep their room. Either way it adds to `events`. */
+size_t rp_search_for(struct lane *lane, struct lane_thread *thread, const struct wanted *wanted,
+                     struct link **taken, unsigned *events);
 
 #endif

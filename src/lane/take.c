@@ -1,5 +1,6 @@
 #include "lane/take.h"
 
+#include "lane/after.h"
 #include "lane/due.h"
 #include "lane/firing.h"
 #include "lane/ready.h"
@@ -15,11 +16,18 @@ enum {
 
 static const taken_job NO_JOB = {0};
 
+/* Whether a job that is taken has room, and is to give that up. One that is taken for its on_cancel keeps it.
+ */
+static bool gives_up_room(const struct record *record)
+{
+    return !(record->options & JOB_NEEDS_RECORD) || (!record->roomless && !record_is(record, HOLD_NOTICE));
+}
+
 taken_job rp_lane_hand_over(struct taker *taker, struct record *record)
 {
     if (!record)
         return NO_JOB;
-    if (!taker->lane->shape.counts_running && !record->roomless)
+    if (!taker->lane->shape.counts_running && gives_up_room(record))
         lane_give_back(taker->lane, record->shard);
     return (taken_job){label_of(NULL, JOB_NEEDS_RECORD), record};
 }
@@ -29,7 +37,7 @@ struct record *rp_lane_open_record(struct taker *taker, struct record *record, b
     struct lane *lane = taker->lane;
     if (taker->head.head.trusted) /* Jobs with records tend to come together. */
         prefetch_for_write(ring_preview(&taker->shard->ring, &taker->head));
-    taker->holds_room = lane->shape.counts_running && !record->roomless;
+    taker->holds_room = lane->shape.counts_running && gives_up_room(record);
     if (taker->holds_room)
         fetch_add(&lane->holders, 1);
     if (record->roomless)
@@ -126,7 +134,8 @@ static taken_job take_successor(struct taker *taker)
     struct shard *home = taker->home;
     struct record *next = taker->successor;
     uint8_t *lead = &taker->thread->late_lead;
-    if (taker->shard != home || (*lead == MOST_LATE_LEAD && !ring_is_empty(&home->ring))) {
+    if (taker->shard != home || (next->options & JOB_LINGERS) ||
+        (*lead == MOST_LATE_LEAD && !ring_is_empty(&home->ring))) {
         rp_taker_queue_successor(taker);
         return NO_JOB;
     }
@@ -238,11 +247,21 @@ bool rp_lane_take_resumed(struct taker *taker, taken_job *job)
     return false;
 }
 
-bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, taken_job *job)
+bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, bool only_resumed, taken_job *job)
 {
-    struct record *record;
-    rp_search_for_set(taker->lane, taker->thread, set, 1, &record, &taker->events);
-    return (*job = rp_lane_hand_over(taker, record)).label;
+    struct link *taken;
+    struct wanted wanted = {.set = set, .only_resumed = only_resumed, .most = 1};
+    rp_search_for(taker->lane, taker->thread, &wanted, &taken, &taker->events);
+    return (*job = rp_lane_hand_over(taker, record_linked_by(taken))).label;
+}
+
+struct link *rp_lane_take_batch(struct taker *taker, const struct entry *entry, const struct job_set *set,
+                                size_t most)
+{
+    struct link *taken;
+    struct wanted wanted = {.set = set, .batch = entry, .most = most};
+    rp_search_for(taker->lane, taker->thread, &wanted, &taken, &taker->events);
+    return taken;
 }
 
 bool rp_lane_take_dead_of_set(struct taker *taker, const struct job_set *set, taken_job *job)
@@ -283,7 +302,10 @@ bool rp_lane_take_any(struct taker *taker, taken_job *job)
     if (take_runnable(taker, job))
         return true;
     /* A job whose hold is released meanwhile is runnable again. */
-    if (!rp_firing_pull(taker->lane, &record, &taker->events))
+    struct lane *lane = taker->lane;
+    if (!(lane_has_lingering(lane) && (record = rp_ready_pop_lingering(lane))) &&
+        !rp_firing_pull(lane, &record, &taker->events) &&
+        !(lane_has_dependents(lane) && rp_after_pull(lane, &record, &taker->events)))
         return take_runnable(taker, job);
     *job = rp_lane_hand_over(taker, record);
     return true;

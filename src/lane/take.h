@@ -60,8 +60,13 @@ ALWAYS_INLINE bool lane_take(struct taker *taker, taken_job *job)
 bool rp_lane_take_resumed(struct taker *taker, taken_job *job);
 
 /* These take a runnable or a dead job of the set, wherever it is among the others. */
+bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, bool only_resumed, taken_job *job);
 bool rp_lane_take_dead_of_set(struct taker *taker, const struct job_set *set, taken_job *job);
-bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, taken_job *job);
+
+/* Takes out up to `most` jobs for a batch of this name, and of the set unless that is NULL. Returns a circle
+ * of them, each of which must be handed over. */
+struct link *rp_lane_take_batch(struct taker *taker, const struct entry *entry, const struct job_set *set,
+                                size_t most);
 
 /* Takes a job to discard: the oldest runnable one, or else any that waits and is not dead already. It has no
  * label if it has been discarded, and can end only after its key's running job. */
@@ -87,6 +92,22 @@ static inline struct record *lane_describe(struct taker *taker, rp_job_fn fn, vo
     return taker->spare;
 }
 
+ALWAYS_INLINE void lane_settle_unless_like(struct taker *taker, const struct record *record)
+{
+    const struct deferred_counts *owed = &taker->deferred;
+    if (owed->jobs && (owed->group != record_group(record) || owed->token != record_token(record) ||
+                       owed->entry != record_entry(record)))
+        rp_taker_settle(taker, false);
+}
+
+/* Turns back to a job of a batch, which was opened with the others. */
+static inline void lane_reopen_job(struct taker *taker, const struct record *record)
+{
+    rp_taker_queue_successor(taker);
+    lane_settle_unless_like(taker, record);
+    taker->holds_room = taker->lane->shape.counts_running;
+}
+
 /* Returns the job's record, or NULL if it has had to go back and wait, if only to end. Call it before any
  * user code runs. `needs` has at least the bits of job_needs(). */
 ALWAYS_INLINE struct record *lane_open_job(struct taker *taker, taken_job job, unsigned needs, bool discards)
@@ -99,10 +120,7 @@ ALWAYS_INLINE struct record *lane_open_job(struct taker *taker, taken_job job, u
             record = rp_lane_move_to_cache(taker);
         record_fill(record, label_fn(job.label), job.arg, options);
     }
-    const struct deferred_counts *owed = &taker->deferred;
-    if (owed->jobs && (owed->group != record_group(record) || owed->token != record_token(record) ||
-                       owed->entry != record_entry(record)))
-        rp_taker_settle(taker);
+    lane_settle_unless_like(taker, record);
     return (options & JOB_NEEDS_RECORD) || unlikely(taker->detours & needs & DETOUR_FOR_LANE)
                ? rp_lane_open_record(taker, record, discards)
                : record;

@@ -1,5 +1,6 @@
 #include "lane/taker.h"
 
+#include "lane/after.h"
 #include "lane/bound.h"
 #include "lane/due.h"
 #include "lane/ready.h"
@@ -46,14 +47,16 @@ void rp_taker_queue_successor(struct taker *taker)
     taker->successor = NULL;
 }
 
-void rp_taker_settle(struct taker *taker)
+void rp_taker_settle(struct taker *taker, bool will_take)
 {
     const struct deferred_counts *owed = &taker->deferred;
     unsigned thread = thread_number(taker->thread);
     if (owed->entry)
         registry_leave(&taker->lane->registry, owed->entry, thread, owed->jobs);
-    if (owed->group)
-        group_leave(owed->group, thread, owed->jobs);
+    const struct lane *keeps_for = will_take && !taker->successor ? taker->lane : NULL;
+    struct record *released = owed->group ? group_leave(owed->group, thread, owed->jobs, keeps_for) : NULL;
+    if (released)
+        taker->successor = released;
     if (owed->token)
         token_leave(owed->token, thread, owed->jobs);
     taker->deferred.jobs = 0;
@@ -66,7 +69,7 @@ void rp_taker_flush(struct taker *taker)
     struct lane_thread *thread = taker->thread;
     rp_taker_queue_successor(taker);
     if (taker->deferred.jobs)
-        rp_taker_settle(taker);
+        rp_taker_settle(taker, false);
     if (taker->spare != &taker->own.record)
         taker->events |= lane_give_record(lane, thread, taker->spare);
     taker->spare = &taker->own.record;
@@ -77,6 +80,29 @@ void rp_taker_flush(struct taker *taker)
     fetch_add(&lane->finished, ended - thread->flushed);
     thread->flushed = ended;
     taker->events |= EVENT_FINISHED;
+}
+
+struct record *rp_taker_keep(struct taker *taker, struct record *job)
+{
+    if (job->options & JOB_NEEDS_RECORD)
+        return job;
+    struct record *record = job;
+    if (job->size != RECORD_UNCACHED && (job->options & JOB_HAS_ARG)) {
+        taker->spare = &taker->own.record;
+    } else {
+        enum record_size size = record_size_for(job->options);
+        /* A copied argument is in the taker itself only if memory has run out, and it must not move. */
+        if ((job->options & JOB_HAS_ARG) ||
+            !(record = cache_take(&taker->lane->cache, taker->thread->magazines, size, 0)))
+            return NULL;
+        memcpy(record_rows(record), record_rows(job),
+               (size == RECORD_SHORT ? 2 : SIDE_ARRAYS) * sizeof(struct row));
+        record_fill(record, job->fn, job->arg, job->options);
+        record->attempts = job->attempts;
+    }
+    record->options |= JOB_NEEDS_RECORD;
+    store_relaxed(&record->state, 0);
+    return record;
 }
 
 void rp_taker_readmit(struct taker *taker, struct record *record)

@@ -43,7 +43,7 @@ struct taker {
     const word *version;        /* it takes no job from a ring or a queue once this differs from `seen` */
     uint64_t seen;
     struct head_cache head;
-    struct record *successor; /* the next job of a key that it has released, which nobody else can see yet */
+    struct record *successor; /* a job that its last ending has released, which nobody else can see yet */
     struct record
         *spare; /* where a job that travelled as a value is described: `own`, or one from the cache */
     struct deferred_counts deferred;
@@ -86,9 +86,13 @@ static inline void taker_flush_if_due(struct taker *taker)
         rp_taker_flush(taker);
 }
 
-/* Two parts of a flush. */
+/* Two parts of a flush. If the taker `will_take` next, the second may give it a successor. */
 void rp_taker_queue_successor(struct taker *taker);
-void rp_taker_settle(struct taker *taker);
+void rp_taker_settle(struct taker *taker, bool will_take);
+
+/* Gives the job that was taken last a record of its own, if it has none, and returns that; or NULL if memory
+ * ran out. */
+struct record *rp_taker_keep(struct taker *taker, struct record *job);
 
 /* Counts the job that was taken last as waiting again, whether or not there is room. */
 void rp_taker_readmit(struct taker *taker, struct record *record);

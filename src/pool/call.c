@@ -25,7 +25,9 @@ int rp_pool_call(rp_pool *pool, rp_job_fn fn, void *arg)
         result = RP_ECLOSED;
     } else {
         rp_ctx ctx;
+        uint64_t tag = ctx_current_tag();
         rp_ctx_open(&ctx, member->sched, member);
+        ctx.tag = tag;
         ctx.deque_hint = workers_alive(member->sched);
         if (!rp_ctx_try(&ctx, fn, arg, &result))
             result = RP_EPANIC;

@@ -49,7 +49,7 @@ void rp_pool_resume(rp_pool *pool)
     if (pool_check(pool) != RP_OK)
         return;
     struct lane_thread *thread = pool_enter(pool);
-    rp_resume(&pool->member, false);
+    rp_unpause(&pool->member, false);
     lane_leave(thread);
 }
 

@@ -100,6 +100,7 @@ static int init_lane(struct member *member)
         .keeps_time = config->timing || config->observer,
         .has_histograms = config->timing,
         .spin_rate = member->sched->spin_rate,
+        .token = member->token,
         .family_records = &member->sched->records,
         .notify = notify,
     };
@@ -130,7 +131,7 @@ static int enrol(struct member *member, const struct member *parent)
     return RP_OK;
 }
 
-static void dismantle(struct member *member)
+void rp_family_dismantle(struct member *member)
 {
     struct sched *sched = member->sched;
     lock_acquire(&sched->lock);
@@ -152,19 +153,17 @@ int rp_family_join(struct member *member, struct member *parent)
     store_relaxed(&member->resume_at, NEVER);
     store_relaxed(&member->warn_at, NEVER);
     store_relaxed(&member->detach_at, NEVER);
-    int result = init_lane(member);
-    if (result == RP_OK && !rp_sys_fork_mark(&member->fork_mark))
-        result = RP_ENOMEM;
-    if (result == RP_OK)
-        result = rp_token_create(&member->token, parent ? parent->token : NULL,
+    int result = rp_token_create(&member->token, parent ? parent->token : NULL,
                                  (rp_deadline){token_deadline(member->config.token)});
+    if (init_lane(member) != RP_OK || !rp_sys_fork_mark(&member->fork_mark))
+        result = RP_ENOMEM;
     if (result == RP_OK) {
         lock_acquire(&sched->lock);
         result = enrol(member, parent);
         lock_release(&sched->lock);
     }
     if (result != RP_OK) {
-        dismantle(member);
+        rp_family_dismantle(member);
         return result;
     }
     rp_wake_after_review(sched);
@@ -172,6 +171,7 @@ int rp_family_join(struct member *member, struct member *parent)
         return RP_OK;
     rp_family_close(member);
     rp_family_leave(member);
+    rp_family_dismantle(member);
     return RP_ECLOSED;
 }
 
@@ -199,5 +199,4 @@ void rp_family_leave(struct member *member)
     if (member_is_root(member))
         rp_workers_destroy(sched);
     rp_sys_stderr_flush(&member->log);
-    dismantle(member);
 }

@@ -8,8 +8,11 @@
  * Returns RP_OK; or RP_ENOMEM, RP_EINVAL or RP_ECLOSED, with nothing left behind. */
 int rp_family_join(struct member *member, struct member *parent);
 
-/* Takes a drained member out of its family, waits for its calls in flight, and frees all that it owns. */
+/* Takes a drained member out of its family, and waits for its calls in flight. */
 void rp_family_leave(struct member *member);
+
+/* Then frees all that it owns. */
+void rp_family_dismantle(struct member *member);
 
 static inline bool family_is_full(const struct member *member)
 {

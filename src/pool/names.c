@@ -6,9 +6,16 @@
 #include "lane/life.h"
 #include "pool/pool.h"
 
+static bool definition_is_valid(const rp_definition *definition)
+{
+    if (!definition || !definition->batch)
+        return definition && definition->fn && !definition->max_batch && !definition->linger_ns;
+    return !definition->fn && definition->max_batch <= RP_MAX_BATCH && definition->linger_ns >= 0;
+}
+
 int rp_register(rp_pool *pool, const char *name, const rp_definition *definition)
 {
-    int result = name_is_valid(name) && definition && definition->fn ? pool_check(pool) : RP_EINVAL;
+    int result = name_is_valid(name) && definition_is_valid(definition) ? pool_check(pool) : RP_EINVAL;
     if (result != RP_OK)
         return result;
     struct lane_thread *thread = pool_enter(pool);
@@ -39,9 +46,11 @@ static bool has_one_behind(rp_ctx *ctx, void *arg)
 {
     struct retired *retired = arg;
     struct lane *lane = &retired->member->lane;
-    return ctx->member == retired->member && (ctx->record->options & JOB_KEYED) &&
-           lane_shape(lane)->key_limit == 1 &&
-           rp_keys_count_behind(lane, ctx->record->key, &retired->jobs) > 0;
+    EACH_JOB_OF (record, ctx)
+        if (ctx->member == retired->member && (record->options & JOB_KEYED) &&
+            lane_shape(lane)->key_limit == 1 && rp_keys_count_behind(lane, record->key, &retired->jobs) > 0)
+            return true;
+    return false;
 }
 
 int rp_unregister(rp_pool *pool, const char *name, rp_deadline deadline)

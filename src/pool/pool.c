@@ -9,6 +9,8 @@
 #include "threads/service.h"
 #include "threads/workers.h"
 
+#include <ringpool/work.h>
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -94,6 +96,7 @@ int rp_pool_create(rp_pool **pool, const rp_config *config)
     if (!made)
         return RP_ENOMEM;
     struct lane_thread *thread = parent ? pool_enter(parent) : NULL;
+    store_relaxed(&made->references, 1);
     made->member.destroy = rp_pool_destroy_now;
     result = adopt_config(made, config);
     if (result == RP_OK)
@@ -111,9 +114,40 @@ int rp_pool_create(rp_pool **pool, const rp_config *config)
 
 void rp_pool_free(rp_pool *pool)
 {
-    rp_token *token = pool->member.config.token;
-    rp_token_unwatch(token, &pool->on_token);
+    rp_token_unwatch(pool->member.config.token, &pool->on_token);
     rp_family_leave(&pool->member);
-    rp_token_drop(token);
+    rp_pool_release(pool);
+}
+
+void rp_pool_retain(rp_pool *pool)
+{
+    if (pool_check(pool) == RP_OK)
+        fetch_add(&pool->references, 1);
+}
+
+void rp_pool_release(rp_pool *pool)
+{
+    tsan_release(pool);
+    if (pool_check(pool) != RP_OK || fetch_sub(&pool->references, 1) != 1)
+        return;
+    tsan_acquire(pool);
+    rp_token_drop(pool->member.config.token);
+    rp_family_dismantle(&pool->member);
     free_pool(pool);
+}
+
+static void add_outstanding(rp_pool *pool, int change)
+{
+    if (pool_check(pool) == RP_OK)
+        rp_family_notify(&pool->member, lane_add_outstanding(&pool->member.lane, change));
+}
+
+void rp_pool_begin_work(rp_pool *pool)
+{
+    add_outstanding(pool, 1);
+}
+
+void rp_pool_end_work(rp_pool *pool)
+{
+    add_outstanding(pool, -1);
 }

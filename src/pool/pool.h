@@ -6,6 +6,7 @@
 
 struct rp_pool {
     struct member member; /* first, so that rp_ctx_pool() can convert */
+    word references;      /* see <ringpool/work.h>; it has one itself until it is destroyed */
     struct watch on_token;
     rp_retry retry;
     unsigned *cpus;

@@ -44,6 +44,7 @@ static const struct family numbers[] = {
     {"jobs_merged_total", "counter", "Submits merged into a waiting job.", FIELD(stats.merged)},
     {"jobs_active", "gauge", "Jobs running now.", FIELD(stats.active)},
     {"jobs_queued", "gauge", "Jobs waiting now.", FIELD(stats.queued)},
+    {"jobs_suspended", "gauge", "Active jobs that hold no worker now.", FIELD(stats.suspended)},
     {"workers", "gauge", "Configured worker threads.", FIELD(workers)},
     {"capacity", "gauge", "The bound on jobs.", FIELD(stats.capacity)},
     {"threads", "gauge", "Worker threads alive now.", FIELD(threads)},

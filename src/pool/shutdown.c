@@ -53,9 +53,10 @@ static bool see_ended(struct member *member, int64_t deadline)
 static bool shut_down(struct member *member, int64_t deadline)
 {
     rp_family_drain(member);
-    rp_resume(member, true);
+    rp_unpause(member, true);
     /* With no job left, no follow-up can come. A caller-driven pool's drain sees that for itself. */
-    if (!member->config.caller_driven && wait_idle(member, deadline))
+    if (!member->config.caller_driven &&
+        rp_eventcount_await(member_watchers(member), rp_family_may_be_sealed, member, deadline))
         rp_family_close(member);
     if (see_ended(member, deadline))
         return true;

@@ -1,6 +1,9 @@
 #include "pool/stats.h"
 
 #include "lane/bound.h"
+#include "lane/suspended.h"
+
+#include <stdlib.h>
 
 /* Every load here pairs with the release in counter_add(). */
 
@@ -52,14 +55,16 @@ static void take_stats(const struct member *member, rp_stats *stats)
     stats->capacity = lane_capacity(lane);
 
     /* Counters move a little after a job leaves the bound, and that must not seem to break it. */
-    uint64_t counted = rp_lane_counted_at_least(lane), active = rp_statuses_count(&sched->statuses, member);
+    uint64_t counted = rp_lane_counted_at_least(lane), suspended = lane_suspended(lane), batched = 0;
+    uint64_t active = rp_statuses_count(&sched->statuses, member, &batched) + suspended;
     uint64_t bound = MAX(counted, stats->capacity);
     uint64_t unfinished = stats->submitted - stats->completed;
     if (lane_shape(lane)->counts_running)
         unfinished = MIN(unfinished, bound);
     if (!member_is_root(member) && stats->workers) /* One place may be seen on two threads in turn. */
-        active = MIN(active, MAX(stats->workers, member_running(member)));
-    stats->active = MIN(active, unfinished);
+        active = MIN(active, MAX(stats->workers, member_places(member)));
+    stats->active = MIN(active + batched, unfinished);
+    stats->suspended = MIN(suspended, stats->active);
     stats->queued = MIN(unfinished - stats->active, bound);
 }
 
@@ -79,29 +84,60 @@ size_t rp_pool_size(rp_pool *pool)
     return stats.queued + stats.active;
 }
 
+/* The longest attempts so far, of `count`. They are in order once there are `max`. */
+struct listing {
+    rp_running *jobs;
+    size_t max, count;
+};
+
+static int compare_running(const void *left, const void *right)
+{
+    int64_t one = ((const rp_running *)left)->ran_ns, other = ((const rp_running *)right)->ran_ns;
+    return (one < other) - (one > other);
+}
+
+static void sort(const struct listing *listing)
+{
+    if (listing->count > 1 && listing->count <= listing->max)
+        qsort(listing->jobs, listing->count, sizeof *listing->jobs, compare_running);
+}
+
+/* Counts an attempt, and returns the place to describe it in, or NULL. */
+static rp_running *make_place(struct listing *listing, int64_t ran_ns)
+{
+    if (listing->count == listing->max)
+        sort(listing);
+    size_t place = MIN(listing->count, listing->max);
+    for (; listing->count >= listing->max && place > 0 && listing->jobs[place - 1].ran_ns < ran_ns; place--)
+        if (place < listing->max)
+            listing->jobs[place] = listing->jobs[place - 1];
+    listing->count++;
+    return place < listing->max ? &listing->jobs[place] : NULL;
+}
+
 size_t rp_pool_running(rp_pool *pool, rp_running *jobs, size_t max)
 {
     if (pool_check(pool) != RP_OK)
         return 0;
     struct member *member = &pool->member;
+    struct lane *lane = &member->lane;
     struct statuses *statuses = &member->sched->statuses;
     struct lane_thread *thread = pool_enter(pool);
+    struct listing listing = {jobs, jobs ? max : 0, 0};
+    rp_running job, *place;
+    suspended_lock(lane); /* from here, so that a job is not seen both ways */
     int64_t now = rp_sys_now();
-    size_t count = 0;
-    EACH_STATUS (status, statuses) {
-        rp_running job;
-        if (!rp_status_read(statuses, status, member, lane_registry(&member->lane), now, &job))
-            continue;
-        size_t place = jobs ? MIN(count, max) : 0;
-        for (; place > 0 && jobs[place - 1].ran_ns < job.ran_ns; place--)
-            if (place < max)
-                jobs[place] = jobs[place - 1];
-        if (jobs && place < max)
-            jobs[place] = job;
-        count++;
-    }
+    EACH_STATUS (status, statuses)
+        if (rp_status_read(statuses, status, member, lane_registry(lane), now, &job) &&
+            (place = make_place(&listing, job.ran_ns)))
+            *place = job;
+    for (rp_pending *pending = NULL; (pending = rp_suspended_next(lane, pending));)
+        if ((place = make_place(&listing, rp_suspended_ran_ns(pending, now))))
+            rp_suspended_describe(pending, now, place);
+    suspended_unlock(lane);
     lane_leave(thread);
-    return count;
+    sort(&listing);
+    return listing.count;
 }
 
 void rp_pool_snapshot(rp_pool *pool, struct snapshot *snapshot)

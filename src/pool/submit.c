@@ -1,107 +1,10 @@
-/* Submitting a job: checking it, describing it, and admitting that. */
+/* Submitting a job: describing it, and admitting that. */
 #include "blocking/submit.h"
 #include "family/drain.h"
-#include "job/retry.h"
-#include "pool/names.h"
-#include "pool/pool.h"
+#include "pool/describe.h"
 #include "threads/service.h"
 
 #include <stdlib.h>
-
-static bool is_keyed(const rp_job *job)
-{
-    return job->key || job->key_bytes;
-}
-
-static size_t key_length(const rp_job *job)
-{
-    return job->key ? strnlen(job->key, RP_MAX_KEY_BYTES + 1) : job->key_len;
-}
-
-ALWAYS_INLINE bool key_is_valid(const rp_job *job)
-{
-    if (!is_keyed(job))
-        return job->key_len == 0 && job->key_mode == RP_KEY_SERIAL;
-    if ((job->key && (job->key_bytes || job->key_len)) || job->every_ns ||
-        (job->group && job->group->ordered))
-        return false;
-    size_t length = key_length(job);
-    return length > 0 && length <= RP_MAX_KEY_BYTES && (unsigned)job->key_mode <= RP_KEY_MERGE_SOONEST;
-}
-
-ALWAYS_INLINE bool job_is_valid(const rp_job *job)
-{
-    return job && (job->fn ? !job->name : name_is_valid(job->name)) && key_is_valid(job) &&
-           job->timeout_ns >= 0 && !(job->retry && rp_retry_check(job->retry)) &&
-           (!job->arg_size || (job->arg && job->arg_size <= RP_MAX_ARG_BYTES)) &&
-           (!job->every_ns || (job->every_ns > 0 && !(job->group && job->group->ordered)));
-}
-
-/* NULL if the job gets only one attempt. */
-static const rp_retry *retry_of(const rp_pool *pool, const rp_job *job, const struct entry *entry)
-{
-    const rp_retry *retry = job->retry ? job->retry : &pool->retry;
-    bool idempotent = job->idempotent || (entry && entry->definition.idempotent);
-    return idempotent && retry->max_attempts > 1 ? retry : NULL;
-}
-
-/* The options that can travel through the ring. */
-ALWAYS_INLINE uint32_t options_of(const rp_job *job, bool keeps_time)
-{
-    uint32_t options = 0;
-    if (job->done || job->name)
-        options |= JOB_HAS_LINKS;
-    if (job->token || job->group)
-        options |= JOB_HAS_LINKS | JOB_CANCELLABLE;
-    if (job->expires.ns || job->start_by.ns)
-        options |= JOB_HAS_TIMES | JOB_CANCELLABLE;
-    if (keeps_time)
-        options |= JOB_HAS_TIMES;
-    if (job->timeout_ns || job->start_by.ns)
-        options |= JOB_HAS_LIMITS;
-    if (job->arg_size > RECORD_ARG_BYTES)
-        options |= JOB_OWNS_ARG;
-    else if (job->arg_size)
-        options |= job->arg_size > RECORD_ARG_BYTES / 2 ? JOB_HAS_ARG | JOB_HAS_MORE_ARG : JOB_HAS_ARG;
-    return options;
-}
-
-/* Returns false if memory ran out. */
-ALWAYS_INLINE bool describe(struct lane *lane, struct record *record, const rp_job *job, struct entry *entry,
-                            uint32_t options)
-{
-    record->fn = entry ? entry->definition.fn : job->fn;
-    record->arg = job->arg;
-    record->options = options;
-    if (options & JOB_HAS_LINKS) {
-        record->done = entry && !job->done ? entry->definition.done : job->done;
-        record->token = job->token;
-        record->group = job->group;
-        record->entry = entry;
-    }
-    int64_t start_by = MAX(time_of(job->start_by), 1), stop_by = MAX(time_of(job->expires), 1);
-    if (options & JOB_HAS_TIMES) {
-        store_relaxed(&record->expires, (uint64_t)MIN(start_by, stop_by));
-        record->tag = 0;
-    }
-    if (options & JOB_HAS_LIMITS) {
-        with_arg_of(record)->timeout_ns = job->timeout_ns;
-        with_arg_of(record)->start_by = start_by;
-        with_arg_of(record)->stop_by = stop_by;
-    }
-    return lane_listen_to(lane, job->token) && lane_listen_to(lane, group_token(job->group));
-}
-
-static void describe_long(struct long_record *more, const rp_job *job, const rp_retry *retry)
-{
-    more->between_beats = job->every_ns != 0;
-    if (retry)
-        more->retry = *retry;
-    if (job->every_ns) {
-        more->every_ns = job->every_ns;
-        more->beat = job->not_before.ns ? MAX(job->not_before.ns, 1) : rp_sys_now();
-    }
-}
 
 /* A job that travels as a value has a small argument copied only when it goes into the ring. Returns false if
  * memory ran out. */
@@ -126,15 +29,14 @@ static int submit_entered(rp_pool *pool, struct lane_thread *thread, const rp_jo
         return RP_ENOMEM;
     const rp_retry *retry = retry_of(pool, job, entry);
     int64_t start = job->not_before.ns && !has_passed(job->not_before.ns) ? job->not_before.ns : 0;
-    if ((start || job->every_ns || (retry && retry->delay_ns > 0)) &&
+    if (entry && entry->definition.batch && (job->timeout_ns || job->every_ns))
+        return RP_EINVAL;
+    uint64_t tag = tag_of(job);
+    uint32_t options =
+        options_of(job, entry, tag, lane_shape(lane)->keeps_time) | holds_of(job, entry, retry, start);
+    if ((start || (options & (JOB_PERIODIC | JOB_LINGERS)) || (retry && retry->delay_ns > 0)) &&
         rp_service_need(pool->member.sched) != RP_OK)
         return RP_ENOMEM;
-    uint32_t holds = (key ? JOB_KEYED : 0U) | (retry ? JOB_RETRIES : 0U) |
-                     (job->every_ns ? JOB_PERIODIC | JOB_CANCELLABLE : 0U) |
-                     (job->group && job->group->ordered ? JOB_ORDERED : 0U) |
-                     ((job->token || job->group) && (start || retry || job->every_ns) ? JOB_WATCHED : 0U);
-    uint32_t options =
-        options_of(job, lane_shape(lane)->keeps_time) | holds | (holds || start ? JOB_NEEDS_RECORD : 0U);
     struct record_with_arg value;
     struct record *record =
         options & JOB_NEEDS_RECORD ? lane_new_record(lane, thread, options) : &value.record;
@@ -142,27 +44,31 @@ static int submit_entered(rp_pool *pool, struct lane_thread *thread, const rp_jo
         return RP_ENOMEM;
     struct submission submission;
     submission_begin(&submission, &pool->member, thread, record);
-    bool has_memory = describe(lane, record, job, entry, options);
+    struct admission *admission = &submission.admission;
+    bool has_memory =
+        describe(lane, record, job, entry, tag, options) &&
+        (!job->after_count || (admission->after = rp_after_create(job->after, job->after_count, start)));
     int result = RP_ENOMEM;
-    if (likely(copy_arg(record, job, &submission.admission) && has_memory)) {
+    if (likely(copy_arg(record, job, admission) && has_memory)) {
         if (record_size_for(options) == RECORD_LONG)
             describe_long(long_of(record), job, retry);
         if (start)
             rp_lane_prepare_delay(lane, record);
         if (key)
             key->record = record;
-        submission.admission.key = key;
-        submission.admission.start = start;
+        if (admission->after && !load_relaxed(&pool->member.sched->has_dependents))
+            exchange(&pool->member.sched->has_dependents, 1);
+        admission->key = key;
+        admission->start = admission->after ? 0 : start;
+        admission->is_continuation = job->continuation;
+        submission.not_before = start;
         result = rp_submit_until(&submission, deadline);
     }
-    if (unlikely(result != RP_OK))
+    if (unlikely(result != RP_OK)) {
+        rp_after_destroy(admission->after);
         rp_family_notify(&pool->member, rp_lane_free_job(lane, thread, record));
+    }
     return result;
-}
-
-ALWAYS_INLINE bool has_inherited(const rp_job *job)
-{
-    return token_is_inherited(job->token) || token_is_inherited(group_token(job->group));
 }
 
 static NEVER_INLINE int submit_in_full(rp_pool *pool, const rp_job *job, int64_t deadline)
@@ -178,16 +84,16 @@ static NEVER_INLINE int submit_in_full(rp_pool *pool, const rp_job *job, int64_t
     if (unlikely(result != RP_OK) && entry)
         registry_leave(lane_registry(lane), entry, thread_number(thread), 1);
     if (unlikely(result == RP_ENOENT || result == RP_ENOMEM) && lane_is_closing(lane) &&
-        (job->every_ns || !has_passed(job->not_before.ns) || !rp_drain_accepts_caller(&pool->member)))
+        !rp_submit_may_follow_up(&pool->member, job->continuation, job->every_ns, job->not_before.ns))
         result = RP_ECLOSED;
     lane_leave(thread);
     return result;
 }
 
 /*
- * The same steps for a job that has only common options, if nothing is in its way. Otherwise it does nothing,
- * and returns false. As it never passes the job's address on, the compiler keeps that in registers, and drops
- * the steps for options that the caller does not give.
+ * The same steps for a job that has only common options and has its tag, if nothing is in its way. Otherwise
+ * it does nothing, and returns false. As it never passes the job's address on, the compiler keeps that in
+ * registers, and drops the steps for options that the caller does not give.
  */
 ALWAYS_INLINE bool submit_hastily(rp_pool *pool, const rp_job *job)
 {
@@ -202,8 +108,10 @@ ALWAYS_INLINE bool submit_hastily(rp_pool *pool, const rp_job *job)
         job->name ? rp_registry_enter(lane_registry(lane), job->name, thread_number(thread)) : NULL;
     struct record_with_arg value;
     struct admission admission = {lane, thread, .arg_size = job->arg_size};
-    bool is_in = (!job->name || entry) && describe(lane, &value.record, job, entry, options_of(job, false)) &&
-                 admission_try(&admission, &pool->member, &value.record, true) == RP_OK;
+    bool is_in =
+        (!job->name || (entry && !entry->definition.linger_ns)) &&
+        describe(lane, &value.record, job, entry, job->tag, options_of(job, entry, job->tag, false)) &&
+        admission_try(&admission, &pool->member, &value.record, true) == RP_OK;
     if (unlikely(!is_in) && entry)
         registry_leave(lane_registry(lane), entry, thread_number(thread), 1);
     lane_leave(thread);
@@ -214,15 +122,16 @@ ALWAYS_INLINE bool has_only_common_options(const rp_job *job)
 {
     uint64_t others = (uintptr_t)job->key | (uintptr_t)job->key_bytes | job->key_len | job->key_mode |
                       (uint64_t)(job->not_before.ns | job->timeout_ns | job->every_ns) | job->idempotent |
-                      (uintptr_t)job->retry | (uint64_t)job->start_by.ns;
+                      (uintptr_t)job->retry | (uint64_t)job->start_by.ns | job->after_count;
     return others == 0 && job->arg_size <= RECORD_ARG_BYTES;
 }
 
 int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
 {
     if (job && has_only_common_options(job) &&
-        submit_hastily(pool, &(rp_job){job->fn, job->name, job->arg, job->done, job->token, job->group,
-                                       .expires = job->expires, .arg_size = job->arg_size}))
+        submit_hastily(pool,
+                       &(rp_job){job->fn, job->name, job->arg, job->done, job->token, job->group,
+                                 .expires = job->expires, .arg_size = job->arg_size, .tag = tag_of(job)}))
         return RP_OK;
     return submit_in_full(pool, job, time_of(deadline));
 }
@@ -231,12 +140,12 @@ int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
 static NEVER_INLINE int submit_bare_in_full(rp_pool *pool, rp_job_fn fn, const char *name, void *arg,
                                             int64_t deadline)
 {
-    return submit_in_full(pool, &(rp_job){.fn = fn, .name = name, .arg = arg}, deadline);
+    return rp_submit_job(pool, &(rp_job){.fn = fn, .name = name, .arg = arg}, (rp_deadline){deadline});
 }
 
 ALWAYS_INLINE int submit_bare(rp_pool *pool, rp_job_fn fn, const char *name, void *arg, int64_t deadline)
 {
-    return likely(submit_hastily(pool, &(rp_job){.fn = fn, .name = name, .arg = arg}))
+    return likely(!ctx_current_tag() && submit_hastily(pool, &(rp_job){.fn = fn, .name = name, .arg = arg}))
                ? RP_OK
                : submit_bare_in_full(pool, fn, name, arg, deadline);
 }
@@ -269,8 +178,9 @@ int rp_submit_batch(rp_pool *pool, rp_job_fn fn, void *const *args, size_t count
                                                                                                 : RP_OK;
     } else if (result == RP_OK) {
         struct lane_thread *thread = pool_enter(pool);
-        describe(&pool->member.lane, &job.record, &like, NULL,
-                 options_of(&like, lane_shape(&pool->member.lane)->keeps_time));
+        uint64_t tag = ctx_current_tag();
+        describe(&pool->member.lane, &job.record, &like, NULL, tag,
+                 options_of(&like, NULL, tag, lane_shape(&pool->member.lane)->keeps_time));
         submission_begin(&submission, &pool->member, thread, &job.record);
         submission.args = args;
         submission.count = count;

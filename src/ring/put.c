@@ -138,7 +138,7 @@ int rp_ring_admit(struct ring *ring, struct ring_terms terms)
         uint64_t tail = load_acquire(&ring->tail); /* R5 */
         if (!terms.ignores_close && ring_says_closed(ring, tail))
             return RP_ECLOSED;
-        if (room_after(ring, tail, 1, terms.kept) > 0) {
+        if (room_after(ring, tail, 1, terms.kept) > 0 || terms.ignores_bound) {
             if (compare_swap(&ring->tail, tail, tail + CURSOR_COUNT_ONE))
                 return RP_OK;
         } else if (load_relaxed(&ring->tail) == tail) { /* If it is the same, it was acquired above. */

@@ -13,6 +13,7 @@
 /* What one submit may do. */
 struct ring_terms {
     unsigned kept;      /* how much of the room it must leave for a blocked submitter */
+    bool ignores_bound; /* only for rp_ring_admit() */
     bool ignores_close; /* its caller has made sure that the job will still be taken */
 };
 

@@ -20,16 +20,12 @@ struct call {
     uint64_t attempts; /* that it made */
 };
 
-static struct call *call_of(struct runner *runner)
-{
-    return container_of(runner, struct call, runner);
-}
-
 /* Closed, and no job waits. */
 static bool is_spent(const struct member *root)
 {
     return lane_is_sealed(&root->lane) && rp_lane_waiting(&root->lane) == 0 &&
-           !lane_has_deferred(&root->lane) && !lane_has_cancelled(&root->lane);
+           !lane_has_deferred(&root->lane) && !lane_has_cancelled(&root->lane) &&
+           !lane_has_outstanding(&root->lane);
 }
 
 static bool run_would_not_block(void *root)
@@ -60,6 +56,7 @@ static void run(struct call *call, struct member *member, unsigned duties, until
     struct sched *sched = member->sched;
     struct runner *runner = &call->runner;
     rp_runner_open(runner, sched, member, duties);
+    runner->most = call->max;
     runner->deadline = deadline;
     runner->ctx.halt_at = halts ? deadline : NEVER;
     runner->gives_up_at = halts || !(duties & DUTY_JOBS) ? deadline : NEVER;
@@ -89,8 +86,7 @@ static bool has_run_enough(struct runner *runner, bool out_of_work)
         return runner_attempts(runner) > 0 || runner->drops > 0 || is_spent(runner->scope) ||
                has_passed(runner->deadline);
     /* The last job may have gone into backoff just as the pool stopped, with nobody else to notice. */
-    return runner_attempts(runner) >= call_of(runner)->max &&
-           !(lane_flags(&runner->scope->lane) & LANE_DISCARDING);
+    return runner_attempts(runner) >= runner->most && !(lane_flags(&runner->scope->lane) & LANE_DISCARDING);
 }
 
 int rp_caller_run(struct member *root, int max, int64_t deadline)
@@ -109,7 +105,7 @@ int rp_caller_run(struct member *root, int max, int64_t deadline)
 
 static void seal_if_idle(struct member *root)
 {
-    if (!lane_is_sealed(&root->lane) && rp_family_is_idle(root))
+    if (!lane_is_sealed(&root->lane) && rp_family_may_be_sealed(root))
         rp_family_close(root);
 }
 
@@ -123,6 +119,7 @@ static bool is_drained_or_late(struct runner *runner, bool out_of_work)
 bool rp_caller_drain(struct member *root, int64_t deadline)
 {
     struct call call;
+    call.max = UINT64_MAX;
     run(&call, root, duties_of_a_caller(root), is_drained_or_late, deadline, true);
     seal_if_idle(root); /* The deadline may have stopped the run before it found itself out of work. */
     return rp_family_has_ended(root);
@@ -130,7 +127,7 @@ bool rp_caller_drain(struct member *root, int64_t deadline)
 
 static bool has_dropped_enough(struct runner *runner, bool out_of_work)
 {
-    return out_of_work || runner->drops >= call_of(runner)->max || has_passed(runner->deadline);
+    return out_of_work || runner->drops >= runner->most || has_passed(runner->deadline);
 }
 
 size_t rp_caller_discard(struct member *member, size_t max)
@@ -171,9 +168,10 @@ int64_t rp_caller_run_own(struct sched *sched, unsigned number, const struct job
     rp_runner_open(&runner, sched, member, ends_dead ? DUTY_OWN_DEAD : DUTY_OWN);
     runner.own = set;
     rp_run_until(&runner, has_run_one);
+    bool has_run = has_run_one(&runner, false);
     rp_runner_close(&runner);
     lane_leave(thread);
-    return runner.deadline == NEVER ? 0 : runner.deadline;
+    return runner.deadline == NEVER || has_run ? 0 : runner.deadline;
 }
 
 static bool is_sweeping(rp_ctx *ctx, void *sched)

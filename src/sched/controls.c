@@ -34,7 +34,7 @@ void rp_controls_apply(struct member *member)
         rp_caller_refresh_fd(member);
 }
 
-void rp_resume(struct member *member, bool for_good)
+void rp_unpause(struct member *member, bool for_good)
 {
     struct sched *sched = member->sched;
     bool is_root = member_is_root(member);
@@ -61,7 +61,7 @@ int rp_set_rate(struct member *member, double rate, unsigned burst)
 void rp_set_limit(struct member *member, unsigned limit)
 {
     lock_acquire(&member->sched->lock);
-    store_relaxed(&member->limit, limit);
+    exchange(&member->limit, limit); /* This is handshake P, with a job that is suspended or goes on. */
     rp_controls_apply(member);
     rp_sleepers_recheck(member->sched);
 }

@@ -8,7 +8,7 @@
 void rp_controls_apply(struct member *member);
 
 /* `for_good` is a shutdown's resume. */
-void rp_resume(struct member *member, bool for_good);
+void rp_unpause(struct member *member, bool for_good);
 
 int rp_set_rate(struct member *member, double rate, unsigned burst);
 void rp_set_limit(struct member *member, unsigned limit);

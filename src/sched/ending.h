@@ -1,4 +1,4 @@
-/* The one ending of every job, whether it ran or was discarded. */
+/* What follows an attempt, and the one ending of every job, whether it ran or was discarded. */
 #ifndef RP_SCHED_ENDING_H
 #define RP_SCHED_ENDING_H
 
@@ -8,9 +8,18 @@
 
 #include <stdlib.h>
 
-static inline const char *name_of(const struct record *record)
+/* RP_OK if the job may start another attempt. */
+ALWAYS_INLINE int status_of(const struct member *member, const struct record *record)
 {
-    return record_entry(record) ? record->entry->name : NULL;
+    int status = lane_job_status(&member->lane, record);
+    if (status != RP_OK || likely(!(lane_flags(&member->lane) & LANE_DISCARDING)))
+        return status;
+    return token_status(member->token) == RP_ETIMEDOUT ? RP_ETIMEDOUT : RP_ECANCELED;
+}
+
+static inline struct histograms *histograms_of(const struct runner *runner)
+{
+    return lane_histograms(&runner->ctx.member->lane, taker_thread(&runner->taker));
 }
 
 ALWAYS_INLINE rp_outcome outcome_of(const struct record *record, unsigned attempts, int result,
@@ -23,15 +32,15 @@ ALWAYS_INLINE rp_outcome outcome_of(const struct record *record, unsigned attemp
         end = RP_END_SUCCEEDED;
     else if (result == RP_EPANIC)
         end = RP_END_PANICKED;
-    return (rp_outcome){end, result, attempts, record->arg, name_of(record), message};
+    return (rp_outcome){end, result, attempts, record->arg, record_name(record), message, record_tag(record)};
 }
 
 ALWAYS_INLINE void observe(const rp_ctx *ctx, const struct record *record, rp_event_kind kind, int result)
 {
     const rp_config *config = &ctx->member->config;
     if (unlikely(config->observer))
-        config->observer(config->user, &(rp_event){kind, name_of(record), record->arg, record->attempts,
-                                                   result, ctx->waited_ns, ctx->ran_ns});
+        config->observer(config->user, &(rp_event){kind, record_name(record), record->arg, record->attempts,
+                                                   result, ctx->waited_ns, ctx->ran_ns, record_tag(record)});
 }
 
 /* Makes a job that has been taken the runner's current one. Returns NULL if it has gone back to wait. */
@@ -97,10 +106,11 @@ ALWAYS_INLINE struct record *end_job(struct runner *runner, struct record *recor
     return next;
 }
 
-/* Ends the runner's current job, or leaves it to end in its turn. */
-void rp_ending_in_turn(struct runner *runner, struct record *record, int result, char *message);
+/* The attempt of the runner's current job is over, and the context is at rest. The job goes back to wait, or
+ * ends. */
+void rp_ending_after_attempt(struct runner *runner, struct record *record, int result, char *message);
 
-/* Ends an ordered job whose turn has come since. */
-void rp_ending_resume(struct runner *runner, struct record *record);
+/* Ends the runner's current job without another attempt. */
+void rp_ending_drop(struct runner *runner, struct record *record);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "family/timetable.h"
 #include "family/wake.h"
+#include "lane/reaper.h"
 #include "lane/take.h"
 #include "sched/slice.h"
 
@@ -14,6 +15,8 @@ struct wait {
 static int64_t maintenance_duty(const struct runner *runner)
 {
     const struct sched *sched = runner->sched;
+    if (sched->caller_driven && !service_has_started(sched))
+        return lane_next_timer(&sched->root->lane);
     if (runner->scope || !(sched_state(sched) & STATE_AWAY))
         return NEVER;
     return timetable_must_rescan(sched) ? 1 : load_time(&sched->next_due);

@@ -108,7 +108,7 @@ static bool find_and_do_work(struct runner *runner)
         }
     }
     if ((duties & DUTY_OWN) && rp_slice_begin_own(runner) &&
-        rp_lane_take_from_set(&runner->taker, runner->own, &job)) {
+        rp_lane_take_from_set(&runner->taker, runner->own, runner->slice.only_resumed, &job)) {
         rp_attempt_run(runner, job);
         return true;
     }
@@ -149,6 +149,7 @@ void rp_runner_open(struct runner *runner, struct sched *sched, struct member *s
     runner->sched = sched;
     runner->scope = scope;
     runner->duties = duties;
+    runner->most = UINT64_MAX;
     runner->deadline = runner->gives_up_at = runner->slice.ends_at = NEVER;
     runner->helper = (struct helper){.enter = enter_to_help, .is_needed = helper_is_needed};
     rp_taker_init(&runner->taker, &sched->state);

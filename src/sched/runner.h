@@ -62,6 +62,7 @@ struct runner {
 
     struct status *status;
     uint64_t first_sequence; /* of that status */
+    uint64_t most;           /* attempts, or else drops, after which a call stops */
     uint64_t drops;          /* jobs that it has ended without running them */
     uint64_t drops_in_a_row;
     bool is_sweeping; /* it is in the callbacks of one job, and will go on to discard the rest */

@@ -58,7 +58,7 @@ void rp_share_forget(struct member *member)
 bool rp_share_is_held_back(const struct member *member)
 {
     uint64_t limit = load_relaxed(&member->limit);
-    return member_is_paused(member) || (limit && member_running(member) >= limit);
+    return member_is_paused(member) || (limit && member_places(member) >= limit);
 }
 
 static unsigned weight_of(const struct member *member)
@@ -291,7 +291,7 @@ bool rp_share_leave(struct member *member, bool refunds)
     advance_clocks(member->level);
     charge(member);
     if (refunds)
-        rp_rate_refund(&member->rate);
+        rp_rate_refund(&member->rate, 1);
     INVARIANT(member_running(member) > 0);
     store_relaxed(&member->running, member_running(member) - 1);
     bool was_blocked = load_relaxed(&member->queue_state) == MEMBER_BLOCKED;
@@ -303,10 +303,10 @@ static uint64_t startable(const struct member *member)
 {
     uint64_t backlog = rp_lane_backlog(&member->lane), limit = load_relaxed(&member->limit);
     if (load_relaxed(&member->queue_state) == MEMBER_BLOCKED)
-        return 1; /* Some job has resumed. */
+        return MAX(lane_suspended_resumed(&member->lane), 1); /* Only jobs that have resumed. */
     if (rate_is_set(&member->rate))
         backlog = MIN(backlog, (uint64_t)MAX(member->rate.tokens, 1));
-    return limit ? MIN(backlog, limit - member_running(member)) : backlog;
+    return limit ? MIN(backlog, limit - MIN(member_places(member), limit)) : backlog;
 }
 
 uint64_t rp_share_backlog(struct sched *sched)

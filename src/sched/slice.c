@@ -5,7 +5,8 @@
 #include "sched/share.h"
 
 enum {
-    SLICE_NS = 50000,  /* among rivals; a hundred times what it costs to choose again */
+    SLICE_NS = 50000,         /* among rivals; a hundred times what it costs to choose again */
+    PLACE_AGAIN_NS = 1000000, /* a waiter that finds no place for its own job looks again after this */
     CALLERS_APART = 16 /* statuses from which callers begin their search, so that few try the same one */
 };
 
@@ -186,16 +187,22 @@ bool rp_slice_begin_own(struct runner *runner)
     rp_slice_end(runner);
     claim_status(runner);
     lock_acquire(&sched->lock);
-    int64_t start = NEVER,
-            resume_at = rate_is_set(&member->rate) ? rp_rate_ask(&member->rate, rp_sys_now()) : 0;
-    if (resume_at) {
-        runner->deadline = resume_at;
-    } else if (has_place ? !member_is_paused(member) : !rp_share_is_held_back(member)) {
+    uint64_t limit = member_limit(member);
+    /* A job that it lent its place to may be suspended, and have it still. */
+    bool may_start = has_place ? !member_is_paused(member) && (!limit || !lane_suspended(&member->lane) ||
+                                                               member_places(member) <= limit)
+                               : !rp_share_is_held_back(member);
+    int64_t start = NEVER, now = rp_sys_now(),
+            resume_at = rate_is_set(&member->rate) ? rp_rate_ask(&member->rate, now) : 0;
+    if (resume_at || !may_start)
+        runner->deadline = resume_at ? resume_at : now + PLACE_AGAIN_NS;
+    if (runner->deadline == NEVER || member_may_resume(member)) {
         if (has_place || !(sched_state(sched) & STATE_SHARED))
             engage(runner, member);
         else
             count(runner, member);
-        start = take_token(runner);
+        runner->slice.only_resumed = runner->deadline != NEVER;
+        start = runner->slice.only_resumed ? 0 : take_token(runner);
     }
     lock_release(&sched->lock);
     if (start != NEVER)
@@ -203,15 +210,24 @@ bool rp_slice_begin_own(struct runner *runner)
     return start != NEVER;
 }
 
-void rp_slice_refund(struct runner *runner)
+void rp_slice_refund(struct runner *runner, uint64_t more)
 {
     struct sched *sched = runner->sched;
-    runner->slice.has_token = false;
     lock_acquire(&sched->lock);
-    rp_rate_refund(&runner->ctx.member->rate);
+    rp_rate_refund(&runner->ctx.member->rate, runner->slice.has_token + more);
     rp_share_review(runner->ctx.member);
     lock_release(&sched->lock);
+    runner->slice.has_token = false;
     rp_wake_after_review(sched);
+}
+
+uint64_t rp_slice_take_more(struct runner *runner, uint64_t most)
+{
+    struct member *member = runner->ctx.member;
+    lock_acquire(&runner->sched->lock);
+    uint64_t taken = rate_is_set(&member->rate) ? rp_rate_take_more(&member->rate, most, rp_sys_now()) : most;
+    lock_release(&runner->sched->lock);
+    return taken;
 }
 
 void rp_slice_end(struct runner *runner)

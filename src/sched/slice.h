@@ -16,12 +16,17 @@ bool rp_slice_begin(struct runner *runner);
 bool rp_slice_begin_helping(struct runner *runner, struct member *member);
 
 /* Begins one for a job that the thread is waiting for, in the place that it has or else a free one. If a rate
- * forbids that, it sets the runner's deadline to when that will not. */
+ * or a limit forbids that, it sets the runner's deadline to when to try again, and begins one only for jobs
+ * that have resumed. */
 bool rp_slice_begin_own(struct runner *runner);
 
-/* Gives the slice's token back to the rate, for a job that will not start. Call it before that job's
- * callbacks: a token that came back late would add to the burst. */
-void rp_slice_refund(struct runner *runner);
+/* Gives the slice's token, if it has one, and `more` back to the rate, for jobs that will not start. Call it
+ * before their callbacks: a token that came back late would add to the burst. It also notices a place that
+ * has come free. */
+void rp_slice_refund(struct runner *runner, uint64_t more);
+
+/* For a slice that has a token: takes up to `most` more, and returns how many. */
+uint64_t rp_slice_take_more(struct runner *runner, uint64_t most);
 
 /* Flushes, and ends any slice. */
 void rp_slice_end(struct runner *runner);

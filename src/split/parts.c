@@ -206,6 +206,7 @@ static void run_stolen(const struct theft *theft, struct helper *helper, unsigne
     rp_ctx ctx;
     rp_ctx_open(&ctx, owner->sched, owner->member);
     ctx.record = owner->record;
+    ctx.tag = owner->tag;
     ctx.published = owner->published;
     ctx.times_out = owner->times_out;
     ctx.halt_at = owner->halt_at;

@@ -64,14 +64,34 @@ ALWAYS_INLINE bool count_enter(struct job_count *count, unsigned thread)
     return (before & COUNT_JOBS) == 0;
 }
 
+static inline enum count_state count_state_of(uint64_t total)
+{
+    total %= COUNT_ENTRY;
+    return total & COUNT_JOBS ? COUNT_HAS_JOBS : total ? COUNT_IS_ZERO_AND_WATCHED : COUNT_IS_ZERO;
+}
+
 /* Another thread may free the count as soon as this has changed it. */
 ALWAYS_INLINE enum count_state count_leave(struct job_count *count, unsigned thread, uint64_t jobs)
 {
     tsan_release(count);
     if (count_add_to_stripe(count, thread, 0 - jobs))
         return COUNT_HAS_JOBS;
-    uint64_t after = (fetch_sub(&count->total, jobs) - jobs) % COUNT_ENTRY;
-    return after & COUNT_JOBS ? COUNT_HAS_JOBS : after ? COUNT_IS_ZERO_AND_WATCHED : COUNT_IS_ZERO;
+    return count_state_of(fetch_sub(&count->total, jobs) - jobs);
+}
+
+/* The same, except that where it would return COUNT_IS_ZERO_AND_WATCHED it changes nothing. */
+ALWAYS_INLINE enum count_state count_leave_unless_watched(struct job_count *count, unsigned thread,
+                                                          uint64_t jobs)
+{
+    tsan_release(count);
+    if (count_add_to_stripe(count, thread, 0 - jobs))
+        return COUNT_HAS_JOBS;
+    for (;;) { /* A swap fails only because another thread's change went in. */
+        uint64_t total = load_relaxed(&count->total);
+        enum count_state state = count_state_of(total - jobs);
+        if (state == COUNT_IS_ZERO_AND_WATCHED || compare_swap(&count->total, total, total - jobs))
+            return state;
+    }
 }
 
 /* Keeps the count exact until count_unwatch(). Returns true if that is what has brought it to zero. */

@@ -1,8 +1,10 @@
 #include "threads/monitor.h"
 
+#include "family/members.h"
 #include "family/polls.h"
 #include "family/report.h"
 #include "family/timetable.h"
+#include "lane/suspended.h"
 #include "sched/share.h"
 #include "sched/slice.h"
 #include "threads/workers.h"
@@ -41,6 +43,32 @@ static bool visit_watched(struct runner *runner, const struct status *status)
     return is_watched;
 }
 
+static void report(struct runner *runner, const rp_running *job)
+{
+    rp_timetable_hand_to_workers(runner->sched);
+    runner->ctx.in_callback = true;
+    rp_report_stuck(runner->ctx.member, job);
+    runner->ctx.in_callback = false;
+}
+
+static void poll_suspended(struct runner *runner)
+{
+    struct sched *sched = runner->sched;
+    struct lane_thread *thread;
+    struct member *member;
+    for (unsigned from = 0; (member = rp_family_enter_next(sched->root, from, &thread)); lane_leave(thread)) {
+        uint64_t left = member->config.stuck_ns ? lane_suspended(&member->lane) : 0;
+        from = member->number + 1;
+        if (left > 0)
+            rp_monitor_note_suspended(sched);
+        for (rp_running job;
+             left > 0 && rp_suspended_find_stuck(&member->lane, member->config.stuck_ns, &left, &job);) {
+            rp_runner_visit(runner, member);
+            report(runner, &job);
+        }
+    }
+}
+
 static void poll_stuck(struct runner *runner)
 {
     struct sched *sched = runner->sched;
@@ -54,14 +82,11 @@ static void poll_stuck(struct runner *runner)
         rp_monitor_arm_looks(sched);
         uint64_t sequence = rp_status_read(&sched->statuses, status, member, lane_registry(&member->lane),
                                            rp_sys_now(), &job);
-        if (sequence <= status->reported || job.ran_ns < member->config.stuck_ns)
-            continue;
-        status->reported = sequence;
-        rp_timetable_hand_to_workers(sched);
-        runner->ctx.in_callback = true;
-        rp_report_stuck(member, &job);
-        runner->ctx.in_callback = false;
+        if (sequence && job.ran_ns >= member->config.stuck_ns && status_claim_report(status, sequence))
+            report(runner, &job);
     }
+    if (exchange(&sched->monitor.has_suspended, 0))
+        poll_suspended(runner);
 }
 
 void rp_monitor_poll(struct runner *runner)

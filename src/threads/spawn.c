@@ -46,9 +46,10 @@ static bool is_answered(void *arg)
 static bool delegate(struct sched *sched, struct spawn_request *request)
 {
     struct service *service = &sched->service;
-    bool one_is_free = eventcount_has_waiters(&service->wakeups) ||
-                       rp_statuses_count(&sched->statuses, NULL) + load_relaxed(&sched->workers.starting) <
-                           load_relaxed(&sched->workers.serving);
+    bool one_is_free =
+        eventcount_has_waiters(&service->wakeups) ||
+        rp_statuses_count(&sched->statuses, NULL, NULL) + load_relaxed(&sched->workers.starting) <
+            load_relaxed(&sched->workers.serving);
     lock_acquire(&service->spawning);
     tsan_release(request);
     exchange(&service->request, (uintptr_t)request);

@@ -88,7 +88,7 @@ FAULTS = [
 
     # Deadlocks
     Fault("held-key-ties-up-no-room", "deadlock.", "blocking/deadlock.c",
-          "count += rp_keys_count_behind(lane, key, set);", ";"),
+          "count += rp_keys_count_behind(lane, record->key, set);", ";"),
     Fault("childs-place-is-not-held", "deadlock.room_needs", "blocking/deadlock.c",
           "member->blocked_mark = sched->blocked_mark;", ""),
     Fault("growth-is-not-counted-on", "deadlock.none_is_reported", "family/family.h",
@@ -112,7 +112,7 @@ FAULTS = [
     Fault("discard-misses-a-keys-next-job", "held.discard_finds_a_job_that_is", "sched/caller.c",
           "!rp_keys_have_offer(&member->lane)", "true"),
     Fault("swap-loses-a-dead-job", "pause.it_or_a_cancel_meets", "lane/ready.c",
-          "    : rp_dead_push(lane, record);", "    : 0;"),
+          "due_note_waiting(lane, deadline)\n                       : rp_dead_push(lane, record);", "0 : 0;"),
     Fault("key-does-not-exclude", "room.key_with_a_limit", "lane/keys.h",
           "key->holders < lane->shape.key_limit", "key->holders <= lane->shape.key_limit"),
     Fault("run-suspects-the-dead-before-its-timers", "held.run_ends", "sched/maintenance.c",
@@ -125,7 +125,7 @@ FAULTS = [
 
     # Families, pauses and growth
     Fault("limit-one-too-high", "family.limit", "sched/share.c",
-          "member_running(member) >= limit", "member_running(member) > limit"),
+          "member_places(member) >= limit", "member_places(member) > limit"),
     Fault("one-count-of-a-family-is-trusted", "family.wait_for_the_parent", "family/members.c",
           "if (!first.is_idle ||", "if (true ||"),
     Fault("member-freed-under-a-visitor", "family.parent_and_child", "pool/membership.c",

@@ -43,7 +43,7 @@ static void begin(struct status *status, unsigned number)
     if (attempt->is_detailed)
         status_detail(status,
                       &(struct record){.options = JOB_HAS_LINKS, .entry = entry, .attempts = number + 1},
-                      number);
+                      number, 0);
     status_begin(status, (rp_job_fn)(uintptr_t)number, attempt);
 }
 
@@ -181,6 +181,7 @@ SCENARIO(status, attempt_is_counted_only_in_its_own_pool, SMALL, WEAK)
     open_board();
     unsigned writer = spawn(move_to_another_member);
     dawdle();
-    CHECK(pick(2) ? rp_statuses_count(&board.statuses, board.members) == 0 : !read_status(&(rp_running){0}));
+    CHECK(pick(2) ? rp_statuses_count(&board.statuses, board.members, NULL) == 0
+                  : !read_status(&(rp_running){0}));
     join(writer);
 }

@@ -1,0 +1,25 @@
+/* What rp::asio_executor needs of a pool. Nothing here is for programs to use. */
+#ifndef RINGPOOL_WORK_H
+#define RINGPOOL_WORK_H
+
+#include <ringpool/job.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A reference keeps the pool's memory, but does not delay rp_pool_destroy. With one, submits and the two
+ * calls below may race with that, or follow it. */
+void rp_pool_retain(rp_pool *pool);
+void rp_pool_release(rp_pool *pool);
+
+/* Outstanding work holds a drain open, and lets continuations in, as an unfinished job does. It takes no
+ * room, and rp_pool_wait, stop and cancel ignore it. */
+void rp_pool_begin_work(rp_pool *pool);
+void rp_pool_end_work(rp_pool *pool);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

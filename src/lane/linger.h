@@ -1,0 +1,22 @@
+/*
+ * Runnable jobs that wait for others to fill their batch. Each name keeps its own in a list, until that is
+ * ripe: full, old enough, or of a name or a pool that is going away. lane/ready.c then queues them all. These
+ * need the first shard's lock.
+ */
+#ifndef RP_LANE_LINGER_H
+#define RP_LANE_LINGER_H
+
+#include "lane/lane.h"
+
+/* These two append the jobs of ripe names to `ripe`. The first returns events. */
+unsigned rp_linger_add(struct lane *lane, struct record *record, struct link *ripe);
+void rp_linger_collect(struct lane *lane, bool even_unripe, struct link *ripe);
+
+void rp_linger_remove(struct lane *lane, struct record *record);
+
+static inline struct entry *entry_linked_by(struct link *in_lane)
+{
+    return container_of(in_lane, struct entry, in_lane);
+}
+
+#endif

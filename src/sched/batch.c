@@ -1,0 +1,163 @@
+#include "sched/batch.h"
+
+#include "sched/slice.h"
+#include "sched/starting.h"
+
+#include <string.h>
+
+/* One call. Each array has room for `most` jobs. */
+struct batch_call {
+    struct entry *entry;
+    size_t count, most;
+    struct record **jobs;
+    void **args;
+    int *results;
+    struct link *left_out; /* a circle of jobs that were taken, and have turned out to be too late */
+    int64_t started_at;
+};
+
+/* Makes a job of the batch the runner's current one. */
+static void turn_to(struct runner *runner, const struct batch_call *call, const struct record *record)
+{
+    rp_ctx *ctx = &runner->ctx;
+    ctx->record = record;
+    if (call->started_at) {
+        ctx->started_at = call->started_at;
+        ctx->waited_ns = MAX(call->started_at - record->waiting_since, 0);
+    }
+}
+
+static void add(struct runner *runner, struct batch_call *call, struct record *record)
+{
+    if (!may_start(runner, record, ANY_NEEDS)) {
+        circle_append(&call->left_out, &record->link);
+        return;
+    }
+    record->attempts++;
+    call->jobs[call->count] = record;
+    call->args[call->count] = record->arg;
+    call->results[call->count++] = 0;
+}
+
+static void gather(struct runner *runner, struct batch_call *call, struct record *first)
+{
+    struct taker *taker = &runner->taker;
+    size_t more = call->most - 1;
+    if (runner->slice.has_token)
+        more = rp_slice_take_more(runner, more);
+    struct link *taken = rp_lane_take_batch(taker, call->entry, runner->own, more);
+    add(runner, call, first);
+    for (struct link *link; (link = taken);) {
+        circle_remove(&taken, link);
+        struct record *record =
+            lane_open_job(taker, rp_lane_hand_over(taker, record_linked_by(link)), ANY_NEEDS, false);
+        if (record)
+            add(runner, call, record);
+    }
+    if (runner->slice.has_token) {
+        runner->slice.has_token = false;
+        rp_slice_refund(runner, more + 1 - call->count);
+    }
+    runner_prepare_to_work(runner);
+}
+
+static int call_function(rp_ctx *ctx, void *arg)
+{
+    const struct batch_call *call = arg;
+    return call->entry->definition.batch(ctx, call->args, call->results, call->count);
+}
+
+/* The function has a context of its own, so that it has no job's options, and a panic comes back here.
+ * Returns what a job with no result of its own gets. */
+static int call_in_context(struct runner *runner, struct batch_call *call, char **message)
+{
+    const struct record all = {
+        .options = JOB_HAS_LINKS, .attempts = call->jobs[0]->attempts, .entry = call->entry};
+    rp_ctx ctx;
+    rp_ctx_open(&ctx, runner->sched, runner->ctx.member);
+    ctx.record = &all;
+    ctx.published = runner->status;
+    ctx.halt_at = runner->ctx.halt_at;
+    ctx.deque_hint = runner->ctx.deque_hint;
+    int result;
+    if (!rp_ctx_try(&ctx, call_function, call, &result))
+        result = RP_EPANIC;
+    if (result == RP_EPANIC)
+        memset(call->results, 0, call->count * sizeof *call->results);
+    *message = rp_ctx_end_attempt(&ctx);
+    ctx_close(&ctx);
+    return result;
+}
+
+static void show(struct runner *runner, const struct batch_call *call, size_t index)
+{
+    const struct record *record = call->jobs[index];
+    status_detail(runner->status, record, call->started_at, call->count - index - 1);
+    status_begin(runner->status, record->fn, record->arg);
+}
+
+static void run(struct runner *runner, struct batch_call *call)
+{
+    rp_ctx *ctx = &runner->ctx;
+    ctx->batch = (struct batch){call->jobs + 1, call->jobs + call->count};
+    show(runner, call, 0);
+    for (size_t i = 0; call->started_at && i < call->count; i++) {
+        turn_to(runner, call, call->jobs[i]);
+        rp_starting_observe(runner, call->jobs[i]);
+    }
+    ctx->record = call->jobs[0];
+    char *message;
+    int shared = call_in_context(runner, call, &message);
+    int64_t ran_ns = call->started_at ? rp_sys_now() - call->started_at : 0;
+    rp_ctx_end_attempt(ctx);
+    for (size_t i = 0; i < call->count; i++) {
+        struct record *record = call->jobs[i];
+        int result = call->results[i] ? call->results[i] : shared;
+        ctx->batch.next = call->jobs + i + 1;
+        if (i > 0)
+            show(runner, call, i);
+        turn_to(runner, call, record);
+        ctx->ran_ns = ran_ns;
+        lane_reopen_job(&runner->taker, record);
+        runner_prepare_to_work(runner);
+        rp_ending_after_attempt(runner, record, result, result != 0 && message ? strdup(message) : NULL);
+    }
+    ctx->batch = (struct batch){0};
+    free(message);
+}
+
+bool rp_batch_run(struct runner *runner, struct record *first)
+{
+    rp_ctx *ctx = &runner->ctx;
+    if (status_of(ctx->member, first) != RP_OK ||
+        ((first->options & JOB_ORDERED) && record_is(first, STATE_RESUMES)))
+        return false;
+    struct record *jobs[DEFAULT_MAX_BATCH], *kept = rp_taker_keep(&runner->taker, first);
+    void *args[DEFAULT_MAX_BATCH], *memory = NULL;
+    int results[DEFAULT_MAX_BATCH];
+    struct batch_call call = {first->entry, 0, 1, jobs, args, results, NULL, 0};
+    /* Without memory the batch is smaller. */
+    if (kept)
+        call.most = MIN(call.entry->definition.max_batch, MAX(runner->most - runner_attempts(runner), 1));
+    if (call.most > DEFAULT_MAX_BATCH && (memory = malloc(call.most * (2 * sizeof(void *) + sizeof(int))))) {
+        call.jobs = memory;
+        call.args = (void **)(call.jobs + call.most);
+        call.results = (int *)(call.args + call.most);
+    } else {
+        call.most = MIN(call.most, DEFAULT_MAX_BATCH);
+    }
+    gather(runner, &call, kept ? kept : first);
+    call.started_at = lane_shape(&ctx->member->lane)->keeps_time ? rp_sys_now() : 0;
+    if (call.count > 0)
+        run(runner, &call);
+    for (struct link *link; (link = call.left_out);) {
+        circle_remove(&call.left_out, link);
+        turn_to(runner, &call, record_linked_by(link));
+        ctx->ran_ns = 0;
+        lane_reopen_job(&runner->taker, record_linked_by(link));
+        runner_prepare_to_work(runner);
+        rp_ending_drop(runner, record_linked_by(link));
+    }
+    free(memory);
+    return true;
+}
