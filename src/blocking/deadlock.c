@@ -271,9 +271,9 @@ struct survey {
     const struct review *review;
     const struct blocked *blocked;
     const struct job_set *needed; /* its jobs and those that they wait for; or NULL to count none */
-    uint64_t stuck;     /* jobs that need a thread which they will not get */
-    bool can_run_own;   /* now, or after a pause */
-    enum verdict offer; /* what it can do now, in member `run_in` */
+    uint64_t stuck;               /* jobs that need a thread which they will not get */
+    bool can_run_own;             /* now, or after a pause */
+    enum verdict offer;           /* what it can do now, in member `run_in` */
     unsigned run_in;
 };
 
@@ -329,13 +329,14 @@ static void survey_member(struct member *member, void *arg)
     if ((may_run || may_resume) &&
         count_runnable(member, &(struct wanted){blocked->set, NULL, !may_run, 1}) > 0) {
         survey->can_run_own = true;
-        survey->offer = !member_is_paused(member) || member_may_resume(member) ? VERDICT_RUN_OWN : VERDICT_NONE;
+        survey->offer =
+            !member_is_paused(member) || member_may_resume(member) ? VERDICT_RUN_OWN : VERDICT_NONE;
         survey->run_in = member->number;
     } else if (survey->needed) {
         struct wanted wanted = {survey->needed, .most = is_cancelled(blocked) ? SIZE_MAX : 1};
         bool has_looked = may_run && !survey->needed->mark;
-        survey->stuck +=
-            (has_looked ? 0 : count_runnable(member, &wanted)) + rp_keys_count_stalled(lane, survey->needed, dead_stay);
+        survey->stuck += (has_looked ? 0 : count_runnable(member, &wanted)) +
+                         rp_keys_count_stalled(lane, survey->needed, dead_stay);
     }
 }
 

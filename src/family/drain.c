@@ -31,7 +31,8 @@ bool rp_drain_accepts_continuation(const struct member *member)
 {
     const struct lane *lane = &member->lane;
     return !(lane_flags(lane) & LANE_DISCARDING) &&
-           (!(lane_flags(lane) & LANE_SEALED) || !rp_lane_is_idle_at(lane, lane_finished(lane)) || lane_has_outstanding(lane));
+           (!(lane_flags(lane) & LANE_SEALED) || !rp_lane_is_idle_at(lane, lane_finished(lane)) ||
+            lane_has_outstanding(lane));
 }
 
 static void set_warning(struct member *member, void *time)
