@@ -120,9 +120,8 @@ void rp_search_shard(struct search *search, struct shard *shard, bool to_reap)
     if (search->sees_lingering && shard == search->lane->shards)
         LIST_EACH (link, &search->lane->linger.names)
             visit_lingering(search, entry_linked_by(link));
-    /* A search would void any ticket beyond the tail that it came to. */
-    uint64_t tail = ring_tail_ticket(&shard->ring);
-    shard->reap_before = MIN(shard->reap_before + walk.extraction.extracted, tail);
+    if (walk.extraction.extracted) /* Jobs that a reaping has yet to see may have moved up as far as that. */
+        shard->reap_before = walk.extraction.end;
     lock_release(&shard->lock);
     search->is_incomplete |= walk.extraction.met_submitter;
     if (walk.extraction.voids)

@@ -16,14 +16,14 @@ enum pick {
 
 /* Set the fields above the gap, and zero the rest. */
 struct extraction {
-    uint64_t end;   /* only tickets before this are looked at */
+    uint64_t end;   /* only tickets before this are looked at; it must not be beyond the tail */
     unsigned flags; /* and only jobs that have one of these */
     bool abandons;  /* it gets past a submitter that is slow to publish, and does not stop there */
     enum pick (*pick)(void *arg, const struct slot *slot, uint64_t ticket);
     void *arg;
 
     bool met_submitter; /* it stopped at a ticket that is not yet published */
-    uint64_t extracted; /* which is how far the jobs ahead of them all have moved */
+    uint64_t extracted; /* the jobs ahead of them all have moved by this many, and over any voids */
     unsigned voids;     /* that it moved the head past, as for rp_ring_pass_voids() */
 };
 
