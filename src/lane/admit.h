@@ -64,7 +64,9 @@ ALWAYS_INLINE int lane_admit(struct admission *admission, struct record *job, bo
             token_leave(token, thread, 1);
     }
     if (unlikely(result != RP_OK))
-        return !is_hasty && result != RP_EINVAL && rp_lane_refuses(admission) ? RP_ECLOSED : result;
+        return is_hasty || result == RP_EINVAL || result == RP_EALREADY || !rp_lane_refuses(admission)
+                   ? result
+                   : RP_ECLOSED;
     if (admission->start) /* Its timer sees to its deadline, and its watch to a cancel. */
         deadline = NEVER;
     else if ((options & JOB_CANCELLABLE) && unlikely(due_cancels(lane) != cancels))

@@ -117,7 +117,7 @@ static void hurry(struct admission *admission, struct key *key, struct record *r
     }
 }
 
-/* Returns RP_EALREADY, or RP_OK if the waiting job has just started or expired; or RP_ENOMEM or
+/* Returns RP_EALREADY, or RP_OK if the waiting job has just started or expired; or RP_ECLOSED, RP_ENOMEM or
  * KEYS_NEED_TIMERS. */
 static int merge(struct admission *admission, struct key *key, struct record *waiter,
                  const struct record *request)
@@ -128,6 +128,8 @@ static int merge(struct admission *admission, struct key *key, struct record *wa
     int64_t expires = MIN(start_by, stop_by), expired = record_expiry(waiter);
     bool is_delayed = record_is(waiter, HOLD_TIMER), was_barred = record_is(waiter, HOLD_BAR);
     bool moves_timer = is_delayed && expires > expired && expired <= waiter->due;
+    if (rp_lane_refuses(admission))
+        return RP_ECLOSED;
     if (moves_timer && !admission->has_timers)
         return KEYS_NEED_TIMERS;
     if (is_delayed && admission->has_timers && !delays_reserve(lane))
@@ -157,7 +159,7 @@ static void wake_mergers(struct key *key, const struct key_request *except)
     CIRCLE_EACH (link, key->blocked) {
         const struct key_request *request = container_of(link, struct key_request, link);
         key->has_mergers |= request->mode != RP_KEY_SERIAL;
-        if (request->mode != RP_KEY_SERIAL && request != except &&
+        if (request->mode != RP_KEY_SERIAL && request != except && request->record &&
             can_stand_for(except->record, request->record))
             rp_room_wake(request->waiter);
     }
@@ -217,6 +219,7 @@ static int join(struct admission *admission, struct stripe *stripe, struct key *
         delays_add(lane, record, admission->start);
     if (unlikely(key->has_mergers) && !admission->after)
         wake_mergers(key, admission->key);
+    admission->key->record = NULL;
     return RP_OK;
 }
 

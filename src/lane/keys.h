@@ -18,7 +18,7 @@ struct key_request {
     const void *bytes;
     size_t length;
     rp_key_mode mode;
-    const struct record *record;
+    const struct record *record; /* NULL once that is admitted, since it may then end at any time */
     uint64_t hash;
 
     /* While it is among the key's blocked submitters; otherwise `awaited` is NULL. */

@@ -155,3 +155,13 @@ Test(merges, so_does_one_that_merges_into_such_a_request)
     run_the_rest();
     EXPECT_STR(trace(), "ab");
 }
+
+Test(merges, a_request_that_a_closed_pool_refuses_changes_nothing)
+{
+    OPEN_POOL(.caller_driven = true);
+    EXPECT_OK(MERGE(TRACED('a'), .not_before = FAR));
+    rp_pool_close(pool);
+    EXPECT_EQ(MERGE_SOONEST(TRACED('b')), RP_ECLOSED);
+    EXPECT_EQ(rp_pool_run(pool, 1, RP_NO_WAIT), RP_ETIMEDOUT);
+    EXPECT_EQ(rp_pool_discard(pool, 1), 1);
+}

@@ -59,6 +59,7 @@ extern struct run {
     unsigned thread;
     int64_t now;
     uint64_t steps;
+    uint64_t accesses;   /* plain ones, by the library */
     uint64_t last_write; /* the step of the latest store or read-modify-write, which may be this one */
 } run;
 

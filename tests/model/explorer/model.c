@@ -23,6 +23,11 @@ void dawdle(void)
     step(true);
 }
 
+uint64_t work_done(void)
+{
+    return run.steps + run.accesses;
+}
+
 bool memory_is_weak(void)
 {
     return machine_is_weak();

@@ -91,6 +91,9 @@ void catch_lines(struct lines *lines);
 /* Only a step: a place where other threads may run. */
 void dawdle(void);
 
+/* Grows by one for each step, and for each of the library's plain accesses to memory. */
+uint64_t work_done(void);
+
 bool memory_is_weak(void);
 
 /* A point in one thread's work. Zero is one that has not come. */

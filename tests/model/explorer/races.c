@@ -108,6 +108,7 @@ void races_note_free(const void *memory, size_t size, const void *code)
 
 static void access_range(const void *memory, size_t size, unsigned kind, const void *code)
 {
+    run.accesses++;
     if (size > 0 && !heap_may_touch(memory, size))
         fail("use after free; see addr2line -fipe %s %p", program_invocation_name,
              (const void *)((const char *)code - 1));

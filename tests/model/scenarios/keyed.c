@@ -1,4 +1,5 @@
-/* A discarded job's callbacks against its key's holder, which the ledger keeps apart; and merges. */
+/* A discarded job's callbacks against its key's holder, which the ledger keeps apart; merges; and
+ * submitters that wait for a key. */
 #include "scenarios/ledger.h"
 #include "sys/thread.h"
 
@@ -159,4 +160,176 @@ SCENARIO(keyed, merge_races_a_discarded_jobs_callbacks, MEDIUM, ONE_CPU | WEAK)
     rp_token_cancel(token);
     rp_token_release(token);
     request_and_finish();
+}
+
+/* The discard may take the holder while it is barred, and find the bar gone when it has the lock. */
+SCENARIO(keyed, merge_does_not_count_on_a_holder_that_has_been_discarded, MEDIUM, ONE_CPU | WEAK)
+{
+    requests = requests_served = 0;
+    open_with_token((rp_config){.workers = 1, .capacity = 3});
+    set_racing(false);
+    occupy_workers(1);
+    CHECK(request((rp_job){0}) == RP_OK);
+    submit_doomed();
+    await_rest();
+    set_racing(true);
+    rp_token_cancel(token);
+    rp_token_release(token);
+    CHECK(discard_from(&ledger, 1) == 1);
+    CHECK(request((rp_job){0}) == RP_OK);
+    open_gate();
+    finish();
+    CHECK(requests_served == requests);
+}
+
+static void close_the_pool(void)
+{
+    rp_pool_close(ledger.pool);
+}
+
+SCENARIO(keyed, merge_that_races_a_close_has_its_effect_only_if_it_says_so, SMALL, ONE_CPU | WEAK)
+{
+    requests = requests_served = 0;
+    open_pool((rp_config){.workers = 1, .capacity = 2});
+    int result = request((rp_job){.not_before = rp_in_ms(2), .expires = rp_in_ms(1)});
+    CHECK(result == RP_OK || result == RP_ETIMEDOUT);
+    unsigned closer = spawn(close_the_pool);
+    result = request((rp_job){0});
+    join(closer);
+    finish();
+    CHECK((requests_served > 0) == (result != RP_ECLOSED));
+    SOMETIMES(result == RP_ECLOSED);
+}
+
+/* ---- Submitters that wait for a key ---- */
+
+static void open_full_key(unsigned capacity)
+{
+    open_with_token((rp_config){.workers = 1, .capacity = capacity, .key_capacity = 1});
+    set_racing(false);
+    submit_with_key((rp_job){.fn = wait_at_gate});
+    await_rest();
+}
+
+static void submit_patiently(void)
+{
+    submit_with_key((rp_job){0});
+}
+
+static void submit_until_cancelled(void)
+{
+    int result = submit_job((rp_job){.key = "key", .token = token}, RP_FOREVER);
+    CHECK(result == RP_OK || result == RP_ECANCELED);
+}
+
+/* Only the first is woken when the key gets room. */
+SCENARIO(keyed, first_submitter_of_a_full_key_gives_up_as_its_room_comes, MEDIUM, ONE_CPU | WEAK)
+{
+    open_full_key(3);
+    submit_with_key((rp_job){0});
+    unsigned first = spawn(submit_until_cancelled);
+    await_rest();
+    unsigned second = spawn(submit_patiently);
+    await_rest();
+    set_racing(true);
+    open_gate();
+    rp_token_cancel(token);
+    join(first);
+    join(second);
+    cancel_and_finish();
+}
+
+SCENARIO(keyed, cancel_in_a_full_keys_line_admits_its_submitter, MEDIUM, ONE_CPU | WEAK)
+{
+    open_full_key(2 + pick(2));
+    submit_with_key((rp_job){.token = token, .not_before = pick(2) ? (rp_deadline){NEVER} : RP_FOREVER});
+    set_racing(true);
+    unsigned blocked = spawn(submit_patiently);
+    if (pick(2))
+        await_rest();
+    rp_token_cancel(token);
+    join(blocked);
+    open_gate();
+    cancel_and_finish();
+}
+
+static void request_patiently(void)
+{
+    int result = request((rp_job){0});
+    CHECK(result == RP_OK || result == RP_EALREADY);
+}
+
+/* The key is full again once one is in, so the other can only merge. */
+SCENARIO(keyed, submitter_of_a_full_key_merges_into_the_one_that_gets_in, MEDIUM, ONE_CPU | WEAK)
+{
+    requests = requests_served = 0;
+    open_full_key(3);
+    submit_with_key((rp_job){.token = token, .not_before = {NEVER}});
+    unsigned first = spawn(request_patiently), second = spawn(request_patiently);
+    if (pick(2))
+        await_rest();
+    set_racing(true);
+    rp_token_cancel(token);
+    join(first);
+    join(second);
+    CHECK(ledger.accepted == 3);
+    open_gate();
+    cancel_and_finish();
+    CHECK(requests_served == requests);
+}
+
+/* A submitter is listed in its key until its call returns, by when its job's record may be another's. */
+SCENARIO(keyed, job_of_a_submitter_that_has_got_in_is_not_looked_at, MEDIUM, WEAK)
+{
+    open_with_token((rp_config){.caller_driven = true, .capacity = 2});
+    set_racing(false);
+    submit_two();
+    unsigned merger = spawn(request_patiently);
+    await_rest();
+    set_racing(true);
+    while (ledger.ended.count < 3)
+        CHECK(rp_pool_run(ledger.pool, 3, RP_FOREVER) > 0);
+    unsigned joiner = spawn(submit_until_cancelled);
+    CHECK(submit_job((rp_job){.key = "other"}, RP_FOREVER) == RP_OK);
+    join(merger);
+    join(joiner);
+    set_racing(false);
+    rp_token_release(token);
+    destroy_pool();
+    audit();
+}
+
+/* ---- The cost of a discard ---- */
+
+static int never_run(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    fail("a job ran, whose time had not come");
+}
+
+static void do_nothing_more(void *arg, const rp_outcome *outcome)
+{
+    (void)arg, (void)outcome;
+}
+
+/* The first half of the line is delayed. */
+static uint64_t work_to_discard(unsigned jobs)
+{
+    rp_pool *pool;
+    CHECK(rp_pool_create(&pool, &(rp_config){.caller_driven = true, .capacity = jobs}) == RP_OK);
+    for (unsigned i = 0; i < jobs; i++) {
+        rp_job job = {.fn = never_run, .done = do_nothing_more, .key = "key"};
+        job.not_before.ns = i < jobs / 2 ? NEVER - jobs + i : 0;
+        CHECK(rp_submit_job(pool, &job, RP_NO_WAIT) == RP_OK);
+    }
+    uint64_t before = work_done();
+    CHECK(rp_pool_discard(pool, jobs) == jobs);
+    uint64_t work = work_done() - before;
+    rp_pool_destroy(pool);
+    return work;
+}
+
+SCENARIO(keyed, discarding_a_line_that_begins_with_delayed_jobs_takes_linear_work, TINY, ONE_CPU)
+{
+    CHECK(work_to_discard(800) < 8 * work_to_discard(100) * 5 / 4);
 }
