@@ -89,6 +89,8 @@ struct lane_thread {
     uint32_t random;
     uint8_t home;      /* while it takes jobs: one more than the number of its shard, where it submits too */
     uint8_t late_lead; /* how far late jobs are ahead of the ring's in their turns */
+    uint8_t rescued;   /* a shard that nobody served, to which it goes back after a turn in another lane */
+    uint32_t rescue_left; /* jobs that it will still take from there */
     struct magazine *magazines[RECORD_SIZES];
     struct backoff room_backoff, idle_backoff;
 };

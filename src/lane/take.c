@@ -161,7 +161,7 @@ static void turn_to(struct taker *taker, struct shard *shard)
 static taken_job steal(struct taker *taker)
 {
     struct lane *lane = taker->lane;
-    taker->rescue_left = 0;
+    taker->thread->rescue_left = 0;
     for (unsigned i = 0, first = thread_random(taker->thread); i < lane->shape.shards; i++) {
         struct shard *victim = &lane->shards[(first + i) % lane->shape.shards];
         taken_job job = take_from(taker, victim);
@@ -173,7 +173,7 @@ static taken_job steal(struct taker *taker)
     return NO_JOB;
 }
 
-/* Notes which shards have been served since the last check, and turns to the one that has gone longest
+/* Notes which shards have been served since the last check, and picks the one that has gone longest
  * without, for as many jobs as it has now. So a worker that is held up strands nothing. */
 static void rescue_stalled(struct taker *taker, int64_t now)
 {
@@ -196,8 +196,8 @@ static void rescue_stalled(struct taker *taker, int64_t now)
     store_relaxed(&stalled->progress_at, (uint64_t)now);
     store_relaxed(&taker->lane->check_shards_at, (uint64_t)now); /* Another may be stalled too. */
     unblock(taker, stalled);
-    turn_to(taker, stalled);
-    taker->rescue_left = ring_length(&stalled->ring) + load_relaxed(&stalled->queued);
+    taker->thread->rescued = shard_number(taker->lane, stalled);
+    taker->thread->rescue_left = (uint32_t)(ring_length(&stalled->ring) + load_relaxed(&stalled->queued));
 }
 
 unsigned rp_lane_begin_run(struct taker *taker)
@@ -209,12 +209,11 @@ unsigned rp_lane_begin_run(struct taker *taker)
         return LONGEST_RUN;
     int64_t now = rp_sys_now();
     uint64_t check_at = load_relaxed(&lane->check_shards_at);
-    if (taker->rescue_left == 0) {
-        turn_to(taker, taker->home);
-        if ((int64_t)check_at <= now &&
-            compare_swap(&lane->check_shards_at, check_at, (uint64_t)(now + STALL_NS)))
-            rescue_stalled(taker, now);
-    }
+    const struct lane_thread *thread = taker->thread;
+    if (thread->rescue_left == 0 && (int64_t)check_at <= now &&
+        compare_swap(&lane->check_shards_at, check_at, (uint64_t)(now + STALL_NS)))
+        rescue_stalled(taker, now);
+    turn_to(taker, thread->rescue_left ? &lane->shards[thread->rescued] : taker->home);
     bool was_short = now - taker->run_began < SHARD_RUN_NS;
     taker->run_began = now;
     return was_short ? (unsigned)MIN(MAX(2 * taker->run_length, 1), SHARD_RUN) : 1;
@@ -223,7 +222,7 @@ unsigned rp_lane_begin_run(struct taker *taker)
 void rp_lane_end_run(struct taker *taker, unsigned takes)
 {
     taker->run_length = (uint8_t)MIN(takes, SHARD_RUN);
-    taker->rescue_left -= MIN(takes, taker->rescue_left);
+    taker->thread->rescue_left -= MIN(takes, taker->thread->rescue_left);
 }
 
 taken_job rp_lane_take_in_turn(struct taker *taker)

@@ -26,7 +26,6 @@ void rp_taker_open(struct taker *taker, struct lane *lane, unsigned number)
     taker->head = (struct head_cache){0};
     taker->detours =
         lane->shape.counts_running || lane->shape.keeps_time || tsan_needs_hints() ? DETOUR_FOR_LANE : 0;
-    taker->rescue_left = 0;
     taker->outer_home = thread->home;
     thread->home = (uint8_t)(home + 1);
 }

@@ -55,7 +55,6 @@ struct taker {
     /* In a lane with several shards. */
     uint8_t run_length;
     int64_t run_began;
-    uint64_t rescue_left; /* jobs that it will still take from a shard that nobody served */
 
     alignas(CACHE_LINE) struct record_with_arg own;
 };

@@ -295,6 +295,68 @@ Test(unordered, what_a_busy_worker_submits_goes_to_an_idle_one)
     EXPECT_EQ(tally_count(&ran), 50);
 }
 
+enum {
+    STRANDED = 20
+};
+
+static struct tally rescued, later;
+static struct gate left_behind;
+static rp_pool *urgent; /* a child to which the worker goes after each job that it rescues, or NULL */
+
+/* A shard that nobody serves for this long is rescued. Only a lower bound on the time matters here. */
+static void take_a_millisecond(void)
+{
+    sleep_until_ns(now_ns() + NS_PER_MS);
+}
+
+static int be_rescued(rp_ctx *ctx, void *unused)
+{
+    (void)ctx, (void)unused;
+    if (urgent)
+        EXPECT_OK(rp_submit(urgent, count_job, NULL));
+    take_a_millisecond();
+    tally_add(&rescued);
+    return 0;
+}
+
+/* A worker submits to its own shard, so that never runs empty. */
+static int keep_busy(rp_ctx *ctx, void *unused)
+{
+    count_job(ctx, NULL);
+    gate_wait(&left_behind);
+    if (tally_count(&rescued) == STRANDED)
+        return 0;
+    tally_add(&later);
+    take_a_millisecond();
+    return rp_submit(pool, keep_busy, unused);
+}
+
+static int leave_jobs_behind(rp_ctx *ctx, void *probe)
+{
+    submit_copies(pool, STRANDED, be_rescued, NULL);
+    return probe_holds(ctx, probe);
+}
+
+Test(unordered, the_jobs_of_a_worker_that_is_held_up_go_ahead_of_later_ones)
+{
+    for (unsigned has_child = 0; has_child < 2; has_child++) {
+        OPEN_UNORDERED(.workers = 2);
+        rescued = later = (struct tally){0};
+        left_behind = (struct gate){0};
+        urgent = has_child ? NEW_CHILD(.priority = 1) : NULL;
+        EXPECT_OK(rp_submit(pool, keep_busy, NULL));
+        tally_await(&ran, 1);
+        EXPECT_OK(rp_submit(pool, leave_jobs_behind, &probes[0]));
+        AWAIT_START(0);
+        gate_open(&left_behind);
+        tally_await(&rescued, STRANDED);
+        /* One check notes that the shard has jobs, and the next that nobody has served it. */
+        EXPECT_IN(tally_count(&later), 1, 2);
+        release_probes();
+        drain();
+    }
+}
+
 Test(unordered, a_caller_can_run_every_waiting_job_and_each_slot_admits_a_waiter)
 {
     OPEN_UNORDERED(.workers = 4, .capacity = 200);
