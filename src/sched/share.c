@@ -294,9 +294,10 @@ bool rp_share_leave(struct member *member, bool refunds)
         rp_rate_refund(&member->rate, 1);
     INVARIANT(member_running(member) > 0);
     store_relaxed(&member->running, member_running(member) - 1);
-    bool was_blocked = load_relaxed(&member->queue_state) == MEMBER_BLOCKED;
+    /* A submitter announces a dormant member only if this has not found its job first. */
+    bool was_out = load_relaxed(&member->queue_state) != MEMBER_QUEUED;
     place(member);
-    return was_blocked && member_is_queued(member);
+    return was_out && member_is_queued(member);
 }
 
 static uint64_t startable(const struct member *member)

@@ -107,6 +107,8 @@ static int64_t begin_shared(struct runner *runner)
     struct member *requeued = uncount(runner);
     uint64_t state = rp_share_harvest(sched);
     runner_owe_wake(runner); /* Another worker may have gone to sleep in the middle of the harvest. */
+    if (runner->scope && !member_is_queued(runner->scope)) /* A caller, too, may find a job unannounced. */
+        requeued = runner->scope;
     struct member *member = rp_share_next(sched, runner->scope);
     if (member) {
         bool only_resumed = load_relaxed(&member->queue_state) == MEMBER_BLOCKED;

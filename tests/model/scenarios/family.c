@@ -89,6 +89,93 @@ SCENARIO(family, higher_priority_goes_first, MEDIUM, ONE_CPU | WEAK)
     finish();
 }
 
+static struct turns {
+    struct tally urgent_gate, ordinary_gate;
+    bool urgent_waits;
+} turns;
+
+static int wait_as_urgent(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    tally_await(&turns.urgent_gate, 1);
+    return 0;
+}
+
+static int wait_as_ordinary(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    tally_await(&turns.ordinary_gate, 1);
+    return 0;
+}
+
+static int start_as_urgent(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    turns.urgent_waits = false;
+    return 0;
+}
+
+static int expect_no_urgent_job_to_wait(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    CHECK(!turns.urgent_waits);
+    return 0;
+}
+
+/* If the worker that leaves the dormant child finds its new job first, the submitter announces nothing. */
+SCENARIO(family, slice_ends_for_a_higher_priority_that_nobody_announced, SMALL, ONE_CPU | WEAK)
+{
+    turns = (struct turns){0};
+    open_pool((rp_config){.workers = 2, .capacity = 2});
+    set_racing(false);
+    CHECK(open_child(child, (rp_config){.capacity = 2, .priority = 1}) == RP_OK);
+    CHECK(submit_to(child, wait_as_urgent) == RP_OK);
+    await_rest();
+    CHECK(submit(wait_as_ordinary) == RP_OK && submit(expect_no_urgent_job_to_wait) == RP_OK);
+    await_rest();
+    set_racing(true);
+    tally_add(&turns.urgent_gate);
+    CHECK(submit_to(child, wait_at_gate) == RP_OK);
+    await_rest();
+    set_racing(false);
+    turns.urgent_waits = true;
+    CHECK(submit_to(child, start_as_urgent) == RP_OK);
+    tally_add(&turns.ordinary_gate);
+    await_rest();
+    open_gate();
+    finish();
+}
+
+static void run_one_at_once(void)
+{
+    rp_pool_run(ledger.pool, 1, RP_NO_WAIT);
+}
+
+/* So may a caller that looks at the dormant parent. Here that has the higher priority. */
+SCENARIO(family, slice_ends_for_a_higher_priority_that_a_caller_found, SMALL, ONE_CPU | WEAK)
+{
+    turns = (struct turns){0};
+    open_pool((rp_config){.workers = 1, .capacity = 3});
+    set_racing(false);
+    ledger.takers++;
+    CHECK(open_child(child, (rp_config){.capacity = 2, .priority = -1}) == RP_OK);
+    CHECK(submit_to(child, wait_as_ordinary) == RP_OK);
+    CHECK(submit_to(child, expect_no_urgent_job_to_wait) == RP_OK);
+    await_rest();
+    set_racing(true);
+    unsigned caller = spawn(run_one_at_once);
+    CHECK(submit(wait_at_gate) == RP_OK);
+    await_rest();
+    set_racing(false);
+    turns.urgent_waits = true;
+    CHECK(submit(start_as_urgent) == RP_OK);
+    tally_add(&turns.ordinary_gate);
+    await_rest();
+    open_gate();
+    join(caller);
+    finish();
+}
+
 SCENARIO(family, frozen_submitter_stalls_no_child, VAST, ONE_CPU | WEAK | FENCED)
 {
     open_family(1 + vary(2), vary(2), 1 + pick(2));
