@@ -30,11 +30,13 @@ target_link_libraries(ringpool-model PRIVATE model_library)
 target_link_options(ringpool-model PRIVATE -no-pie
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=free)
 
-# The full search is in scripts/verify.
-foreach(family submit frozen stop held token caller queue wake room deadlock unordered family pause
-               child growth split periodic ordered template mixed ring status count streak waitlist
-               drain own keyed)
-  add_test(NAME model.${family} COMMAND ringpool-model --scenario ${family}. --random 100 --most 100)
-  set_tests_properties(model.${family} PROPERTIES TIMEOUT 600)
+# The full search is in scripts/verify. Each file with scenarios is named for their family.
+foreach(source ${sources})
+  get_filename_component(family ${source} NAME_WE)
+  file(STRINGS ${source} scenarios REGEX "^SCENARIO\\(${family},")
+  if(scenarios AND NOT family STREQUAL litmus)
+    add_test(NAME model.${family} COMMAND ringpool-model --scenario ${family}. --random 100 --most 100)
+    set_tests_properties(model.${family} PROPERTIES TIMEOUT 600)
+  endif()
 endforeach()
 add_test(NAME model.litmus COMMAND ringpool-model --scenario litmus.)

@@ -2,6 +2,8 @@
 #include "scenes.h"
 
 #include <stddef.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 SUITE(arguments);
 
@@ -60,6 +62,60 @@ Test(arguments, are_copied_at_the_submit_whole_and_aligned_beside_any_other_opti
                                .idempotent = true,
                                .retry = RETRY(.max_attempts = 2)});
     EXPECT_EQ(tally_count(&ran), 4 * COUNT_OF(sizes));
+}
+
+enum {
+    MOST_IN_ROWS = 64 /* bytes; no more than these travel beside the ring */
+};
+
+static struct tally intact[1 + MOST_IN_ROWS];
+
+/* The first byte is the size. */
+static void count_if_intact(void *arg, const rp_outcome *outcome)
+{
+    const unsigned char *copy = arg;
+    (void)outcome;
+    EXPECT_IN(copy[0], 1, MOST_IN_ROWS);
+    for (size_t i = 1; i < copy[0]; i++)
+        EXPECT_EQ(copy[i], pattern(copy[0], i));
+    tally_add(&intact[copy[0]]);
+}
+
+static void submit_ending_at(unsigned char *end, rp_job job)
+{
+    for (job.arg_size = 1; job.arg_size <= MOST_IN_ROWS; job.arg_size++) {
+        unsigned char *bytes = job.arg = end - job.arg_size;
+        for (size_t i = 0; i < job.arg_size; i++)
+            bytes[i] = i == 0 ? (unsigned char)job.arg_size : pattern(job.arg_size, i);
+        EXPECT_OK(submit_job(&job));
+    }
+}
+
+/* The cancelled jobs are taken out of the ring, and the others are moved up over their slots. */
+Test(arguments, every_small_size_arrives_intact_and_is_not_read_past_its_end)
+{
+    size_t page = (size_t)getpagesize();
+    unsigned char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    EXPECT(pages != MAP_FAILED && mprotect(pages + page, page, PROT_NONE) == 0);
+    for (unsigned round = 1; round <= 2; round++) {
+        rp_token *token = new_token(NULL, RP_FOREVER);
+        const rp_job ways[] = {
+            {.fn = count_job, .done = count_if_intact},
+            {.fn = count_job, .done = count_if_intact, .timeout_ns = FAR_NS},
+            {.fn = count_job, .done = count_if_intact, .key = "k"},
+            {.fn = count_job, .done = count_if_intact, .token = token},
+        };
+        OPEN_POOL(.workers = 1, .timing = round == 2);
+        hold_workers(1);
+        for (size_t i = 0; i < COUNT_OF(ways); i++)
+            submit_ending_at(pages + page, ways[i]);
+        rp_token_cancel(token);
+        tally_await(&reports, MOST_IN_ROWS);
+        drain();
+        for (size_t size = 1; size <= MOST_IN_ROWS; size++)
+            EXPECT_EQ(tally_count(&intact[size]), round * COUNT_OF(ways));
+    }
+    EXPECT_OK(munmap(pages, 2 * page));
 }
 
 /* Everything that is given the argument appends a letter to it. */

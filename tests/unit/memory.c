@@ -188,6 +188,61 @@ Test(memory, a_delayed_job_takes_a_short_record_and_a_timer, .disabled = UNDER_A
     EXPECT_EQ(rp_pool_discard(pool, SIZE_MAX), JOBS);
 }
 
+static void do_nothing_more(void *arg, const rp_outcome *outcome)
+{
+    (void)arg, (void)outcome;
+}
+
+enum {
+    SLOTS = 1 << 17,
+    SLOT_BYTES = 32 /* and as many for each row */
+};
+
+/* Returns by how many bytes a slot the resident memory grows, as such jobs go round the whole ring. */
+static long bytes_for_a_lap_of(rp_job job)
+{
+    long before = resident_bytes();
+    for (unsigned i = 0; i < SLOTS; i++)
+        EXPECT_OK(submit_job(&job));
+    drain();
+    return (resident_bytes() - before + SLOTS / 2) / SLOTS;
+}
+
+Test(memory, only_the_rows_that_jobs_have_are_resident, .disabled = UNDER_ASAN || UNDER_TSAN)
+{
+    char bytes[64] = {0};
+    const rp_job with_one_more_row[] = {
+        {.fn = count_job},
+        {.fn = count_job, .done = do_nothing_more},
+        {.fn = count_job, .arg = bytes, .arg_size = 32},
+        {.fn = count_job, .arg = bytes, .arg_size = 64},
+        {.fn = count_job, .expires = FAR},
+        {.fn = count_job, .timeout_ns = FAR_NS},
+    };
+    OPEN_POOL(.workers = 2, .capacity = SLOTS - 1024);
+    for (size_t i = 0; i < COUNT_OF(with_one_more_row); i++)
+        EXPECT_IN(bytes_for_a_lap_of(with_one_more_row[i]), SLOT_BYTES - 1, SLOT_BYTES + 8);
+}
+
+Test(memory, the_plain_jobs_ahead_of_a_cancelled_one_need_none_and_keep_their_order)
+{
+    const unsigned ahead = UNDER_ASAN || UNDER_TSAN ? 50000 : 500000;
+    rp_token *token = new_token(NULL, RP_FOREVER);
+    OPEN_POOL(.workers = 1, .capacity = ahead + 1);
+    hold_workers(1);
+    for (unsigned i = 0; i < ahead; i++)
+        EXPECT_OK(rp_submit(pool, in_order_job, AS_ARG(i)));
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 0), .token = token));
+    long allocated = live_bytes, resident = resident_bytes();
+    rp_token_cancel(token);
+    EXPECT_DISCARDED(0, RP_ECANCELED);
+    EXPECT_IN(live_bytes, 0, allocated + (512 << 10)); /* Records are mapped 256 KiB at a time. */
+    if (!UNDER_ASAN && !UNDER_TSAN)
+        EXPECT_IN(resident_bytes(), 0, resident + (1 << 20));
+    drain();
+    EXPECT_EQ(tally_count(&ran), ahead);
+}
+
 static void fill_and_be_refused(size_t capacity, rp_job filler)
 {
     OPEN_POOL(.caller_driven = true, .capacity = capacity);

@@ -214,3 +214,42 @@ SCENARIO(frozen, deadlines_hold_when_every_slot_is_dead, VAST, ONE_CPU)
     join(patient);
     destroy_pool();
 }
+
+static rp_job frozen_job;
+
+static void submit_the_frozen_job(void)
+{
+    CHECK(submit_job(frozen_job, RP_FOREVER) == RP_OK);
+}
+
+static void pass_plain_jobs_and_thaw(unsigned victim)
+{
+    await_rest();
+    for (int i = 0; i < 2 * LAPS; i++)
+        submit_two();
+    await_rest();
+    check_own_ended();
+    thaw(victim);
+    join(victim);
+}
+
+SCENARIO(frozen, submitter_of_a_job_with_rows_stalls_no_plain_one, VAST, ABANDONING_MACHINES)
+{
+    open_ring(1 + pick(2), 1);
+    frozen_job = (rp_job){.name = "name", .timeout_ns = pick(2) * NS_PER_S};
+    register_name(frozen_job.name);
+    CHECK(rp_group_create(&frozen_job.group, NULL, 0) == RP_OK);
+    pass_plain_jobs_and_thaw(spawn_freezable(submit_the_frozen_job));
+    rp_group_release(frozen_job.group);
+    finish();
+}
+
+/* It may freeze with its key locked, and the worker that has run its job then waits for that lock. */
+SCENARIO(frozen, keyed_submitter_stalls_no_plain_one, VAST, ABANDONING_MACHINES)
+{
+    ring_knobs.spare_slots = 1;
+    open_pool((rp_config){.workers = 2, .capacity = 1 + pick(2), .unordered = vary(2)});
+    frozen_job = (rp_job){.key = "key", .key_mode = pick(2) ? RP_KEY_MERGE_SOONEST : RP_KEY_SERIAL};
+    pass_plain_jobs_and_thaw(spawn_freezable(submit_the_frozen_job));
+    finish();
+}

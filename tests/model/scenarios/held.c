@@ -4,6 +4,7 @@
 
 static rp_token *token;
 static rp_group *group;
+static rp_deadline both_due;
 
 static void submit_keyed(void)
 {
@@ -82,6 +83,70 @@ SCENARIO(held, discard_finds_a_job_whose_timer_is_firing, MEDIUM, ONE_CPU | WEAK
     CHECK(discard_from(&ledger, 1) == 1);
     open_gate();
     finish();
+}
+
+static int run_until_due(rp_ctx *ctx, void *arg)
+{
+    (void)arg;
+    return rp_ctx_sleep(ctx, both_due);
+}
+
+/* Whichever thread releases the last hold queues the job, and a cancel may come for it at the same moment. */
+SCENARIO(held, timer_and_key_are_released_at_once, MEDIUM, ONE_CPU | SPINNING | WEAK)
+{
+    CHECK(rp_token_create(&token, NULL, RP_FOREVER) == RP_OK);
+    open_pool((rp_config){.workers = 1 + vary(2), .capacity = 3, .key_limit = 1 + vary(2)});
+    set_racing(false);
+    both_due = rp_in_ms(1);
+    CHECK(submit_job((rp_job){.fn = run_until_due, .key = "key"}, RP_FOREVER) == RP_OK);
+    CHECK(submit_job((rp_job){.key = "key", .not_before = both_due, .token = token}, RP_FOREVER) == RP_OK);
+    submit_keyed();
+    set_racing(true);
+    if (pick(2)) {
+        rp_pool_wait(ledger.pool, both_due);
+        rp_token_cancel(token);
+    }
+    rp_token_release(token);
+    finish();
+}
+
+static void end_when_due(void *arg, const rp_outcome *outcome)
+{
+    (void)arg, (void)outcome;
+    rp_sys_nap(MAX(both_due.ns - rp_sys_now(), 0));
+}
+
+/* The service thread is in the callback of a job that was discarded behind the holder, so a worker fires. */
+SCENARIO(held, timer_and_bar_are_released_at_once, MEDIUM, ONE_CPU | WEAK)
+{
+    CHECK(rp_token_create(&token, NULL, RP_FOREVER) == RP_OK);
+    open_pool((rp_config){.workers = 1, .capacity = 2});
+    set_racing(false);
+    both_due = rp_in_ms(1);
+    CHECK(submit_job((rp_job){.key = "key", .not_before = both_due}, RP_FOREVER) == RP_OK);
+    rp_job dead = {.key = "key", .not_before = {NEVER}, .token = token, .done = end_when_due};
+    CHECK(submit_job(dead, RP_FOREVER) == RP_OK);
+    set_racing(true);
+    rp_token_cancel(token);
+    rp_token_release(token);
+    finish();
+    CHECK(ledger.discarded == 1);
+}
+
+/* Its timer is released on one thread while another passes it the turn. */
+SCENARIO(held, timer_and_turn_are_released_at_once, MEDIUM, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.workers = 2, .capacity = 3});
+    set_racing(false);
+    CHECK(rp_group_create(&group, NULL, RP_ORDERED) == RP_OK);
+    ledger.ordered_group = group;
+    both_due = rp_in_ms(1);
+    CHECK(submit_job((rp_job){.fn = run_until_due, .group = group}, RP_FOREVER) == RP_OK);
+    CHECK(submit_job((rp_job){.not_before = both_due, .group = group}, RP_FOREVER) == RP_OK);
+    CHECK(submit_job((rp_job){.group = group}, RP_FOREVER) == RP_OK);
+    set_racing(true);
+    finish();
+    rp_group_release(group);
 }
 
 static void run_one_job(void)

@@ -10,8 +10,9 @@
 
 enum {
     MOST_ITEMS = 32,
-    A_RECORD = 1 << 15, /* as a label's flag */
-    EPOCH_LAG = 1 << 20 /* as in ring/ring.c */
+    A_ROW = 1, /* these two are flags of a label */
+    A_RECORD = 1 << 15,
+    EPOCH_LAG = 1 << 20 /* as in ring/put.c */
 };
 
 static struct bench {
@@ -21,6 +22,9 @@ static struct bench {
         bool accepted, taken;
     } items[MOST_ITEMS];
     unsigned item_count;
+    unsigned flags; /* that every item has */
+    unsigned held;  /* admissions that have no item */
+    const struct item *wanted;
     uint64_t first_ticket;
     word veto;
     struct moment closing;
@@ -44,8 +48,10 @@ static void open_ring(unsigned capacity, unsigned spare_slots)
 
 static bool publish(uint64_t ticket, rp_job_fn fn, void *arg)
 {
+    const uint64_t row[SIDE_ARRAYS * ROW_WORDS] = {(uintptr_t)arg, [ROW_WORDS - 1] = (uintptr_t)arg};
     return ring_publish(ring, (struct claim){ticket, ring_slot(ring, ticket)},
-                        (struct ring_item){label_of(fn, 0), arg}, (struct luggage){0});
+                        (struct ring_item){label_of(fn, bench.flags), arg},
+                        (struct luggage){bench.flags, row, 0});
 }
 
 /* Returns RP_OK, a refusal, or RP_ECANCELED if the ticket was abandoned. */
@@ -75,16 +81,21 @@ static void put_one(void)
     CHECK(put(any_function, true) == RP_OK);
 }
 
+static struct item *note_taken(void *arg, const uint64_t *row)
+{
+    struct item *item = arg;
+    CHECK(item && !item->taken && has_happened(item->offered));
+    CHECK(!bench.flags || (row[0] == (uintptr_t)item && row[ROW_WORDS - 1] == row[0]));
+    item->taken = true;
+    return item;
+}
+
 static struct item *take(const struct veto *veto)
 {
     struct ring_item taken;
-    uint64_t rows[SIDE_ARRAYS * ROW_WORDS];
-    if (!rp_ring_take(ring, &(struct head_cache){0}, veto, &taken, rows))
-        return NULL;
-    struct item *item = taken.arg;
-    CHECK(item && !item->taken && has_happened(item->offered));
-    item->taken = true;
-    return item;
+    uint64_t rows[SIDE_ARRAYS * ROW_WORDS] = {0};
+    return rp_ring_take(ring, &(struct head_cache){0}, veto, &taken, rows) ? note_taken(taken.arg, rows)
+                                                                           : NULL;
 }
 
 static void take_one(void)
@@ -108,6 +119,7 @@ static void race(void (*const *mains)(void))
             rp_ring_pass_voids(ring);
     for (const struct item *item = bench.items; item < bench.items + bench.item_count; item++)
         CHECK(item->accepted == item->taken);
+    CHECK(rp_ring_level(ring).counted == bench.held);
     for (uint64_t i = 0; i <= ring->mask; i++)
         CHECK(!(load_relaxed(&ring->slots[i].gate) & GATE_DEAD));
     CHECK(ring_head_ticket(ring) - load_relaxed(&ring->epoch_base) <= EPOCH_LAG + MOST_ITEMS);
@@ -289,15 +301,16 @@ SCENARIO(ring, taker_that_sees_the_head_move_sees_the_veto, SMALL, WEAK)
     RACE(veto_then_take, take_unless_vetoed);
 }
 
-static void take_then_refresh(void)
-{
-    take_one();
-    rp_ring_readmit(ring);
-}
-
 static void refresh(void)
 {
     rp_ring_readmit(ring);
+    bench.held++;
+}
+
+static void take_then_refresh(void)
+{
+    take_one();
+    refresh();
 }
 
 SCENARIO(ring, epoch_base_stays_near_the_head, SMALL, WEAK)
@@ -352,6 +365,7 @@ static void notice_the_close(void)
     bool is_closed = how == 0   ? ring_is_closed(ring)
                      : how == 1 ? rp_ring_admit(ring, (struct ring_terms){0}) == RP_ECLOSED
                                 : put(any_function, false) == RP_ECLOSED;
+    bench.held += how == 1 && !is_closed;
     CHECK(!is_closed || has_happened(bench.closing));
 }
 
@@ -375,5 +389,125 @@ SCENARIO(ring, half_skipped_ticket_is_not_work, SMALL, ONE_CPU)
     CHECK(!ring_peek(ring) || !ring_is_empty(ring));
     thaw(skipper);
     join(skipper);
+    rp_ring_destroy(ring);
+}
+
+/* As a worker does: once it has had the head to itself, it does not load that again. Items come in order. */
+static void take_several_with_a_cache(void)
+{
+    struct head_cache cache = {0};
+    const struct item *last = NULL;
+    for (int i = 0; i < 4; i++) {
+        struct ring_item taken;
+        uint64_t rows[SIDE_ARRAYS * ROW_WORDS] = {0};
+        if (!(cache.head.trusted && slot_has_job(cache.slot, cache.ticket) &&
+              ring_take_cached(ring, &cache, &taken, rows)) &&
+            !rp_ring_take(ring, &cache, NULL, &taken, rows))
+            continue;
+        CHECK(!last || (const struct item *)taken.arg > last);
+        last = note_taken(taken.arg, rows);
+    }
+}
+
+static void put_while_there_is_room(void)
+{
+    struct claim_run run = {0};
+    for (int i = 0; i < 3; i++)
+        put_in_run(any_function, &run);
+}
+
+SCENARIO(ring, rows_stay_with_their_job_when_its_slot_is_reused, MEDIUM, WEAK | FENCED)
+{
+    open_ring(2, 0);
+    bench.flags = A_ROW;
+    put_one();
+    put_one();
+    RACE(put_while_there_is_room, take_several_with_a_cache, take_several_with_a_cache);
+}
+
+static enum pick pick_the_wanted(void *unused, const struct slot *slot, uint64_t ticket)
+{
+    (void)unused, (void)ticket;
+    uint64_t rows[SIDE_ARRAYS * ROW_WORDS] = {0};
+    void *item = (void *)(uintptr_t)load_relaxed(&slot->arg);
+    if (item != bench.wanted)
+        return PICK_LEAVE;
+    ring_read_rows(ring, slot, A_ROW, rows);
+    note_taken(item, rows);
+    return PICK_EXTRACT;
+}
+
+static void extract_the_wanted(void)
+{
+    struct extraction extraction = {
+        .end = ring_tail_ticket(ring), .flags = A_ROW, .abandons = true, .pick = pick_the_wanted};
+    rp_ring_extract(ring, &extraction);
+    SOMETIMES(extraction.extracted == 1);
+    if (extraction.extracted)
+        ring_give_back(ring, 1);
+}
+
+SCENARIO(ring, extraction_races_a_cached_head_and_a_submitter, MEDIUM, WEAK | FENCED)
+{
+    open_ring(4, 0);
+    bench.flags = A_ROW;
+    for (int i = 0; i < 4; i++)
+        put_one();
+    bench.wanted = &bench.items[1 + pick(3)];
+    RACE(extract_the_wanted, take_several_with_a_cache, put_while_there_is_room);
+}
+
+/* The late ticket is the first, the second or the third of five. */
+SCENARIO(ring, extraction_moves_jobs_over_an_abandoned_ticket, MEDIUM, WEAK | FENCED)
+{
+    open_ring(8, 0);
+    bench.flags = A_ROW;
+    for (unsigned i = 0, late = pick(3); i < 4; i++) {
+        if (i == late) {
+            CHECK(rp_ring_claim(ring, 1, (struct ring_terms){0}, &bench.first_ticket) == 1);
+            rp_ring_decide(ring, bench.first_ticket);
+        }
+        put_one();
+    }
+    bench.wanted = &bench.items[2 + pick(2)];
+    RACE(extract_the_wanted, take_or_clear, publish_late);
+}
+
+static void pass_a_held_job_anyhow(void)
+{
+    rp_ring_readmit(ring);
+    ring_give_back(ring, 1);
+}
+
+SCENARIO(ring, room_that_is_given_back_under_a_locked_head_stays_so, SMALL, WEAK)
+{
+    open_ring(2, 0);
+    bench.flags = A_ROW;
+    put_one();
+    put_one();
+    bench.wanted = &bench.items[1];
+    RACE(extract_the_wanted, pass_a_held_job_anyhow);
+}
+
+/* Exactly 2^26 jobs with no ticket bring the tail back to where the submitter left it. The last of them fill
+ * the ring. */
+SCENARIO(ring, idle_submitter_is_not_fooled_by_a_wrap_of_the_count, TINY, ONE_CPU)
+{
+    enum {
+        CAPACITY = 16
+    };
+    struct claim_run run = {0};
+    open_ring(CAPACITY, CAPACITY);
+    while (!run.tail.trusted || run.next == run.end) {
+        CHECK(put_in_run(any_function, &run) == RP_OK);
+        take_one();
+    }
+    uint64_t passed = cursor_count(UINT64_MAX) + 1 - CAPACITY;
+    fetch_add(&ring->tail, passed * CURSOR_COUNT_ONE);
+    ring_give_back(ring, passed);
+    for (int i = 0; i < CAPACITY; i++)
+        CHECK(rp_ring_admit(ring, (struct ring_terms){0}) == RP_OK);
+    CHECK(load_relaxed(&ring->tail) == run.tail.cursor);
+    CHECK(put_in_run(any_function, &run) == RP_EFULL);
     rp_ring_destroy(ring);
 }

@@ -1,10 +1,10 @@
-/* A backlog of plain jobs, which a worker takes in a loop of its own. */
+/* A backlog of plain jobs, which a worker takes one after another with a cached head. */
 #include "fixture.h"
 
-SUITE(streaks);
+SUITE(backlog);
 
 enum {
-    JOBS = 2000, /* more than one streak may have */
+    JOBS = 2000, /* more than a worker takes between two flushes */
     EVERY = 37
 };
 
@@ -20,7 +20,7 @@ static int look_at_self(rp_ctx *ctx, void *arg)
     return in_order_job(ctx, arg);
 }
 
-Test(streaks, each_job_is_seen_and_counted_while_it_runs)
+Test(backlog, each_job_is_seen_and_counted_while_it_runs)
 {
     OPEN_POOL(.workers = 1, .capacity = JOBS);
     hold_workers(1);
@@ -48,7 +48,7 @@ static int count_and_recover(rp_ctx *ctx, void *arg)
     return in_order_job(ctx, arg);
 }
 
-Test(streaks, a_wait_ends_and_the_counts_are_right_whatever_interrupts_one)
+Test(backlog, a_wait_ends_and_the_counts_are_right_whatever_interrupts_it)
 {
     const struct {
         rp_job job;

@@ -1,4 +1,5 @@
-/* A backlog of plain jobs, which a submitter puts in a run of claims and a worker takes in a streak. */
+/* A backlog of plain jobs, which a submitter puts in a run of claims and a worker takes with a cached head.
+ */
 #include "scenarios/ledger.h"
 #include "sys/thread.h"
 
@@ -9,7 +10,7 @@ enum {
 
 static struct tally second_gate, let_in;
 
-/* Leaves the workers at the gate, with jobs behind them that start a streak. */
+/* Leaves the workers at the gate, with enough jobs behind them that one trusts its cached head. */
 static void open_backlog(unsigned workers, unsigned capacity)
 {
     open_pool((rp_config){.workers = workers, .capacity = capacity});
@@ -22,10 +23,10 @@ static void open_backlog(unsigned workers, unsigned capacity)
 static int panic(rp_ctx *ctx, void *arg)
 {
     (void)arg;
-    rp_ctx_panic(ctx, "in a streak");
+    rp_ctx_panic(ctx, "in a backlog");
 }
 
-SCENARIO(streak, is_counted_whatever_ends_it, MEDIUM, ONE_CPU | WEAK)
+SCENARIO(backlog, is_counted_whatever_interrupts_it, MEDIUM, ONE_CPU | WEAK)
 {
     open_backlog(1 + vary(2), LEAD + 3);
     submit_one();
@@ -49,8 +50,8 @@ static int wait_at_second_gate(rp_ctx *ctx, void *arg)
     return 0;
 }
 
-/* Returns once the only worker waits at the second gate in the middle of a streak, with `body` next. */
-static void stop_in_a_streak(rp_job_fn body)
+/* Returns once the only worker waits at the second gate in the middle of a backlog, with `body` next. */
+static void stop_in_a_backlog(rp_job_fn body)
 {
     second_gate = let_in = (struct tally){0};
     open_backlog(1, LEAD + 2);
@@ -59,9 +60,9 @@ static void stop_in_a_streak(rp_job_fn body)
     await_rest();
 }
 
-SCENARIO(streak, stops_at_a_pause, SMALL, ONE_CPU | WEAK)
+SCENARIO(backlog, stops_at_a_pause, SMALL, ONE_CPU | WEAK)
 {
-    stop_in_a_streak(take_a_step);
+    stop_in_a_backlog(take_a_step);
     set_racing(true);
     CHECK(rp_pool_pause(ledger.pool, RP_NO_WAIT) == RP_ETIMEDOUT);
     ledger.paused = true;
@@ -85,9 +86,9 @@ static void get_in(void)
     tally_add(&let_in);
 }
 
-SCENARIO(streak, wakes_a_blocked_submitter, SMALL, ONE_CPU | WEAK)
+SCENARIO(backlog, wakes_a_blocked_submitter, SMALL, ONE_CPU | WEAK)
 {
-    stop_in_a_streak(wait_for_the_submitter);
+    stop_in_a_backlog(wait_for_the_submitter);
     for (unsigned i = 1; i < ledger.capacity; i++)
         submit_one();
     unsigned other = spawn(get_in);
