@@ -16,7 +16,8 @@ foreach(pattern fanout recursive reload results)
   add_executable(${pattern} patterns/${pattern}.c)
 endforeach()
 
-add_executable(urlcheck urlcheck/check.c urlcheck/interrupt.c urlcheck/list.c urlcheck/main.c urlcheck/report.c)
+add_executable(urlcheck urlcheck/check.c urlcheck/interrupt.c urlcheck/list.c urlcheck/main.c urlcheck/report.c
+                        urlcheck/transfer.c)
 target_link_libraries(urlcheck PRIVATE PkgConfig::CURL)
 
 add_executable(compressd compressd/connection.c compressd/gzip.c compressd/main.c compressd/server.c)

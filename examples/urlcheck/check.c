@@ -1,9 +1,6 @@
 #include "check.h"
 
-#include <curl/curl.h>
-
 #include <errno.h>
-#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,40 +8,58 @@
 
 enum {
     MAX_REDIRECTS = 10,      /* more than any sound site needs */
-    KEPT_CONNECTIONS = 2,    /* for each worker: a site and the one that it redirects to */
     LOOKUP_DESCRIPTORS = 4,  /* the most that a name lookup opens */
     ENOUGH_BODY = 64 * 1024, /* bytes; a shorter body is read to its end, which keeps the connection usable */
-    ENOUGH_STREAM_MS = 1000, /* for a body that may never end; an ordinary page has ended by then */
 };
 
+/* One attempt. */
 struct client {
-    CURL *easy;
-    CURLM *multi; /* drives `easy`, so that a transfer can wait on the job's descriptor as well */
+    struct transfer transfer; /* first, so that a pointer to it is one to the client */
     size_t received;
-    bool answered;      /* the headers of the last answer, after any redirects, have all arrived */
-    rp_deadline enough; /* ENOUGH_STREAM_MS after that */
-    int socket_error;   /* why this transfer could not open a socket, or 0 */
-    int family;         /* of its last socket */
+    bool answered;    /* the headers of the last answer, after any redirects, have all arrived */
+    int socket_error; /* why this transfer could not open a socket, or 0 */
+    int family;       /* of its last socket */
 };
+
+struct check {
+    struct client client;
+    char url[];
+};
+
+struct check *check_create(const char *url)
+{
+    size_t size = strlen(url) + 1;
+    struct check *check = malloc(sizeof *check + size);
+    if (check)
+        memcpy(check->url, url, size);
+    return check;
+}
+
+const char *check_name(const struct check *check)
+{
+    return check->url;
+}
+
+/* ---- Callbacks, on the thread that drives the transfers ---- */
 
 static size_t read_header(char *line, size_t size, size_t count, void *arg)
 {
     struct client *client = arg;
     long status = 0;
-    curl_easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(client->transfer.easy, CURLINFO_RESPONSE_CODE, &status);
     if ((line[0] == '\r' || line[0] == '\n') && status >= 200 && status / 100 != 3) {
         client->answered = true;
-        client->enough = rp_in_ms(ENOUGH_STREAM_MS);
+        transfer_answered(&client->transfer);
     }
     return size * count;
 }
 
 /* Whether the site has answered, with a body that is long or has no stated length. */
-static bool is_streaming(const struct client *client)
+static bool is_streaming(struct transfer *transfer)
 {
     curl_off_t length = -1;
-    curl_easy_getinfo(client->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
-    return client->answered && (length < 0 || length > ENOUGH_BODY);
+    curl_easy_getinfo(transfer->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    return ((struct client *)transfer)->answered && (length < 0 || length > ENOUGH_BODY);
 }
 
 static size_t skip_body(char *data, size_t size, size_t count, void *arg)
@@ -67,89 +82,7 @@ static curl_socket_t open_socket(void *arg, curlsocktype purpose, struct curl_so
     return fd;
 }
 
-/* The limit covers redirects too. */
-static CURLcode allow_only_http(CURL *easy)
-{
-#if CURL_AT_LEAST_VERSION(7, 85, 0)
-    return curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
-#else
-    return curl_easy_setopt(easy, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
-#endif
-}
-
-int check_worker_init(void *user, unsigned index, void **local)
-{
-    struct client *client = malloc(sizeof *client);
-    if (!client)
-        return RP_ENOMEM;
-    *client = (struct client){.easy = curl_easy_init(), .multi = curl_multi_init()};
-    if (!client->easy || !client->multi || allow_only_http(client->easy) != CURLE_OK) {
-        check_worker_exit(user, index, client);
-        return RP_ENOMEM;
-    }
-    curl_easy_setopt(client->easy, CURLOPT_FOLLOWLOCATION, 1L);
-    curl_easy_setopt(client->easy, CURLOPT_MAXREDIRS, (long)MAX_REDIRECTS);
-    curl_easy_setopt(client->easy, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(client->easy, CURLOPT_USERAGENT, "urlcheck");
-    curl_easy_setopt(client->easy, CURLOPT_COOKIEFILE, ""); /* keeps cookies, in memory only */
-    curl_easy_setopt(client->easy, CURLOPT_HEADERFUNCTION, read_header);
-    curl_easy_setopt(client->easy, CURLOPT_HEADERDATA, client);
-    curl_easy_setopt(client->easy, CURLOPT_WRITEFUNCTION, skip_body);
-    curl_easy_setopt(client->easy, CURLOPT_WRITEDATA, client);
-    curl_easy_setopt(client->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
-    curl_easy_setopt(client->easy, CURLOPT_OPENSOCKETDATA, client);
-    curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, (long)KEPT_CONNECTIONS);
-    *local = client;
-    return 0;
-}
-
-void check_worker_exit(void *user, unsigned index, void *local)
-{
-    (void)user;
-    (void)index;
-    struct client *client = local;
-    curl_easy_cleanup(client->easy);
-    curl_multi_cleanup(client->multi);
-    free(client);
-}
-
-/* Makes the client forget its last check, cookies included, and gives it the URL, percent-encoded. */
-static bool prepare(struct client *client, const char *url)
-{
-    *client = (struct client){.easy = client->easy, .multi = client->multi};
-    curl_easy_setopt(client->easy, CURLOPT_COOKIELIST, "ALL");
-    CURLU *parsed = curl_url();
-    char *encoded = NULL;
-    bool ready = parsed && curl_url_set(parsed, CURLUPART_URL, url, CURLU_URLENCODE) == CURLUE_OK &&
-                 curl_url_get(parsed, CURLUPART_URL, &encoded, 0) == CURLUE_OK &&
-                 curl_easy_setopt(client->easy, CURLOPT_URL, encoded) == CURLE_OK;
-    curl_free(encoded);
-    curl_url_cleanup(parsed);
-    return ready;
-}
-
-/* Runs the transfer until it ends, has streamed for long enough, or the job's status changes, which is how
- * both the timeout and Ctrl-C arrive. Returns 0, a negated CURLcode or an RP_E code. */
-static int transfer(rp_ctx *ctx, struct client *client)
-{
-    struct curl_waitfd status_changed = {.fd = rp_ctx_fd(ctx), .events = CURL_WAIT_POLLIN};
-    if (status_changed.fd < 0)
-        return status_changed.fd;
-    int status, count;
-    while ((status = rp_ctx_status(ctx)) == RP_OK) {
-        if (curl_multi_perform(client->multi, &count) != CURLM_OK)
-            return RP_ENOMEM;
-        const CURLMsg *ended = curl_multi_info_read(client->multi, &count);
-        if (ended)
-            return -(int)ended->data.result;
-        int wait_ms = is_streaming(client) ? rp_remaining_ms(client->enough) : INT_MAX;
-        if (wait_ms <= 0)
-            return 0;
-        if (curl_multi_poll(client->multi, &status_changed, 1, wait_ms, NULL) != CURLM_OK)
-            return RP_ENOMEM;
-    }
-    return status == RP_ETIMEDOUT && is_streaming(client) ? 0 : status;
-}
+/* ---- After the transfer ---- */
 
 static void *do_nothing(void *arg)
 {
@@ -188,7 +121,7 @@ static const char *local_problem(struct client *client, int result)
         if (client->socket_error)
             return strerror(client->socket_error);
         /* For IPv6, the same error usually means that the machine has no such address. */
-        curl_easy_getinfo(client->easy, CURLINFO_OS_ERRNO, &error);
+        curl_easy_getinfo(client->transfer.easy, CURLINFO_OS_ERRNO, &error);
         return error == EADDRNOTAVAIL && client->family == AF_INET ? "Out of local ports" : NULL;
     default:
         return NULL;
@@ -204,26 +137,103 @@ static const char *describe(int result)
     return -result < CURL_LAST ? curl_easy_strerror(-result) : rp_strerror(result);
 }
 
-int check_url(rp_ctx *ctx, void *url)
+static int judge(rp_ctx *ctx, void *arg)
 {
-    struct client *client = rp_ctx_local(ctx);
-    int result = RP_ENOMEM;
+    struct client *client = &((struct check *)arg)->client;
+    int result = client->transfer.result;
     long status = 0;
-    if (prepare(client, url) && curl_multi_add_handle(client->multi, client->easy) == CURLM_OK) {
-        result = transfer(ctx, client);
-        curl_easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &status);
-        curl_multi_remove_handle(client->multi, client->easy);
-    }
+    curl_easy_getinfo(client->transfer.easy, CURLINFO_RESPONSE_CODE, &status);
+    if (result == RP_ECANCELED)
+        result = rp_ctx_status(ctx);
+    if (result == RP_ETIMEDOUT && is_streaming(&client->transfer))
+        result = 0;
     if (result == -CURLE_WRITE_ERROR && client->received > ENOUGH_BODY)
         result = 0;
     if (result == 0 && status == 0) /* "HTTP/1.1 000" must not pass for success */
         result = -CURLE_WEIRD_SERVER_REPLY;
     const char *lacked = local_problem(client, result);
+    curl_easy_cleanup(client->transfer.easy);
     if (lacked)
         return rp_ctx_fail(ctx, RP_ENOMEM, lacked);
     if (result != 0)
         return rp_ctx_fail(ctx, result, describe(result));
     return status / 100 == 2 ? 0 : (int)status;
+}
+
+/* ---- Before the transfer ---- */
+
+/* The limit covers redirects too. */
+static CURLcode allow_only_http(CURL *easy)
+{
+#if CURL_AT_LEAST_VERSION(7, 85, 0)
+    return curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
+#else
+    return curl_easy_setopt(easy, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
+#endif
+}
+
+/* Whatever one transfer makes the thread wait for, all the others wait for too. */
+static void avoid_stalls(CURL *easy)
+{
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    /* An aborted transfer leaves its name lookup to end alone. */
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+    /* With a folder of certificates beside the file, libcurl would parse the file for each connection. */
+    if (curl_version_info(CURLVERSION_NOW)->cainfo)
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+#else
+    (void)easy;
+#endif
+}
+
+static bool set_encoded_url(CURL *easy, const char *url)
+{
+    CURLU *parsed = curl_url();
+    char *encoded = NULL;
+    bool ready = parsed && curl_url_set(parsed, CURLUPART_URL, url, CURLU_URLENCODE) == CURLUE_OK &&
+                 curl_url_get(parsed, CURLUPART_URL, &encoded, 0) == CURLUE_OK &&
+                 curl_easy_setopt(easy, CURLOPT_URL, encoded) == CURLE_OK;
+    curl_free(encoded);
+    curl_url_cleanup(parsed);
+    return ready;
+}
+
+static bool prepare(CURL *easy, struct check *check)
+{
+    curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 1L);
+    curl_easy_setopt(easy, CURLOPT_MAXREDIRS, (long)MAX_REDIRECTS);
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "urlcheck");
+    curl_easy_setopt(easy, CURLOPT_COOKIEFILE, ""); /* keeps cookies, in this handle only */
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, read_header);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, &check->client);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, skip_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, &check->client);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, &check->client);
+    avoid_stalls(easy);
+    return allow_only_http(easy) == CURLE_OK && set_encoded_url(easy, check->url);
+}
+
+/* This is how both the timeout and Ctrl-C arrive. */
+static void abort_check(void *check)
+{
+    transfer_abort(&((struct check *)check)->client.transfer);
+}
+
+int check_url(rp_ctx *ctx, void *arg)
+{
+    struct check *check = arg;
+    CURL *easy = curl_easy_init();
+    rp_pending *job = easy && prepare(easy, check) ? rp_ctx_suspend(ctx, abort_check) : NULL;
+    if (!job) {
+        curl_easy_cleanup(easy);
+        return RP_ENOMEM;
+    }
+    check->client =
+        (struct client){.transfer = {.easy = easy, .job = job, .next = judge, .is_endless = is_streaming}};
+    transfer_begin(&check->client.transfer);
+    return 0;
 }
 
 bool check_is_transient(void *user, const rp_outcome *attempt)

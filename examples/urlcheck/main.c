@@ -1,12 +1,12 @@
 /* urlcheck: checks a list of URLs on a pool. The pool's bound paces the reading, so a list of any length
- * takes the same memory; the threads, the limits, the timeout, the retries and Ctrl-C are the pool's too. */
+ * takes the same memory; the limits, the timeout, the retries and Ctrl-C are the pool's too. A job holds no
+ * thread while its transfer runs, so one worker serves thousands at once. */
 #include "check.h"
 #include "common/number.h"
 #include "interrupt.h"
 #include "list.h"
 #include "report.h"
-
-#include <curl/curl.h>
+#include "transfer.h"
 
 #include <err.h>
 #include <fcntl.h>
@@ -22,6 +22,7 @@ enum {
     FIRST_BACKOFF_MS = 250, /* outlasts a blip without slowing a short list */
     MAX_BACKOFF_MS = 8000,  /* about as long as a server takes to restart */
     SPARE_DESCRIPTORS = 8,  /* for the pool and for what libraries open once */
+    READ_AHEAD = 1024,      /* URLs that may wait, among which to find a host that is below its limit */
     NS_PER_MS = 1000000
 };
 
@@ -30,7 +31,7 @@ static const char usage[] =
     "Check the http and https URLs in FILE, one a line. With no FILE, or -, read standard input.\n"
     "Each is UP (2xx, after redirects), UNKNOWN (any other status) or DOWN (no answer).\n"
     "\n"
-    "  --workers N        most requests at once; threads start as they are needed (default 8)\n"
+    "  --workers N        most requests at once (default 8)\n"
     "  --per-host N       most requests at once to one host (default: no limit)\n"
     "  --rate N           most requests started each second, retries included (default: no limit)\n"
     "  --timeout SECONDS  limit for each attempt (default 10)\n"
@@ -45,7 +46,7 @@ struct options {
     const char *path;
 };
 
-static rp_pool *pool;
+static rp_pool *pool; /* a child, since only a child limits its jobs in flight apart from the threads */
 
 static struct options parse_options(int argc, char **argv)
 {
@@ -90,8 +91,8 @@ static struct options parse_options(int argc, char **argv)
     return options;
 }
 
-/* Raises the limit on descriptors as far as it goes, and returns how many of the workers it has room for. */
-static unsigned affordable_workers(unsigned wanted)
+/* Raises the limit on descriptors as far as it goes, and returns how many requests it has room for. */
+static unsigned affordable_requests(unsigned wanted)
 {
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
@@ -102,18 +103,18 @@ static unsigned affordable_workers(unsigned wanted)
         unused += fcntl(fd, F_GETFD) < 0;
     if (unused < SPARE_DESCRIPTORS + CHECK_DESCRIPTORS)
         return 1;
-    unsigned workers = (unused - SPARE_DESCRIPTORS) / CHECK_DESCRIPTORS;
-    if (workers < wanted)
-        warnx("the limit on open files allows %u requests at once, not %u; raise it with ulimit -n", workers,
+    unsigned requests = (unused - SPARE_DESCRIPTORS) / CHECK_DESCRIPTORS;
+    if (requests < wanted)
+        warnx("the limit on open files allows %u requests at once, not %u; raise it with ulimit -n", requests,
               wanted);
-    return workers;
+    return requests;
 }
 
-static void checked(void *url, const rp_outcome *outcome)
+static void checked(void *check, const rp_outcome *outcome)
 {
-    if (!report_outcome(url, outcome))
+    if (!report_outcome(check_name(check), outcome))
         rp_pool_cancel(pool); /* nobody is reading the results */
-    free(url);
+    free(check);
 }
 
 static void submit_all(struct list *list, const char *name, const struct options *options)
@@ -134,7 +135,7 @@ static void submit_all(struct list *list, const char *name, const struct options
             continue;
         }
         report_listed();
-        job.arg = strdup(list->url);
+        job.arg = check_create(list->url);
         int result = job.arg ? rp_submit_job(pool, &job, RP_FOREVER) : RP_ENOMEM;
         if (result != RP_OK) {
             free(job.arg);
@@ -160,22 +161,26 @@ int main(int argc, char **argv)
     struct interrupt interrupt;
     interrupt_start(&interrupt);
     list.stop_fd = interrupt.stop_fd;
+    transfers_start();
+    unsigned at_once = affordable_requests(options.workers);
+    transfers_expect(at_once);
 
     rp_retry retry = {.max_attempts = options.retries + 1,
                       .delay_ns = (int64_t)FIRST_BACKOFF_MS * NS_PER_MS,
                       .max_delay_ns = (int64_t)MAX_BACKOFF_MS * NS_PER_MS,
                       .jitter = true,
                       .should_retry = check_is_transient};
-    rp_config config = {.name = "urlcheck",
-                        .workers = 1,
-                        .max_workers = affordable_workers(options.workers),
+    rp_config config = {.name = "checks",
+                        .workers = at_once,
+                        .capacity = at_once + READ_AHEAD,
+                        .capacity_counts_running = true,
                         .key_limit = options.per_host,
                         .rate = options.rate,
                         .token = interrupt.token,
-                        .retry = &retry,
-                        .worker_init = check_worker_init,
-                        .worker_exit = check_worker_exit};
-    int result = rp_pool_create(&pool, &config);
+                        .retry = &retry};
+    int result = rp_pool_create(&config.parent, &(rp_config){.name = "urlcheck", .workers = 1});
+    if (result == RP_OK)
+        result = rp_pool_create(&pool, &config);
     if (result == RP_OK) {
         submit_all(&list, name, &options);
         rp_pool_shutdown(pool, RP_FOREVER);
@@ -183,6 +188,8 @@ int main(int argc, char **argv)
     } else {
         report_failure("cannot start the workers", rp_strerror(result));
     }
+    rp_pool_destroy(config.parent);
+    transfers_finish();
     curl_global_cleanup();
     return report_summary(interrupt_finish(&interrupt));
 }

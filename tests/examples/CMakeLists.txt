@@ -14,3 +14,9 @@ foreach(suite IN LISTS suites)
   set_tests_properties(examples.${suite} PROPERTIES TIMEOUT 300
                        ENVIRONMENT RINGPOOL_EXAMPLES=$<TARGET_FILE_DIR:urlcheck>)
 endforeach()
+
+if(CURL_VERSION VERSION_GREATER_EQUAL 7.87)
+  add_library(hanging_lookup MODULE hanging_lookup.c)
+  set_property(TEST examples.urlcheck APPEND PROPERTY ENVIRONMENT
+               RINGPOOL_HANGING_LOOKUP=$<TARGET_FILE:hanging_lookup>)
+endif()

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import resource
 import signal
 import socket
 import threading
@@ -64,6 +65,14 @@ class Results(UrlcheckTest):
         urls = [self.site.url("unfinished"), self.redirect("/hang"), self.site.url("stream/200/chunked/drop")]
         self.check(1, dict.fromkeys(urls, "DOWN ("), "--timeout", 0.3)
 
+    def test_transfers_that_end_as_they_time_out_are_each_reported_once(self) -> None:
+        urls = [self.site.url(f"ok/{i}") for i in range(500)]
+        listing = lines(*urls, self.site.url("hang"))
+        program = self.urlcheck(1, listing, "--timeout", 0.002, "--workers", 8)
+        self.assert_results(program, dict.fromkeys(listing.decode().split(), ""))
+        results = {line.split(" ", 1)[1] for line in program.stdout.text().splitlines()}
+        self.assertLessEqual(results, {"UP", "DOWN (Timed out)"})
+
     def test_a_page_in_chunks_keeps_its_connection(self) -> None:
         self.check(0, {self.site.url(f"stream/{status}/chunked/end"): "UP" for status in (200, 201, 202)},
                    "--workers", 1)
@@ -82,6 +91,20 @@ class Results(UrlcheckTest):
         self.site.gate.set()
         program.expect_exit(0)
         self.assertEqual(program.stdout.text().splitlines(), [f"{url} UP" for url in [*quick, slow]])
+
+    def test_a_lookup_that_hangs_times_out_and_delays_no_other(self) -> None:
+        if not (library := os.environ.get("RINGPOOL_HANGING_LOOKUP")):
+            self.skipTest("needs libcurl 7.87, and RINGPOOL_HANGING_LOOKUP")
+        with mock.patch.dict(os.environ, ASAN_OPTIONS="verify_asan_link_order=0"):
+            program = self.spawn("env", f"LD_PRELOAD={library}", example("urlcheck"), "--timeout", 0.3,
+                                 "--retries", 1)
+        program.stderr.expect("lookups will hang")
+        program.send(lines("http://hangs.invalid/"))
+        program.stdout.expect(r"hangs.invalid/ DOWN \(Timed out\)")
+        program.send(lines(self.site.url("ok")))
+        program.end_input()
+        program.expect_exit(1)
+        self.site.expect_hits("ok")
 
     def test_redirects_are_followed_but_not_for_ever(self) -> None:
         self.check(1, {self.redirect("/ok"): "UP", self.redirect("/status/410"): "UNKNOWN (410)",
@@ -153,6 +176,22 @@ class Limits(UrlcheckTest):
         program.send(lines(*(self.site.url(f"slow/{i}") for i in range(3))))
         wait_until(lambda: "three requests at once", lambda: self.site.inside == 3)
         self.assertLess(len(os.listdir(f"/proc/{program.process.pid}/task")), 10)
+
+    def test_a_thousand_transfers_run_at_once_on_a_few_threads(self) -> None:
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if limits[1] < 8192:
+            self.skipTest("the hard limit on open files is too low for a thousand requests")
+        self.addCleanup(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (8192, limits[1]))  # for the server
+        urls = [self.site.url(f"slow/{i}") for i in range(1100)]
+        program = self.spawn(example("urlcheck"), "--workers", 1000, "--timeout", NEVER_S)
+        program.send(lines(*urls))
+        program.end_input()
+        wait_until(lambda: f"a thousand at once, not {self.site.inside}", lambda: self.site.inside >= 1000)
+        self.assertLess(len(os.listdir(f"/proc/{program.process.pid}/task")), 10)
+        self.site.gate.set()
+        self.assert_results(program.expect_exit(0), dict.fromkeys(urls, "UP"))
+        self.assertEqual(self.site.most_inside, 1000)
 
     def test_more_workers_than_descriptors_blame_no_site(self) -> None:
         urls = [self.site.url(f"slow/{i}") for i in range(400)]

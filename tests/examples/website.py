@@ -125,7 +125,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 class Website(http.server.ThreadingHTTPServer):
-    request_queue_size = 512
+    request_queue_size = 1024
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
