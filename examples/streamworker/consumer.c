@@ -3,9 +3,11 @@
 #include "handler.h"
 
 #include <err.h>
+#include <errno.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -16,27 +18,30 @@ enum {
     RENEWALS_PER_LEASE = 4, /* so that a lease outlasts a renewal or two that come late */
     LONGEST_WAIT_MS = 200,  /* a blocking read cannot be interrupted, so this is how late a drain can start */
     MAX_BACKOFF_FACTOR = 64, /* times the first backoff */
+    MAX_ACKNOWLEDGED = 256,  /* ids in one XACK: the round trip is then a small part of the cost */
     ID_BYTES = 42,           /* two 64-bit numbers, a dash and the terminator */
     NS_PER_MS = 1000000
 };
 
-/* A message from when it is read until its job has ended. */
+/* A message from when it is read until it has been acknowledged or left pending. */
 struct delivery {
     redisReply *entry; /* [id, [field, value, ...]]; `message` points into it */
     struct message message;
     long long times_delivered; /* by the broker's count, this time included */
+    char failure[256];         /* why it is to be a dead letter, or empty */
     LIST_ENTRY(delivery) link;
 };
 
 static struct settings settings;
 static rp_pool *pool;
-static struct broker reader; /* the main thread's */
-static int room_fd;          /* readable after a delivery has ended */
+static rp_pool *acknowledger; /* has a thread of its own, since commands can hold every worker for long */
+static struct broker reader;  /* the main thread's */
+static int room_fd;           /* readable after a delivery has ended */
 static atomic_ulong handled, dead, left_pending;
 static atomic_bool broken; /* the command cannot be started, so no more messages are taken */
 
 static pthread_mutex_t writer_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct broker writer; /* for acknowledgements and dead letters, from any thread */
+static struct broker writer; /* for whatever ends a delivery, from any thread */
 
 static pthread_mutex_t held_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, delivery) held;
@@ -65,27 +70,28 @@ static bool add_dead_letter(const redisReply *entry, const char *reason)
     return added;
 }
 
-/* The dead letter is written first, so a crash in between repeats a message instead of losing it. */
-static bool try_acknowledge(const redisReply *entry, const char *failure)
+/* A batch function. Dead letters are written first, so a crash in between repeats a message instead of losing
+ * it. For the same reason the XACK goes only on the connection that took them: a broker that has restarted
+ * may have lost them. */
+static int tell_broker(rp_ctx *ctx, void *const *deliveries, int *results, size_t count)
 {
-    return (!failure || add_dead_letter(entry, failure)) &&
-           broker_succeeded(
-               broker_command(&writer, "XACK %s %s %s", writer.stream, writer.group, entry->element[0]->str));
-}
-
-/* If the broker cannot be told, the message stays pending and is delivered again. */
-static void acknowledge(const redisReply *entry, const char *failure)
-{
+    (void)ctx;
+    const char *words[3 + MAX_ACKNOWLEDGED] = {"XACK", writer.stream, writer.group};
+    size_t first = 3, last = first;
     pthread_mutex_lock(&writer_lock);
-    bool told = try_acknowledge(entry, failure);
-    if (!told) /* The connection may have been to a broker that has since restarted. */
-        told = try_acknowledge(entry, failure);
+    bool told = broker_connect(&writer);
+    for (size_t i = 0; told && i < count; i++) {
+        const struct delivery *delivery = deliveries[i];
+        if (delivery->failure[0] && !add_dead_letter(delivery->entry, delivery->failure))
+            results[i] = -EIO;
+        else
+            words[last++] = delivery->message.id;
+        told = writer.connection != NULL;
+    }
+    if (told && last > first)
+        told = broker_succeeded(broker_command_words(&writer, last, words, NULL));
     pthread_mutex_unlock(&writer_lock);
-    atomic_fetch_add(!told ? &left_pending : failure ? &dead : &handled, 1);
-    if (!told)
-        warnx("%s stays pending: the broker could not be told", entry->element[0]->str);
-    else if (failure)
-        warnx("%s is a dead letter: %s", entry->element[0]->str, failure);
+    return told ? 0 : -EIO;
 }
 
 /* Takes this delivery off the broker's count, so that it brings the message no nearer to a dead letter. */
@@ -111,6 +117,54 @@ static void release(struct delivery *delivery)
     eventfd_write(room_fd, 1);
 }
 
+/* Each pool has room for every held delivery, so a refusal means that memory has run out. */
+static void submit(rp_pool *to, const rp_job *job)
+{
+    if (rp_submit_job(to, job, RP_NO_WAIT) != RP_OK) {
+        leave_pending(job->arg, "out of memory");
+        release(job->arg);
+    }
+}
+
+/* If the broker could not be told, the message stays pending and is delivered again. */
+static void acknowledged(void *arg, const rp_outcome *outcome)
+{
+    struct delivery *delivery = arg;
+    bool told = outcome->end == RP_END_SUCCEEDED;
+    atomic_fetch_add(!told ? &left_pending : delivery->failure[0] ? &dead : &handled, 1);
+    if (!told)
+        warnx("%s stays pending: the broker could not be told", delivery->message.id);
+    else if (delivery->failure[0])
+        warnx("%s is a dead letter: %s", delivery->message.id, delivery->failure);
+    release(delivery);
+}
+
+/* The delivery stays held until the broker has answered, so its lease is renewed and its room stays taken. */
+static void acknowledge(struct delivery *delivery, const char *failure)
+{
+    snprintf(delivery->failure, sizeof delivery->failure, "%s", failure ? failure : "");
+    submit(acknowledger, &(rp_job){.name = "acknowledge", .arg = delivery});
+}
+
+static bool always(void *user, const rp_outcome *attempt)
+{
+    (void)user, (void)attempt;
+    return true;
+}
+
+/* There is a second attempt because the connection may have been to a broker that has since restarted. */
+static bool start_acknowledger(void)
+{
+    rp_config config = {.name = "acknowledger",
+                        .workers = 1,
+                        .capacity = settings.capacity,
+                        .retry = &(rp_retry){.max_attempts = 2, .should_retry = always}};
+    rp_definition definition = {
+        .batch = tell_broker, .max_batch = MAX_ACKNOWLEDGED, .done = acknowledged, .idempotent = true};
+    return rp_pool_create(&acknowledger, &config) == RP_OK &&
+           rp_register(acknowledger, "acknowledge", &definition) == RP_OK;
+}
+
 /* The message is not to blame if the command could not start, or if the end of a drain cut its attempts
  * short. */
 static bool is_hopeless(const rp_outcome *outcome)
@@ -125,15 +179,15 @@ static void ended(void *arg, const rp_outcome *outcome)
     struct delivery *delivery = arg;
     const char *reason = outcome->message ? outcome->message : rp_strerror(outcome->result);
     if (outcome->end == RP_END_SUCCEEDED) {
-        acknowledge(delivery->entry, NULL);
+        acknowledge(delivery, NULL);
     } else if (is_hopeless(outcome)) {
-        acknowledge(delivery->entry, reason);
+        acknowledge(delivery, reason);
     } else {
         if (handler_is_broken(outcome->result) && !atomic_exchange(&broken, true))
             warnx("stopping, because %s cannot be started: %s", settings.command[0], reason);
         leave_pending(delivery, reason);
+        release(delivery);
     }
-    release(delivery);
 }
 
 /* ---- Starting a delivery ---- */
@@ -158,28 +212,16 @@ static void deliver(redisReply **slot, long long times_delivered)
 {
     redisReply *entry = *slot;
     const redisReply *key = find_field(entry, "key"), *body = find_field(entry, "body");
-    if (!body) {
-        acknowledge(entry, "it has no body field");
-        return;
-    }
-    if (key && (key->len > RP_MAX_KEY_BYTES || strlen(key->str) != key->len)) {
-        acknowledge(entry, "its key is too long or holds a zero byte");
-        return;
-    }
-    if (times_delivered > settings.deliveries) {
-        acknowledge(entry, "it was delivered too often and never acknowledged");
-        return;
-    }
     struct delivery *delivery = malloc(sizeof *delivery);
     if (!delivery) {
         left_pending++;
         return;
     }
     *slot = NULL;
-    *delivery =
-        (struct delivery){.entry = entry,
-                          .message = {entry->element[0]->str, key ? key->str : "", body->str, body->len},
-                          .times_delivered = times_delivered};
+    *delivery = (struct delivery){.entry = entry,
+                                  .message = {entry->element[0]->str, key ? key->str : "",
+                                              body ? body->str : NULL, body ? body->len : 0},
+                                  .times_delivered = times_delivered};
     pthread_mutex_lock(&held_lock);
     LIST_INSERT_HEAD(&held, delivery, link);
     held_count++;
@@ -191,13 +233,17 @@ static void deliver(redisReply **slot, long long times_delivered)
                   .key = key && key->len ? key->str : NULL,
                   .timeout_ns = (int64_t)settings.timeout_ms * NS_PER_MS,
                   .idempotent = true};
-    if (rp_submit_job(pool, &job, RP_NO_WAIT) != RP_OK) { /* There is room, so memory has run out. */
-        leave_pending(delivery, "out of memory");
-        release(delivery);
-    }
+    if (!body)
+        acknowledge(delivery, "it has no body field");
+    else if (key && (key->len > RP_MAX_KEY_BYTES || strlen(key->str) != key->len))
+        acknowledge(delivery, "its key is too long or holds a zero byte");
+    else if (times_delivered > settings.deliveries)
+        acknowledge(delivery, "it was delivered too often and never acknowledged");
+    else
+        submit(pool, &job);
 }
 
-/* A job's slot is free before its `done` runs, so the pool has at least this much room. */
+/* A job's slot is free before its `done` runs, so each pool has at least this much room. */
 static long room(void)
 {
     pthread_mutex_lock(&held_lock);
@@ -341,7 +387,7 @@ int consume(const struct settings *wanted, const volatile sig_atomic_t *stop)
                         .capacity_counts_running = true,
                         .retry = &retry};
     room_fd = eventfd(0, EFD_CLOEXEC);
-    if (room_fd < 0 || rp_pool_create(&pool, &config) != RP_OK)
+    if (room_fd < 0 || rp_pool_create(&pool, &config) != RP_OK || !start_acknowledger())
         errx(2, "out of memory, threads or descriptors");
     warnx("consuming %s as %s", reader.stream, settings.name);
 
@@ -355,6 +401,9 @@ int consume(const struct settings *wanted, const volatile sig_atomic_t *stop)
     bool drained = drain();
     rp_pool_cancel(pool);
     rp_pool_destroy(pool);
+    while (rp_pool_wait(acknowledger, rp_in_ms(step_ms())) != RP_OK)
+        renew_if_due();
+    rp_pool_destroy(acknowledger);
     broker_disconnect(&reader);
     broker_disconnect(&writer);
     close(room_fd);

@@ -2,7 +2,8 @@
  * The pattern: a consumer group in front of a pool.
  *
  *     main thread:  read or claim, as many as there is room for --submit by key--> pool
- *     worker:       handle, with retries; then `done` acknowledges, after a dead letter if it failed
+ *     worker:       handle, with retries; then `done` --submit--> acknowledger
+ *     acknowledger: a dead letter for each message that failed, then one XACK for all that have gathered
  *
  * A message stays pending at the broker until it is acknowledged, so a crash loses nothing. The main thread
  * renews the lease on the messages that it holds, and claims those whose lease nobody has renewed.

@@ -110,6 +110,35 @@ class Handling(StreamworkerTest):
         self.assertCountEqual(self.log(), ["/1/exit 3", "k/1/exit 75", "k/2/exit 75", "k/3/exit 75"])
         self.assertEqual(self.stop(worker), "handled 0, dead 4, left 0")
 
+    def test_messages_that_end_while_the_broker_is_busy_share_one_acknowledgement(self) -> None:
+        identities = [self.add(body, "k") for body in ("gate", "a", "b", "exit 3", "c", "d", "e", "last")]
+        worker = self.start()
+        self.await_log(1)
+        self.broker("CLIENT", "PAUSE", NEVER_MS, "WRITE")
+        self.open_gate()
+        self.await_log(8)
+        self.assertEqual(len(self.pending()), 8)
+        self.broker("CLIENT", "UNPAUSE")
+        self.await_all_acknowledged()
+        calls = int(re.findall(r"cmdstat_xack:calls=(\d+)", self.broker("INFO", "commandstats"))[0])
+        self.assertLessEqual(calls, 3, "the one that was held up, those behind it, and the last")
+        self.assertEqual(list(self.dead_letters()), [identities[3]])
+        self.assertEqual(self.stop(worker), "handled 7, dead 1, left 0")
+
+    def test_a_message_takes_room_until_it_is_acknowledged(self) -> None:
+        for body in ("gate", "second", "third"):
+            self.add(body, "k")
+        worker = self.start("--capacity", 2)
+        self.await_log(1)
+        self.broker("CLIENT", "PAUSE", NEVER_MS, "WRITE")
+        self.open_gate()
+        self.await_log(2)
+        worker.process.terminate()
+        worker.stderr.expect("draining 2 messages")
+        self.broker("CLIENT", "UNPAUSE")
+        self.assertEqual(self.stop(worker), "handled 2, dead 0, left 0")
+        self.assertEqual(self.pending(), [])
+
     def test_a_command_that_hangs_is_killed(self) -> None:
         hanging = self.add("gate")
         worker = self.start("--timeout-ms", 50, "--attempts", 2)
