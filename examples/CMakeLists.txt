@@ -12,7 +12,7 @@ add_compile_definitions(_GNU_SOURCE)
 include_directories(.)
 link_libraries(ringpool::ringpool)
 
-foreach(pattern fanout recursive reload results)
+foreach(pattern fanout graph recursive reload results trace)
   add_executable(${pattern} patterns/${pattern}.c)
 endforeach()
 
