@@ -285,13 +285,12 @@ static bool is_unattended(const struct review *review, const struct member *memb
     return (sched_state(member->sched) & STATE_AWAY) && !has_free_worker(review);
 }
 
-/* The member's maintenance stays due, so that event can be dropped. Returns whether the waiter must end a
- * job. */
+/* Does the member's maintenance, and returns whether the waiter must end a job. */
 static bool stand_in(const struct survey *survey, struct member *member)
 {
     struct lane *lane = &member->lane;
     struct lane_thread *thread = lane_enter(lane);
-    rp_family_notify(member, rp_lane_maintain(lane, thread, true) & ~(unsigned)EVENT_MAINTENANCE);
+    rp_family_notify(member, rp_lane_maintain(lane, thread, true));
     lane_leave(thread);
     return rp_dead_has(lane, survey->blocked->set);
 }

@@ -179,6 +179,40 @@ SCENARIO(own, waiter_moves_a_job_that_is_being_reaped, MEDIUM, ONE_CPU | WEAK)
     finish_unrefused();
 }
 
+static struct tally in_callback;
+
+static void hold_the_service_thread(void *arg, const rp_outcome *outcome)
+{
+    (void)outcome;
+    tally_add(&in_callback);
+    wait_at_gate(NULL, arg);
+}
+
+static int wait_as_the_service_thread_returns(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    rp_token *token;
+    CHECK(rp_token_create(&token, NULL, RP_FOREVER) == RP_OK);
+    rp_job job = {.token = token, .not_before = {NEVER}, .done = hold_the_service_thread};
+    CHECK(submit_job(job, RP_FOREVER) == RP_OK);
+    rp_token_cancel(token);
+    rp_token_release(token);
+    tally_await(&in_callback, 1);
+    rp_group *group = submit_child();
+    CHECK(submit_job((rp_job){.group = group}, RP_FOREVER) == RP_OK);
+    rp_group_cancel(group);
+    open_gate();
+    return wait_and_release(group);
+}
+
+SCENARIO(own, waiter_and_service_thread_both_look_for_its_dead_jobs, MEDIUM, ONE_CPU | WEAK)
+{
+    in_callback = (struct tally){0};
+    open_for_waits((rp_config){.workers = 1, .capacity = 2});
+    CHECK(submit(wait_as_the_service_thread_returns) == RP_OK);
+    finish_unrefused();
+}
+
 static int cancel_a_child_and_wait(rp_ctx *ctx, void *arg)
 {
     (void)ctx, (void)arg;
