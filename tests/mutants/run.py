@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Optional
 
+from edits import Place, Sources
 from faults import FAULTS, Fault
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -26,12 +27,13 @@ class Error(Exception):
     """Something that says nothing about whether a fault would be caught."""
 
 
-def mutated(tree: Path, fault: Fault) -> str:
-    path = tree / "src" / fault.file
-    text = path.read_text() if path.exists() else ""
-    if text.count(fault.old) != 1:
-        raise Error(f"src/{fault.file} has {text.count(fault.old)} of {fault.old!r}, not one")
-    return text.replace(fault.old, fault.new)
+def place_of(sources: Sources, fault: Fault) -> Place:
+    places = sources.find(fault.function, fault.old)
+    if len(places) == 1:
+        return places[0]
+    if not any(sources.bodies(fault.function)):
+        raise Error(f"src/ has no function {fault.function}()")
+    raise Error(f"{fault.function}() has {len(places)} of {fault.old!r}, not one")
 
 
 def call(*command: str) -> "subprocess.CompletedProcess[str]":
@@ -72,10 +74,10 @@ def explore(tree: Path, *arguments: str) -> Optional[str]:
     return report[1]
 
 
-def try_fault(tree: Path, fault: Fault) -> str:
-    path = tree / "src" / fault.file
+def try_fault(tree: Path, fault: Fault, place: Place) -> str:
+    path = place.path
     original = path.read_text()
-    path.write_text(mutated(tree, fault))
+    path.write_text(original[:place.start] + fault.new + original[place.end:])
     try:
         failure = next(filter(None, (explore(tree, "--scenario", fault.scenario, *effort)
                                      for effort in EFFORTS)), None)
@@ -89,13 +91,13 @@ def try_fault(tree: Path, fault: Fault) -> str:
 def try_all(tree: Path, faults: list[Fault], only_check: bool) -> int:
     """Returns how many went as they should."""
     good = 0
+    sources = Sources(tree / "src")
     # A change to a header rebuilds everything, and so does undoing it. So those go last.
-    for fault in sorted(faults, key=lambda each: each.file.endswith(".h")):
+    for fault in sorted(faults, key=lambda one: [body.path.suffix for body in sources.bodies(one.function)]):
         try:
-            if only_check:
-                mutated(tree, fault)
-            else:
-                print(f"caught {fault.name}\n    by {try_fault(tree, fault)}", flush=True)
+            place = place_of(sources, fault)
+            if not only_check:
+                print(f"caught {fault.name}\n    by {try_fault(tree, fault, place)}", flush=True)
             good += 1
         except Error as error:
             print(f"ERROR {fault.name}: {error}", flush=True)
