@@ -2,7 +2,7 @@
  * A lane is one pool's waiting jobs, with its bound and its closing. It has four verbs:
  *
  *   admit     a job comes in, under the bound                                        (lane/admit.h)
- *   release   one of the holds that keep it from being taken ends                    (lane/ready.h)
+ *   release   one of the holds that keep it from being taken ends                    (job/record.h)
  *   take      it goes to a thread                                                    (lane/take.h)
  *   finish    it ends, or goes back to wait                                          (lane/finish.h)
  *

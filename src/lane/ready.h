@@ -17,12 +17,6 @@
  * first. */
 unsigned rp_ready_push(struct lane *lane, struct shard *shard, struct record *record);
 
-/* Releases one of the holds of a job that has no key, or whose key is locked. */
-static inline unsigned lane_release(struct lane *lane, struct record *record, uint64_t hold)
-{
-    return record_release(record, hold) ? rp_ready_push(lane, &lane->shards[record->shard], record) : 0;
-}
-
 unsigned rp_ready_push_resumed(struct shard *shard, struct record *record);
 
 /* Queues lingering jobs; see lane/linger.h. */
