@@ -28,6 +28,7 @@ static rp_pool *children[CHILDREN];
 static rp_deadline first_expiry;
 static rp_group *group;
 static rp_token *token;
+static rp_queue *handles; /* of suspended jobs, on their way to the thread that completes them */
 static void (*submit)(void *arg);
 static _Thread_local void *batch[BATCH];
 static _Thread_local size_t batched;
@@ -163,6 +164,54 @@ static void submit_16_keys(void *arg)
     submit_keyed(arg, mix((uintptr_t)arg) % 16);
 }
 
+#ifdef RINGPOOL_PENDING_H /* Tags and batch functions came with it. */
+
+static void submit_tagged(void *arg)
+{
+    check(rp_submit_job(pool, &(rp_job){.fn = run_job, .arg = arg, .tag = (uintptr_t)arg}, RP_FOREVER));
+}
+
+static int run_batch(rp_ctx *ctx, void *const *args, int *results, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        results[i] = run_job(ctx, args[i]);
+    return 0;
+}
+
+static int suspend(rp_ctx *ctx, void *arg)
+{
+    (void)arg;
+    rp_pending *job = rp_ctx_suspend(ctx, NULL);
+    return job ? rp_queue_write(handles, (void *)&job, RP_FOREVER) : RP_ENOMEM;
+}
+
+/* The job counts as run only once it has ended. */
+static void count_when_done(void *arg, const rp_outcome *outcome)
+{
+    check(outcome->result);
+    bench_job(arg);
+}
+
+static void submit_suspending(void *arg)
+{
+    check(rp_submit_job(pool, &(rp_job){.fn = suspend, .arg = arg, .done = count_when_done}, RP_FOREVER));
+}
+
+static void *complete_all(void *unused)
+{
+    for (rp_pending *job; rp_queue_read(handles, (void *)&job, RP_FOREVER) == RP_OK;)
+        rp_complete(job, 0);
+    return unused;
+}
+
+static void start_completer(size_t capacity)
+{
+    check(rp_queue_create(&handles, sizeof(rp_pending *), capacity));
+    bench_start_workers(1, complete_all);
+}
+
+#endif
+
 static const struct feature {
     const char *name;
     void (*submit)(void *arg);
@@ -173,6 +222,11 @@ static const struct feature {
 #ifndef BENCH_RELEASE_0_1
     {.name = "arg", .submit = submit_by_value},
     {.name = "children", .submit = submit_to_child, .prepare = create_children},
+#endif
+#ifdef RINGPOOL_PENDING_H
+    {.name = "tag", .submit = submit_tagged},
+    {.name = "batch-function", .submit = submit_named, .definition = {.batch = run_batch}},
+    {.name = "suspend", .submit = submit_suspending, .prepare = start_completer},
 #endif
     {.name = "batch", .submit = submit_batched},
     {.name = "done", .submit = submit_with_done},
@@ -195,8 +249,8 @@ static const struct feature *find_feature(const char *name)
     for (size_t i = 0; i < sizeof features / sizeof features[0]; i++)
         if (strcmp(name, features[i].name) == 0)
             return &features[i];
-#ifdef BENCH_RELEASE_0_1
-    bench_skip("needs ringpool 0.2");
+#ifndef RINGPOOL_PENDING_H
+    bench_skip("needs a later release of ringpool");
 #else
     bench_fail("unknown variant: %s", name);
 #endif
@@ -213,7 +267,7 @@ void contender_start(unsigned workers, size_t capacity, const char *variant)
     pool = create_pool(config, unordered);
     if (feature->prepare)
         feature->prepare(capacity);
-    if (feature->definition.fn)
+    if (feature->submit == submit_named)
         check(rp_register(pool, job_name, &feature->definition));
     if (feature->submit == submit_in_group)
         check(rp_group_create(&group, NULL, 0));
@@ -233,6 +287,11 @@ void contender_stop(void)
     for (int i = 0; i < CHILDREN; i++)
         rp_pool_destroy(children[i]);
     rp_pool_destroy(pool);
+    if (handles) {
+        rp_queue_finish(handles);
+        bench_join_workers();
+        rp_queue_destroy(handles);
+    }
     rp_group_release(group);
     rp_token_release(token);
 }

@@ -28,6 +28,7 @@ struct run parse_run(int argc, char **argv);
 int64_t clock_ns(clockid_t clock);
 void sleep_until(int64_t monotonic_ns);
 pthread_t start_thread(void *(*fn)(void *), void *arg);
+int64_t anonymous_bytes(void); /* the memory that the process has touched, apart from files */
 
 static inline int64_t now_ns(void)
 {

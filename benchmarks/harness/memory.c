@@ -3,28 +3,10 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum {
     BURST = 256 /* jobs in flight at most, so that an unbounded pool is not charged for a backlog */
 };
-
-static int64_t anonymous_bytes(void)
-{
-    static const char path[] = "/proc/self/smaps_rollup", label[] = "Anonymous:";
-    FILE *file = fopen(path, "re");
-    if (!file)
-        bench_fail("cannot read %s", path);
-    char line[256];
-    while (fgets(line, sizeof line, file)) {
-        if (strncmp(line, label, strlen(label)) == 0) {
-            fclose(file);
-            return strtoll(line + strlen(label), NULL, 10) * 1024;
-        }
-    }
-    bench_fail("%s has no line for anonymous memory", path);
-}
 
 void measure_memory(const struct run *run)
 {

@@ -136,3 +136,19 @@ struct run parse_run(int argc, char **argv)
         bench_fail("unexpected argument: %s", argv[optind]);
     return run;
 }
+
+int64_t anonymous_bytes(void)
+{
+    static const char path[] = "/proc/self/smaps_rollup", label[] = "Anonymous:";
+    FILE *file = fopen(path, "re");
+    if (!file)
+        bench_fail("cannot read %s", path);
+    char line[256];
+    while (fgets(line, sizeof line, file)) {
+        if (strncmp(line, label, strlen(label)) == 0) {
+            fclose(file);
+            return strtoll(line + strlen(label), NULL, 10) * 1024;
+        }
+    }
+    bench_fail("%s has no line for anonymous memory", path);
+}

@@ -8,7 +8,8 @@ from typing import Any, Callable, Iterable, NamedTuple
 RATE_WORKLOADS = ("throughput", "mixed", "features")
 LATENCY_WORKLOADS = ("back-to-back", "idle", "open-loop")
 WORKLOADS = (*RATE_WORKLOADS, *LATENCY_WORKLOADS, "memory", "scaling")
-STUDIES = ("overload", "sharing", "fork-join", "timers", "cpp", "gzip")  # programs with cases of their own
+# Programs with cases of their own.
+STUDIES = ("overload", "sharing", "fork-join", "timers", "async", "batches", "service", "cpp", "gzip")
 
 # Nanoseconds of arithmetic in a job. The other work, "crc32", takes as long as it takes.
 SPIN_NS = {"empty": 0, "100ns": 100, "1us": 1000, "10us": 10000}

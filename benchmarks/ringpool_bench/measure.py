@@ -165,18 +165,31 @@ class Session:
             measurement.failure = str(error)
         self.results.cases.setdefault(case, {})[contender.name] = measurement
 
-    def sample_study(self, program: studies.Program) -> None:
+    def sample_program(self, program: studies.Program, *arguments: str) -> list[float]:
+        """Returns the values that it printed, or none if it has failed."""
         measurement = self.results.studies.get(program.study, {}).get(program.contender, StudyMeasurement())
         if measurement.failure:
-            return
+            return []
+        figures = {}
         try:
-            output = execute(list(program.command), self.settings.timeout_s + studies.PLANNED_S, self.verbose,
-                             folder=program.folder)
-            for quantity, value in studies.parse_output(output).items():
-                measurement.samples.setdefault(quantity, []).append(value)
+            output = execute([*program.command, *arguments], self.settings.timeout_s + studies.PLANNED_S,
+                             self.verbose, folder=program.folder)
+            figures = studies.parse_output(output)
         except RunFailed as error:
             measurement.failure = str(error)
+        for quantity, value in figures.items():
+            measurement.samples.setdefault(quantity, []).append(value)
         self.results.studies.setdefault(program.study, {})[program.contender] = measurement
+        return list(figures.values())
+
+    def sample_study(self, study: str, programs: list[studies.Program], progress: Progress) -> None:
+        rates = []
+        for program in programs:
+            progress.step(f"{program.contender}: {study}")
+            rates += self.sample_program(program)[:1]
+        if study in studies.PACED and rates:
+            for program in programs:
+                self.sample_program(program, f"{min(rates) / 2:g}")
 
     def time_round_trip(self) -> None:
         """Adds to the present round's. There is none to add on one CPU, or while the CPUs are busy."""
@@ -211,9 +224,8 @@ class Session:
                         self.sample(case, contender)
                 for study in dict.fromkeys(program.study for program in programs):
                     self.time_round_trip()
-                    for program in in_turn([each for each in programs if each.study == study], repeat):
-                        progress.step(f"{program.contender}: {study}")
-                        self.sample_study(program)
+                    its_own = [each for each in programs if each.study == study]
+                    self.sample_study(study, in_turn(its_own, repeat), progress)
         finally:
             progress.clear()
 

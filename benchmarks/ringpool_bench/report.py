@@ -75,6 +75,9 @@ CHARTS: dict[str, tuple[str, Chart]] = {
                  study("overload", "Longer is better for throughput, and shorter for CPU and waits.")),
     "sharing": ("Priorities", study("sharing", "Shorter is better.", times_only=True)),
     "fork-join": ("Fork-join", study("fork-join", "Shorter is better.", times_only=True)),
+    "graphs": ("Graphs of empty jobs", study("async", "Longer is better.")),
+    "service": ("A whole service",
+                study("service", "Longer is better for throughput, and shorter for latency and CPU.")),
     "many-cores": ("Many cores, simulated",
                    lambda results, title: charts.many_cores(results, title, SIMULATED_KINDS)),
 }

@@ -10,6 +10,9 @@ from .process import RunFailed
 from .results import BenchError, Quantity, number
 
 PLANNED_S = 3  # what a study's program is meant to take at most
+# These studies' programs run twice a round. The first run prints a rate. The second gets half of the lowest
+# as its argument, so that all the contenders are measured under one load that each can bear.
+PACED = ("service",)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 set(listing "")
 set(contenders ${PROJECT_SOURCE_DIR}/benchmarks/contenders)
 
-add_library(study-common STATIC common/main.c common/study.c)
+add_library(study-common STATIC common/log.c common/main.c common/study.c)
 target_include_directories(study-common PUBLIC common ${contenders} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(study-common PUBLIC bench-harness)
 add_library(study-pools STATIC common/pools.c)
@@ -36,6 +36,8 @@ add_cases(study-blocked overload/blocked.c)
 add_cases(study-overtaking overload/overtaking.c)
 add_cases(study-urgent sharing/urgent.c)
 add_cases(study-splits fork-join/cases.c)
+add_cases(study-graphs async/graphs.c)
+add_cases(study-load service/load.c)
 add_cases(study-callables cpp/cases.c)
 
 add_study(overload ringpool SOURCES ${contenders}/ringpool.c overload/pool.c
@@ -49,6 +51,9 @@ add_study(sharing ringpool-limits SOURCES sharing/limits.c LIBRARIES study-pools
 add_study(fork-join ringpool SOURCES fork-join/ringpool.c fork-join/busy.c LIBRARIES study-splits study-pools)
 add_study(fork-join serial SOURCES fork-join/serial.c LIBRARIES study-splits)
 add_study(timers ringpool SOURCES timers.c LIBRARIES study-pools)
+add_study(async ringpool SOURCES async/suspended.c async/ringpool.c LIBRARIES study-graphs study-pools)
+add_study(batches ringpool SOURCES batches.c LIBRARIES study-pools)
+add_study(service ringpool SOURCES service/ringpool.c LIBRARIES study-load study-pools)
 
 find_package(ZLIB QUIET)
 if(ZLIB_FOUND)

@@ -1,9 +1,11 @@
 # The contenders that need other libraries or compilers. ../Peers.cmake has looked for most of them.
 if(TARGET build-bench-go)
-  add_custom_target(study-overload-go # go does its own dependency tracking
-    COMMAND ${GO} build -buildvcs=false -o ${CMAKE_CURRENT_BINARY_DIR}/go/overload .
-    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/overload/go VERBATIM)
-  list_study(overload go study-overload-go go/overload)
+  foreach(study IN ITEMS overload service)
+    add_custom_target(study-${study}-go # go does its own dependency tracking
+      COMMAND ${GO} build -buildvcs=false -o ${CMAKE_CURRENT_BINARY_DIR}/go/${study} .
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${study}/go VERBATIM)
+    list_study(${study} go study-${study}-go go/${study})
+  endforeach()
 endif()
 
 if(GLIB_FOUND)
@@ -14,9 +16,11 @@ add_study(cpp ringpool SOURCES cpp/ringpool.cpp LIBRARIES study-callables ringpo
 if(TBB_FOUND)
   add_study(sharing tbb SLOW_TO_BUILD SOURCES sharing/tbb.cpp LIBRARIES study-urgent PkgConfig::TBB)
   add_study(fork-join tbb SLOW_TO_BUILD SOURCES fork-join/tbb.cpp LIBRARIES study-splits PkgConfig::TBB)
+  add_study(async tbb SLOW_TO_BUILD SOURCES async/tbb.cpp LIBRARIES study-graphs PkgConfig::TBB)
   add_study(cpp tbb SLOW_TO_BUILD SOURCES cpp/tbb.cpp LIBRARIES study-callables PkgConfig::TBB)
 endif()
 if(Boost_FOUND)
+  add_study(service asio SLOW_TO_BUILD SOURCES service/asio.cpp LIBRARIES study-load Boost::boost)
   add_study(cpp asio SLOW_TO_BUILD SOURCES cpp/asio.cpp LIBRARIES study-callables Boost::boost)
 endif()
 

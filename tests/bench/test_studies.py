@@ -33,6 +33,15 @@ class Studies(ToolTest):
         self.assertEqual([entry["figures"][0]["samples"] for entry in saved["studies"]],
                          [[1, 16, 25], [4, 9, 36]])
 
+    def test_a_paced_study_runs_again_at_half_of_the_lowest_rate(self) -> None:
+        self.write_program("paced", r"print('paced' if sys.argv[2:] else 'best', 'rate', sys.argv[-1], 'a/s',"
+                                    r" sep='\t')")
+        self.list_programs("service\tringpool\t./paced 300", "service\tslow\t./paced 90",
+                           "service\tbroken\t./paced nonsense")
+        output = self.tool("--studies list.tsv --workloads service --repeats 1 --timeout-s 60", 1)
+        self.assertRegex(output, r"best +rate, a/s +300 +90.0 +FAILED")
+        self.assertRegex(output, r"paced +rate, a/s +45.0 +45.0 +FAILED")
+
     def test_contenders_can_be_chosen(self) -> None:
         self.write_program("counter", COUNTER)
         self.list_programs("gzip\tringpool\tnowhere", "gzip\tserial\t./counter")
