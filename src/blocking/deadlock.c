@@ -60,6 +60,12 @@ static struct key *key_of(const struct record *record)
     return record->options & JOB_KEYED ? record->key : NULL;
 }
 
+/* Whether its current job counts against the bound. */
+static bool holds_room(const struct runner *runner)
+{
+    return taker_holds_room(&runner->taker) || record_has_notice(runner->ctx.record);
+}
+
 static bool hold(rp_ctx *ctx, void *arg)
 {
     struct review *review = arg;
@@ -73,16 +79,18 @@ static bool hold(rp_ctx *ctx, void *arg)
     review->workers += runner->counted_in == &sched->workers.serving;
     review->holds_service |= (runner->duties & DUTY_SERVICE) != 0;
     review->callers += runner->counted_in == &sched->callers;
-    if (runner->slice.is_counted && member_limit(ctx->member)) {
+    unsigned places = (unsigned)runner->slice.is_counted + record_has_notice(ctx->record);
+    if (places > 0 && member_limit(ctx->member)) {
         struct member *member = ctx->member;
-        member->places_held = member->blocked_mark == sched->blocked_mark ? member->places_held + 1 : 1;
+        member->places_held =
+            (member->blocked_mark == sched->blocked_mark ? member->places_held : 0) + places;
         member->blocked_mark = sched->blocked_mark;
         review->holds_places = review->must_poll = true;
     }
     EACH_JOB_OF (record, ctx)
         review->must_poll |= (record->options & (JOB_KEYED | JOB_ORDERED)) ||
-                             (record_group(record) && load_relaxed(&record->group->has_dependents));
-    review->must_poll |= taker_holds_room(&runner->taker);
+                             (record_group(record) && load_relaxed(&sched->has_dependents));
+    review->must_poll |= holds_room(runner);
     return false;
 }
 
@@ -123,11 +131,17 @@ static bool has_free_caller(const struct review *review, const struct member *me
     return member_is_root(member) && load_acquire(&review->sched->callers) > review->callers;
 }
 
-/* Whether a thread that is not held could start one of the member's jobs. */
+/* Whether a thread that is not held could go on with one of the member's jobs, which needs no place. */
+static bool has_free_thread(const struct review *review, const struct member *member)
+{
+    return (has_free_worker(review) || has_free_caller(review, member)) &&
+           !is_paused_for_good(review, member);
+}
+
+/* Whether one could start a job. */
 static bool has_free_taker(const struct review *review, const struct member *member)
 {
-    return (has_free_worker(review) || has_free_caller(review, member)) && has_free_place(review, member) &&
-           !is_paused_for_good(review, member);
+    return has_free_thread(review, member) && has_free_place(review, member);
 }
 
 /* Whether the jobs of the runners from `runner` on hold every place of the key, counting from the job `first`
@@ -157,8 +171,7 @@ static uint64_t jobs_tied_up(const struct runner *runner, const struct job_set *
         if (set)
             count += is_wanted;
         else
-            count += record == runner->ctx.record ? taker_holds_room(&runner->taker)
-                                                  : lane_shape(lane)->counts_running;
+            count += record == runner->ctx.record ? holds_room(runner) : lane_shape(lane)->counts_running;
         if (key_of(record) && completes_key(runner, record, record->key, lane_shape(lane)->key_limit))
             count += rp_keys_count_behind(lane, record->key, set);
         if (is_wanted && (record->options & JOB_ORDERED) && rp_lane_has_turn(record))
@@ -167,10 +180,29 @@ static uint64_t jobs_tied_up(const struct runner *runner, const struct job_set *
     return count;
 }
 
+static size_t count_runnable(struct member *member, const struct job_set *set, unsigned sees, size_t most)
+{
+    unsigned events = 0;
+    struct lane_thread *thread = lane_enter(&member->lane);
+    size_t count =
+        rp_search_for(&member->lane, thread, &(struct wanted){set, NULL, sees, most}, NULL, &events);
+    rp_family_notify(member, events);
+    lane_leave(thread);
+    return count;
+}
+
+/* Which runnable jobs stay so, in a member that has no free taker. */
+static unsigned stalled_in(const struct review *review, const struct member *member)
+{
+    return has_free_thread(review, member) ? SEES_STARTING : SEES_STARTING | SEES_RESUMED;
+}
+
 /* Following jobs' `after` through the family, by marking groups. */
 struct marking {
     struct job_set set;
-    const struct member *target; /* with no job in the set: whose dependents of marked groups it counts */
+    const struct review *review;
+    const struct member *target; /* with `marks_all`: whose dependents of marked groups it counts, */
+    const struct key *key;       /* and only those with this key, unless it is NULL */
     uint64_t count;
     bool has_marked;
 };
@@ -189,7 +221,8 @@ static void mark_in_member(struct member *member, void *arg)
         rp_after_mark_prerequisites(&member->lane, &marking->set, &marking->has_marked);
         return;
     }
-    size_t count = rp_after_mark_dependents(&member->lane, marking->set.mark, &marking->has_marked);
+    size_t count =
+        rp_after_mark_dependents(&member->lane, marking->set.mark, marking->key, &marking->has_marked);
     marking->count = member == marking->target ? count : marking->count;
 }
 
@@ -204,19 +237,47 @@ static bool spread_mark(struct sched *sched, struct marking *marking)
     return passes > 0;
 }
 
-/* How many of the member's jobs wait, directly or not, for a group that has a held job. */
-static uint64_t dependents_tied_up(const struct review *review, const struct member *member)
+static void mark_stalled(struct member *member, void *arg)
 {
-    struct marking marking = {{.mark = new_mark(review->sched)}, member, 0, false};
+    const struct marking *marking = arg;
+    if (has_free_taker(marking->review, member) || !lane_has_work(&member->lane))
+        return;
+    count_runnable(member, &marking->set, stalled_in(marking->review, member), SIZE_MAX);
+    rp_keys_count_stalled(&member->lane, &marking->set, false);
+}
+
+/* How many of the member's jobs, or of those with the key, wait directly or not for a job that cannot end. */
+static uint64_t dependents_tied_up(const struct review *review, const struct member *member,
+                                   const struct key *key)
+{
+    if (!lane_has_dependents(&member->lane))
+        return 0;
+    struct marking marking = {
+        {.mark = new_mark(review->sched), .marks_all = true}, review, member, key, 0, false};
     for (const struct runner *runner = review->runners; runner; runner = runner->held.next)
-        EACH_JOB_OF (record, &runner->ctx)
-            if (record_group(record))
-                store_relaxed(&record->group->mark, marking.set.mark);
+        if (runner->ctx.member)
+            jobs_tied_up(runner, &marking.set);
+    rp_family_visit_all(review->sched, mark_stalled, &marking);
     spread_mark(review->sched, &marking);
     return marking.count;
 }
 
 /* Submits */
+
+/* A suspended job can end with no place free, unless its own on_cancel is held. */
+static bool could_end_suspended(const struct review *review, const struct member *member)
+{
+    uint64_t held = 0;
+    for (const struct runner *runner = review->runners; runner; runner = runner->held.next)
+        held += runner->ctx.member == member && record_has_notice(runner->ctx.record);
+    return has_free_thread(review, member) && lane_suspended(&member->lane) > held;
+}
+
+static bool is_full_of_dependents(const struct review *review, const struct member *member,
+                                  const struct key *key)
+{
+    return key && dependents_tied_up(review, member, key) >= lane_shape(&member->lane)->key_capacity;
+}
 
 static bool could_get_room(struct review *review, const struct blocked *blocked)
 {
@@ -228,10 +289,12 @@ static bool could_get_room(struct review *review, const struct blocked *blocked)
     if (lane_has_cancelled(lane) && !target->config.caller_driven && !review->holds_service)
         return review->must_poll = true; /* Ending those may free some. */
     if (!has_free_taker(review, target))
+        return !blocked->key && could_end_suspended(review, target);
+    if (blocked->key && is_full_of_dependents(review, target, blocked->key->awaited))
         return false;
     if (blocked->key)
         return !completes_key(review->runners, NULL, blocked->key->awaited, lane_shape(lane)->key_limit);
-    uint64_t room = lane_has_dependents(lane) ? dependents_tied_up(review, target) : 0;
+    uint64_t room = dependents_tied_up(review, target, NULL);
     for (const struct runner *runner = review->runners; runner; runner = runner->held.next)
         room += runner->ctx.member == target ? jobs_tied_up(runner, NULL) : 0;
     return room < lane_capacity(lane);
@@ -272,9 +335,9 @@ struct survey {
     const struct blocked *blocked;
     const struct job_set *needed; /* its jobs and those that they wait for; or NULL to count none */
     uint64_t stuck;               /* jobs that need a thread which they will not get */
-    bool can_run_own;             /* now, or after a pause */
+    bool can_run_own;             /* now, or after a pause or some lingering */
     enum verdict offer;           /* what it can do now, in member `run_in` */
-    unsigned run_in;
+    unsigned run_in, lenders;
 };
 
 /* Whether no thread is left to end the member's dead jobs, or perhaps even to fire its timers. */
@@ -295,16 +358,6 @@ static bool stand_in(const struct survey *survey, struct member *member)
     return rp_dead_has(lane, survey->blocked->set);
 }
 
-static size_t count_runnable(struct member *member, const struct wanted *wanted)
-{
-    unsigned events = 0;
-    struct lane_thread *thread = lane_enter(&member->lane);
-    size_t count = rp_search_for(&member->lane, thread, wanted, NULL, &events);
-    rp_family_notify(member, events);
-    lane_leave(thread);
-    return count;
-}
-
 static void survey_member(struct member *member, void *arg)
 {
     struct survey *survey = arg;
@@ -322,20 +375,27 @@ static void survey_member(struct member *member, void *arg)
     /* A job that has resumed needs no place, and only a cancelled group's verdict needs more than to know of
      * one. */
     const struct blocked *blocked = survey->blocked;
-    bool may_run = may_run_own(survey->review, blocked, member);
+    bool may_run =
+        (survey->needed || has_passed(blocked->rests_until)) && may_run_own(survey->review, blocked, member);
     bool may_resume =
         is_whole_worker(blocked) && !is_paused_for_good(survey->review, member) && lane_has_resumed(lane);
     if ((may_run || may_resume) &&
-        count_runnable(member, &(struct wanted){blocked->set, NULL, !may_run, 1}) > 0) {
+        count_runnable(member, blocked->set, may_run ? SEES_RESUMED | SEES_STARTING : SEES_RESUMED, 1) > 0) {
         survey->can_run_own = true;
         survey->offer =
             !member_is_paused(member) || member_may_resume(member) ? VERDICT_RUN_OWN : VERDICT_NONE;
         survey->run_in = member->number;
+        survey->lenders = (unsigned)places_held(survey->review, member);
+    } else if (may_run && lane_has_lingering(lane) &&
+               count_runnable(member, blocked->set, SEES_STARTING | SEES_LINGERING, 1) > 0) {
+        survey->can_run_own = true;
     } else if (survey->needed) {
-        struct wanted wanted = {survey->needed, .most = is_cancelled(blocked) ? SIZE_MAX : 1};
+        size_t most = is_cancelled(blocked) ? SIZE_MAX : 1;
         bool has_looked = may_run && !survey->needed->mark;
-        survey->stuck += (has_looked ? 0 : count_runnable(member, &wanted)) +
-                         rp_keys_count_stalled(lane, survey->needed, dead_stay);
+        survey->stuck +=
+            (has_looked ? 0
+                        : count_runnable(member, survey->needed, stalled_in(survey->review, member), most)) +
+            rp_keys_count_stalled(lane, survey->needed, dead_stay);
     }
 }
 
@@ -351,7 +411,7 @@ static struct survey survey_family(const struct review *review, const struct blo
 /* The jobs of a cancelled group are about to end if they can, and its owner may need to outlast those. */
 static bool could_finish(struct review *review, const struct blocked *blocked)
 {
-    struct marking needed = {*blocked->set, NULL, 0, false};
+    struct marking needed = {.set = *blocked->set};
     needed.set.mark = new_mark(review->sched);
     if (!load_relaxed(&review->sched->has_dependents) || !spread_mark(review->sched, &needed))
         needed.set.mark = 0;
@@ -421,10 +481,11 @@ static struct blocked *choose_victim(struct sched *sched)
 static bool offer_own_jobs(const struct review *review, struct blocked *blocked,
                            const struct blocked *reviewer)
 {
-    if (!blocked->set || !blocked->is_stuck || !has_passed(blocked->rests_until))
+    if (!blocked->set || !blocked->is_stuck)
         return false;
     struct survey survey = survey_family(review, blocked, NULL);
     blocked->run_in = survey.run_in;
+    blocked->lenders = survey.lenders;
     if (survey.offer)
         rp_sleepers_give_verdict(blocked, survey.offer, reviewer);
     return survey.offer != VERDICT_NONE;

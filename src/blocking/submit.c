@@ -136,6 +136,10 @@ static int await_room(struct blocking *blocking, int64_t deadline)
 {
     struct admission *admission = &blocking->submission->admission;
     bool is_for_bound = !admission->key_is_full, is_late = blocking->is_late;
+    if (is_for_bound && unlikely(lane_has_lingering(admission->lane))) {
+        admission->events |= ready_end_lingering_if_full(admission->lane);
+        submission_deliver(blocking->submission);
+    }
     if (!is_late && has_passed(deadline)) {
         /* One more try, as a close or a cancel during the brief wait came first and is the answer. */
         blocking->is_late = true;
@@ -204,11 +208,6 @@ static int submit_patiently(struct blocking *blocking, int64_t deadline, bool ma
 static int submit_blocked(struct submission *submission, int64_t deadline, bool has_tried)
 {
     struct blocking blocking;
-    struct admission *admission = &submission->admission;
-    if (unlikely(lane_has_lingering(admission->lane))) {
-        admission->events |= rp_ready_end_lingering(admission->lane, true);
-        submission_deliver(submission);
-    }
     blocking_begin(&blocking, submission, deadline);
     rp_token *token = token_retain(record_token(submission->job));
     rp_token *group = token_retain(group_token(record_group(submission->job)));
@@ -244,10 +243,15 @@ static int submit_follow_up(struct submission *submission, int64_t deadline)
         return RP_ECLOSED;
     admission->is_follow_up = true;
     admission->key_is_full = false;
+    /* The last job may end meanwhile, and rp_pool_run must not then say that no other can come. */
+    if (admission->is_continuation)
+        lane_add_outstanding(admission->lane, 1);
     int result = lane_pin(admission->lane) ? submit_somehow(submission, deadline) : RP_ECLOSED;
     if (result == RP_OK)
         rp_drain_note_follow_up(submission->member);
     admission->events |= lane_unpin(admission->lane);
+    if (admission->is_continuation)
+        lane_add_outstanding(admission->lane, -1);
     submission_deliver(submission);
     return result;
 }

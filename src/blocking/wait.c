@@ -2,9 +2,13 @@
 
 #include "blocking/deadlock.h"
 #include "sched/caller.h"
+#include "sched/slice.h"
 
 enum {
-    LONGEST_REST_NS = 32000000 /* a change of rate tells no waiter, which sees it no later than this */
+    LONGEST_REST_NS = 32000000, /* a change of rate tells no waiter, which sees it no later than this */
+    /* Nor does a place that comes free. A waiter looks again after this, or an eighth of its wait so far. */
+    PLACE_AGAIN_NS = 1000000,
+    WAIT_PER_REST = 8
 };
 
 static bool is_of_set(rp_ctx *ctx, void *set)
@@ -13,6 +17,20 @@ static bool is_of_set(rp_ctx *ctx, void *set)
         if (job_set_has(set, record))
             return true;
     return false;
+}
+
+/* `*since` is when it began to lack a place, or NEVER. */
+static void run_own(struct blocked *blocked, bool ends_dead, int64_t *since)
+{
+    unsigned sleeps = blocked->sleeps;
+    rp_sleepers_leave(blocked);
+    int64_t again_at = rp_caller_run_own(blocked, ends_dead), now = rp_sys_now();
+    *since = again_at == NO_PLACE ? MIN(*since, now) : NEVER;
+    if (again_at == NO_PLACE) {
+        again_at = now + MAX((now - *since) / WAIT_PER_REST, PLACE_AGAIN_NS);
+        blocked->sleeps = sleeps; /* Nothing has happened, so its polls go on growing rarer. */
+    }
+    blocked->rests_until = MIN(again_at, now + LONGEST_REST_NS);
 }
 
 static int wait_for(struct job_set set, int64_t deadline)
@@ -25,15 +43,12 @@ static int wait_for(struct job_set set, int64_t deadline)
         return rp_job_set_await(&set, &blocked.verdict, deadline) ? RP_OK : RP_ETIMEDOUT;
 
     bool has_ended = rp_job_set_await(&set, &blocked.verdict, RP_NO_WAIT.ns);
+    int64_t placeless_since = NEVER;
     for (enum verdict verdict = VERDICT_NONE; !has_ended && verdict != VERDICT_DEADLOCKED;) {
         has_ended = rp_job_set_await(&set, &blocked.verdict, rp_deadlock_begin_sleep(&blocked));
         verdict = rp_deadlock_end_sleep(&blocked);
         if (!has_ended && (verdict == VERDICT_RUN_OWN || verdict == VERDICT_END_OWN)) {
-            rp_sleepers_leave(&blocked);
-            int64_t resume_at =
-                rp_caller_run_own(blocked.sched, blocked.run_in, &set, verdict == VERDICT_END_OWN);
-            int64_t latest = rp_sys_now() + LONGEST_REST_NS;
-            blocked.rests_until = MIN(resume_at, latest);
+            run_own(&blocked, verdict == VERDICT_END_OWN, &placeless_since);
             has_ended = rp_job_set_await(&set, &blocked.verdict, RP_NO_WAIT.ns);
         }
     }

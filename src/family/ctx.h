@@ -49,7 +49,7 @@ struct rp_ctx {
     struct member *member;       /* NULL in a worker's hooks */
     const struct record *record; /* rp_no_record for a plain job, between jobs, and in a call */
     struct batch batch;          /* in a runner's context; `record` is not among these */
-    uint64_t tag;                /* of a call: its caller's */
+    uint64_t tag;                /* with no record: a call's caller's, or that of a stuck job */
     struct status *published;    /* where the job is shown; NULL in a call */
     int64_t halt_at;             /* the deadline of a shutdown that runs jobs itself */
     int worker;

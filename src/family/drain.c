@@ -30,9 +30,9 @@ bool rp_drain_accepts_caller(const struct member *member)
 bool rp_drain_accepts_continuation(const struct member *member)
 {
     const struct lane *lane = &member->lane;
-    return !(lane_flags(lane) & LANE_DISCARDING) &&
-           (!(lane_flags(lane) & LANE_SEALED) || !rp_lane_is_idle_at(lane, lane_finished(lane)) ||
-            lane_has_outstanding(lane));
+    uint64_t flags = lane_flags(lane), finished = lane_finished(lane);
+    return !(flags & LANE_DISCARDING) &&
+           (!(flags & LANE_SEALED) || lane_has_outstanding(lane) || !rp_lane_is_idle_at(lane, finished));
 }
 
 static void set_warning(struct member *member, void *time)

@@ -160,8 +160,8 @@ static void count_one(struct member *member, void *arg)
     if (!census->is_idle)
         return;
     uint64_t finished = lane_finished(&member->lane); /* A later reading could be lowered by a pin. */
-    census->is_idle = rp_lane_is_idle_at(&member->lane, finished) &&
-                      !(census->counts_outstanding && lane_has_outstanding(&member->lane));
+    census->is_idle = !(census->counts_outstanding && lane_has_outstanding(&member->lane)) &&
+                      rp_lane_is_idle_at(&member->lane, finished);
     census->finished += finished;
     /* A frozen submitter's ticket counts until a worker abandons it, and that submitter has woken nobody. */
     if (!census->is_idle && lane_has_work(&member->lane))

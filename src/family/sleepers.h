@@ -25,10 +25,11 @@ struct blocked {
     struct member *target;     /* of a submit */
     struct key_request *key;   /* if that waits for room in a key, and not in the bound; set for each sleep */
     const struct job_set *set; /* of a wait */
-    int64_t rests_until;       /* a rate lets it run none of those before this */
+    int64_t rests_until;       /* a rate or a limit lets it start none of those before this */
 
     word verdict;
     unsigned run_in;
+    unsigned lenders; /* how many places under that member's limit sleepers had, at the verdict */
     struct link link;
     bool is_listed, is_asleep, is_stuck;
     unsigned sleeps;
@@ -39,6 +40,13 @@ void rp_sleepers_leave(struct blocked *blocked);
 
 /* Call after a read-modify-write that left fewer threads or places, or began or ended a pause. */
 void rp_sleepers_recheck(struct sched *sched);
+
+/* Call before submitting a job with `after`. From the first on, a sleeper that has a group must poll. */
+static inline void sleepers_note_dependent(struct sched *sched)
+{
+    if (!load_relaxed(&sched->has_dependents) && !exchange(&sched->has_dependents, 1))
+        rp_sleepers_recheck(sched);
+}
 
 static inline bool blocked_has_verdict(const struct blocked *blocked)
 {

@@ -313,6 +313,13 @@ static inline bool record_is_suspended(const struct record *record)
     return (record->options & JOB_NEEDS_RECORD) && record_is(record, STATE_SUSPENDED);
 }
 
+/* Whether it is suspended, and has been queued or taken for its on_cancel. It keeps its room and its place.
+ */
+static inline bool record_has_notice(const struct record *record)
+{
+    return (record->options & JOB_NEEDS_RECORD) && record_is(record, HOLD_NOTICE);
+}
+
 static inline void record_change(struct record *record, uint64_t cleared, uint64_t set)
 {
     store_relaxed(&record->state, (load_relaxed(&record->state) & ~cleared) | set);

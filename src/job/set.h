@@ -12,10 +12,15 @@ struct job_set {
     rp_latch *latch;
     const struct entry *entry; /* only to look for its jobs; the registry has its own wait */
     uint64_t mark;             /* unless 0, the jobs of every group with this mark are in the set too */
+    bool marks_all; /* in place of those three: any job is in the set, and asking gives its group the mark */
 };
 
 static inline bool job_set_has(const struct job_set *set, const struct record *record)
 {
+    if (set->marks_all && record_group(record))
+        store_relaxed(&record->group->mark, set->mark);
+    if (set->marks_all)
+        return true;
     if (set->mark && record_group(record) && load_relaxed(&record->group->mark) == set->mark)
         return true;
     if (set->entry)

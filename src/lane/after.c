@@ -317,7 +317,7 @@ void rp_after_mark_prerequisites(struct lane *lane, const struct job_set *set, b
     lock_release(&lane->after.lock);
 }
 
-size_t rp_after_mark_dependents(struct lane *lane, uint64_t mark, bool *has_marked)
+size_t rp_after_mark_dependents(struct lane *lane, uint64_t mark, const struct key *key, bool *has_marked)
 {
     size_t count = 0;
     lock_acquire(&lane->after.lock);
@@ -327,7 +327,7 @@ size_t rp_after_mark_dependents(struct lane *lane, uint64_t mark, bool *has_mark
         for (size_t i = 0; !waits && i < each->count; i++)
             waits = load_relaxed(&each->edges[i].waits) && load_relaxed(&each->edges[i].group->mark) == mark;
         if (waits && still_waits(each)) {
-            count++;
+            count += !key || ((each->record->options & JOB_KEYED) && each->record->key == key);
             mark_group(record_group(each->record), mark, has_marked);
         }
     }

@@ -54,7 +54,8 @@ static inline bool lane_has_dependents(const struct lane *lane)
 /* Marks the groups that live jobs of the set wait for, with the set's mark. */
 void rp_after_mark_prerequisites(struct lane *lane, const struct job_set *set, bool *has_marked);
 
-/* Counts the live jobs that wait for a marked group, and marks their own groups. */
-size_t rp_after_mark_dependents(struct lane *lane, uint64_t mark, bool *has_marked);
+/* Marks the own groups of the live jobs that wait for a marked group. Returns how many such jobs have the
+ * key, or how many there are if that is NULL. */
+size_t rp_after_mark_dependents(struct lane *lane, uint64_t mark, const struct key *key, bool *has_marked);
 
 #endif

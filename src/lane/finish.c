@@ -37,6 +37,12 @@ bool rp_lane_reenter(struct taker *taker, struct record *record, int64_t start)
     return has_memory;
 }
 
+void rp_lane_put_back_dead(struct taker *taker, struct record *record)
+{
+    wait_again(taker, record, STATE_QUEUED);
+    taker->events |= rp_dead_push(taker->lane, record);
+}
+
 bool rp_lane_has_turn(const struct record *record)
 {
     lock_acquire(&record->group->lock);

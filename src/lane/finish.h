@@ -9,6 +9,9 @@
  * Returns false, with nothing done, if memory ran out. */
 bool rp_lane_reenter(struct taker *taker, struct record *record, int64_t start);
 
+/* Leaves a job with a record, which has turned out to be too late to start, for another turn to end. */
+void rp_lane_put_back_dead(struct taker *taker, struct record *record);
+
 /* The hold of an ordered job that has its outcome before its turn. */
 
 bool rp_lane_has_turn(const struct record *record);

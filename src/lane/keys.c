@@ -363,8 +363,8 @@ static size_t count_line(struct key *key, const struct job_set *set, bool counts
 {
     size_t count = 0;
     LIST_EACH (link, &key->line)
-        count += job_set_has(set, record_linked_by(link)) &&
-                 (counts_dead || record_status(record_linked_by(link)) == RP_OK);
+        count += (counts_dead || record_status(record_linked_by(link)) == RP_OK) &&
+                 job_set_has(set, record_linked_by(link));
     return count;
 }
 

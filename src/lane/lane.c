@@ -23,6 +23,6 @@ bool rp_lane_end(struct lane *lane)
 {
     uint64_t finished = lane_finished(lane);
     return (finished & LANE_HAS_ENDED) ||
-           (rp_lane_is_idle_at(lane, finished) && !lane_has_outstanding(lane) &&
+           (!lane_has_outstanding(lane) && rp_lane_is_idle_at(lane, finished) &&
             compare_swap(&lane->finished, finished, finished | LANE_HAS_ENDED));
 }

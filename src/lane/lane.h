@@ -171,6 +171,8 @@ struct lane {
         alignas(CACHE_PAIR) word count;
         word due;
         struct link names;
+        word is_used;          /* set for good by the first */
+        struct lock gathering; /* see lane/linger.h; it is taken before any other lock */
     } linger;
 
     struct {
@@ -313,7 +315,8 @@ static inline unsigned lane_add_outstanding(struct lane *lane, int change)
     return fetch_add(&lane->outstanding, (uint64_t)change) + (uint64_t)change == 0 ? EVENT_FINISHED : 0;
 }
 
-/* The acquire is handshake P, with lane_add_outstanding(). */
+/* Ask this before looking for jobs, since work may submit one and then end. The acquire is handshake P, with
+ * lane_add_outstanding(). */
 static inline bool lane_has_outstanding(const struct lane *lane)
 {
     return load_acquire(&lane->outstanding) && !(lane_flags(lane) & LANE_DISCARDING);
@@ -372,10 +375,10 @@ static inline uint64_t lane_suspended(const struct lane *lane)
     return load_acquire(&lane->suspended.count);
 }
 
-/* How many of those need only a worker. */
+/* How many of those need only a worker. The acquire pairs with their counting, so a search finds them. */
 static inline uint64_t lane_suspended_resumed(const struct lane *lane)
 {
-    return load_relaxed(&lane->suspended.resumed);
+    return load_acquire(&lane->suspended.resumed);
 }
 
 /* About how many jobs are runnable. */

@@ -26,6 +26,7 @@ unsigned rp_linger_add(struct lane *lane, struct record *record, struct link *ri
 {
     struct entry *entry = record->entry;
     record->due = rp_sys_now();
+    store_relaxed(&lane->linger.is_used, 1); /* A taker acquires this with the shard's attention. */
     list_append(&entry->lingering, &record->link);
     if (entry->lingerers++ == 0)
         list_append(&lane->linger.names, &entry->in_lane);

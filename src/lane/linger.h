@@ -2,6 +2,9 @@
  * Runnable jobs that wait for others to fill their batch. Each name keeps its own in a list, until that is
  * ripe: full, old enough, or of a name or a pool that is going away. lane/ready.c then queues them all. These
  * need the first shard's lock.
+ *
+ * Several workers may come for those jobs, and would split the batch if each took one. So in such a lane a
+ * late job is taken under the `gathering` lock, which is kept until its batch is complete if it has lingered.
  */
 #ifndef RP_LANE_LINGER_H
 #define RP_LANE_LINGER_H

@@ -74,8 +74,9 @@ static enum pick pick_dead(struct search *search, const struct record *job)
 /* It looks in the order in which a job goes from one place to the next, so it misses none. */
 static unsigned finish_reaping(struct lane *lane, struct lane_thread *thread, int64_t now)
 {
-    struct reaping reaping = {
-        {lane, thread, pick_dead, JOB_CANCELLABLE, .is_thorough = true, .sees_lingering = true}, NEVER};
+    struct reaping reaping = {{lane, thread, pick_dead, JOB_CANCELLABLE, .is_thorough = true,
+                               .sees = SEES_STARTING | SEES_LINGERING},
+                              NEVER};
     struct search *search = &reaping.search;
     search->events = rp_after_reap(lane, &reaping.deadline);
     search->events |= rp_keys_reap(lane, &reaping.deadline);

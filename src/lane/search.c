@@ -75,6 +75,7 @@ static enum pick visit_slot(void *arg, const struct slot *slot, uint64_t ticket)
     enum pick pick = ask(search, record);
     if (pick == PICK_EXTRACT) {
         record->shard = shard_number(search->lane, walk->shard);
+        record->order = (uint32_t)ticket;
         circle_append(&search->found, &record->link);
     } else if (!(label_flags(load_relaxed(&slot->label)) & JOB_NEEDS_RECORD)) {
         search->events |= lane_give_record(search->lane, search->thread, record);
@@ -104,11 +105,11 @@ void rp_search_shard(struct search *search, struct shard *shard, bool to_reap)
                          .pick = visit_slot,
                          .arg = &walk}};
     LIST_EACH (link, &shard->resumed) {
-        if (!search->sees_resumed || search->has_stopped)
+        if (!(search->sees & SEES_RESUMED) || search->has_stopped)
             break;
         visit_queued(&walk, record_linked_by(link));
     }
-    if (search->sees_only_resumed) {
+    if (!(search->sees & SEES_STARTING)) {
         lock_release(&shard->lock);
         return;
     }
@@ -117,7 +118,7 @@ void rp_search_shard(struct search *search, struct shard *shard, bool to_reap)
     for (struct link *link = shard->late.next; link != walk.next_late; link = link->next)
         record_linked_by(link)->order += (uint32_t)walk.extraction.extracted;
     visit_late_until(&walk, NULL);
-    if (search->sees_lingering && shard == search->lane->shards)
+    if ((search->sees & SEES_LINGERING) && shard == search->lane->shards)
         LIST_EACH (link, &search->lane->linger.names)
             visit_lingering(search, entry_linked_by(link));
     if (walk.extraction.extracted) /* Jobs that a reaping has yet to see may have moved up as far as that. */
@@ -142,8 +143,8 @@ static enum pick pick_wanted(struct search *search, const struct record *job)
     if (hunt->count == wanted->most)
         return PICK_STOP;
     if ((wanted->batch && record_entry(job) != wanted->batch) ||
-        (wanted->set && !job_set_has(wanted->set, job)) ||
-        (!record_is(job, STATE_RESUMES) && lane_job_status(search->lane, job) != RP_OK))
+        (!record_is(job, STATE_RESUMES) && lane_job_status(search->lane, job) != RP_OK) ||
+        (wanted->set && !job_set_has(wanted->set, job)))
         return PICK_LEAVE;
     hunt->count++;
     return hunt->takes ? PICK_EXTRACT : PICK_LEAVE;
@@ -154,8 +155,7 @@ size_t rp_search_for(struct lane *lane, struct lane_thread *thread, const struct
 {
     bool is_batch = wanted->batch;
     struct hunt hunt = {{lane, thread, pick_wanted, is_batch ? JOB_BATCHED : JOB_HAS_LINKS,
-                         .is_thorough = !is_batch, .sees_resumed = !is_batch,
-                         .sees_only_resumed = wanted->only_resumed, .sees_lingering = is_batch},
+                         .is_thorough = !is_batch, .sees = wanted->sees},
                         wanted,
                         0,
                         taken != NULL};

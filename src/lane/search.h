@@ -6,6 +6,13 @@
 #include "lane/lane.h"
 #include "ring/extract.h"
 
+/* Which jobs a search sees. */
+enum {
+    SEES_RESUMED = 1,  /* those that only have to go on from where they were */
+    SEES_STARTING = 2, /* those in the rings and the late queues */
+    SEES_LINGERING = 4
+};
+
 /* Set the fields above the gap, and zero the rest. */
 struct search {
     struct lane *lane;
@@ -16,9 +23,11 @@ struct search {
     enum pick (*pick)(struct search *search, const struct record *job);
     unsigned options;
     bool is_thorough; /* it gets past a frozen submitter */
-    bool sees_resumed, sees_only_resumed, sees_lingering;
+    unsigned sees;
 
-    struct link *found; /* a circle of the records that were picked, which still have their room */
+    /* A circle of the records that were picked, which still have their room. One from a ring has its ticket
+     * as its `order`. */
+    struct link *found;
     bool has_stopped;
     bool is_incomplete; /* it met a submit in progress, or memory ran out */
     unsigned events;
@@ -30,8 +39,8 @@ void rp_search_shard(struct search *search, struct shard *shard, bool to_reap);
 /* Which runnable jobs to find: the live ones of `set` and of the name, either of which may be NULL. */
 struct wanted {
     const struct job_set *set;
-    const struct entry *batch; /* only those that are to start, lingering or not */
-    bool only_resumed;
+    const struct entry *batch;
+    unsigned sees;
     size_t most;
 };
 

@@ -61,8 +61,9 @@ static unsigned release(rp_pending *job, uint64_t hold, int64_t *deadline)
     if (record_is(record, HOLDS))
         return events;
     record_change(record, 0, STATE_QUEUED | STATE_RESUMES);
-    own_add_relaxed(&lane->suspended.resumed, 1);
-    return events | rp_ready_push_resumed(&lane->shards[record->shard], record);
+    events |= rp_ready_push_resumed(&lane->shards[record->shard], record);
+    own_add_release(&lane->suspended.resumed, 1); /* Pairs with lane_suspended_resumed(). */
+    return events;
 }
 
 static unsigned unlock(struct lane *lane, int64_t deadline)
@@ -148,9 +149,7 @@ rp_pending rp_suspended_end(struct taker *taker, struct record *record)
     record_change(record, STATE_SUSPENDED | STATE_RESUMES | STATE_QUEUED, 0);
     suspended_unlock(lane);
     rp_pending copy = *job;
-    struct record *memory = (void *)job;
-    memory->size = RECORD_SHORT;
-    taker->events |= lane_give_record(lane, taker->thread, memory);
+    taker->events |= lane_give_record(lane, taker->thread, (void *)job);
     return copy;
 }
 

@@ -29,12 +29,16 @@ struct rp_pending {
     rp_job_fn next; /* NULL if the attempt is over, with `result` */
     int64_t wakes_at;
     int result;
-    uint32_t timer_run;
+    bool has_failed;
+    char for_the_cache[3]; /* the record's own bytes, which must be left alone */
     struct attempt_state attempt;
-    bool has_failed, has_timer, has_been_told;
+    uint32_t timer_run;
+    bool has_timer, has_been_told;
 };
 
-_Static_assert(sizeof(struct rp_pending) <= sizeof(struct record), "it fits a record");
+_Static_assert(sizeof(struct rp_pending) <= sizeof(struct record) &&
+                   offsetof(struct rp_pending, for_the_cache) == offsetof(struct record, size),
+               "it fits around a record's size");
 
 /* For a job that has a record, and whose function the taker's thread is in. Returns NULL if memory ran out.
  */

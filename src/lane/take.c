@@ -20,7 +20,7 @@ static const taken_job NO_JOB = {0};
  */
 static bool gives_up_room(const struct record *record)
 {
-    return !(record->options & JOB_NEEDS_RECORD) || (!record->roomless && !record_is(record, HOLD_NOTICE));
+    return !(record->options & JOB_NEEDS_RECORD) || (!record->roomless && !record_has_notice(record));
 }
 
 taken_job rp_lane_hand_over(struct taker *taker, struct record *record)
@@ -29,7 +29,7 @@ taken_job rp_lane_hand_over(struct taker *taker, struct record *record)
         return NO_JOB;
     if (!taker->lane->shape.counts_running && gives_up_room(record))
         lane_give_back(taker->lane, record->shard);
-    return (taken_job){label_of(NULL, JOB_NEEDS_RECORD), record};
+    return (taken_job){label_of(NULL, JOB_NEEDS_RECORD | TAKEN_FROM_QUEUE), record};
 }
 
 struct record *rp_lane_open_record(struct taker *taker, struct record *record, bool discards)
@@ -78,7 +78,15 @@ static taken_job take_from_ring(struct taker *taker, struct shard *shard, uint64
 static taken_job take_queued(struct taker *taker, struct shard *shard, enum ready_choice choice)
 {
     struct veto veto = {&shard->attention, 0, taker->version, taker->seen};
-    return rp_lane_hand_over(taker, rp_ready_pop(shard, choice, &veto));
+    struct lane *lane = taker->lane;
+    if (unlikely(load_relaxed(&lane->linger.is_used)) && choice == POP_FIRST && shard == lane->shards) {
+        lock_acquire(&lane->linger.gathering);
+        taker->is_gathering = true;
+    }
+    struct record *record = rp_ready_pop(shard, choice, &veto);
+    if (!record || !(record->options & JOB_LINGERS))
+        lane_end_gathering(taker);
+    return rp_lane_hand_over(taker, record);
 }
 
 /* Gets past what keeps a job at the head from being taken. Returns false if the ring is empty. */
@@ -134,13 +142,15 @@ static taken_job take_successor(struct taker *taker)
     struct shard *home = taker->home;
     struct record *next = taker->successor;
     uint8_t *lead = &taker->thread->late_lead;
-    if (taker->shard != home || (next->options & JOB_LINGERS) ||
+    bool has_queued = shard_attention(home) & SHARD_QUEUED;
+    if (taker->shard != home || (next->options & JOB_BATCHED) ||
+        (has_queued && load_relaxed(&taker->lane->linger.is_used)) ||
         (*lead == MOST_LATE_LEAD && !ring_is_empty(&home->ring))) {
         rp_taker_queue_successor(taker);
         return NO_JOB;
     }
     taker->successor = NULL;
-    if (load_relaxed(&home->attention) & SHARD_QUEUED) {
+    if (has_queued) {
         struct veto veto = {&home->attention, 0, taker->version, taker->seen};
         next = rp_ready_swap(taker->lane, home, next, &veto, &taker->events);
     }
@@ -249,7 +259,8 @@ bool rp_lane_take_resumed(struct taker *taker, taken_job *job)
 bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, bool only_resumed, taken_job *job)
 {
     struct link *taken;
-    struct wanted wanted = {.set = set, .only_resumed = only_resumed, .most = 1};
+    struct wanted wanted = {
+        .set = set, .sees = only_resumed ? SEES_RESUMED : SEES_RESUMED | SEES_STARTING, .most = 1};
     rp_search_for(taker->lane, taker->thread, &wanted, &taken, &taker->events);
     return (*job = rp_lane_hand_over(taker, record_linked_by(taken))).label;
 }
@@ -258,9 +269,26 @@ struct link *rp_lane_take_batch(struct taker *taker, const struct entry *entry, 
                                 size_t most)
 {
     struct link *taken;
-    struct wanted wanted = {.set = set, .batch = entry, .most = most};
+    struct wanted wanted = {set, entry, SEES_STARTING | SEES_LINGERING, most};
     rp_search_for(taker->lane, taker->thread, &wanted, &taken, &taker->events);
     return taken;
+}
+
+/* Late jobs and the ring's take turns, so either may have been taken ahead of older ones of the other kind.
+ */
+size_t rp_lane_count_older(const struct taker *taker, taken_job job, struct link *others)
+{
+    const struct record *queued = label_flags(job.label) & TAKEN_FROM_QUEUE ? job.arg : NULL;
+    if (taker->lane->shape.shards > 1 || (queued && (queued->options & JOB_LINGERS)))
+        return 0;
+    uint32_t after_older = queued ? queued->order : (uint32_t)taker->head.ticket;
+    size_t count = 0;
+    CIRCLE_EACH (link, others) {
+        if ((int32_t)(record_linked_by(link)->order - after_older) >= 0)
+            break;
+        count++;
+    }
+    return count;
 }
 
 bool rp_lane_take_dead_of_set(struct taker *taker, const struct job_set *set, taken_job *job)
@@ -300,10 +328,10 @@ bool rp_lane_take_any(struct taker *taker, taken_job *job)
     rp_taker_queue_successor(taker);
     if (take_runnable(taker, job))
         return true;
-    /* A job whose hold is released meanwhile is runnable again. */
+    /* A job whose hold is released meanwhile is runnable again. One that ceases to linger can be seen nowhere
+     * for a moment, except under the lock. */
     struct lane *lane = taker->lane;
-    if (!(lane_has_lingering(lane) && (record = rp_ready_pop_lingering(lane))) &&
-        !rp_firing_pull(lane, &record, &taker->events) &&
+    if (!(record = rp_ready_pop_lingering(lane)) && !rp_firing_pull(lane, &record, &taker->events) &&
         !(lane_has_dependents(lane) && rp_after_pull(lane, &record, &taker->events)))
         return take_runnable(taker, job);
     *job = rp_lane_hand_over(taker, record);

@@ -68,6 +68,17 @@ bool rp_lane_take_dead_of_set(struct taker *taker, const struct job_set *set, ta
 struct link *rp_lane_take_batch(struct taker *taker, const struct entry *entry, const struct job_set *set,
                                 size_t most);
 
+/* Call after taking a job of a batch, once the rest have been taken or it turns out not to start. */
+static inline void lane_end_gathering(struct taker *taker)
+{
+    if (unlikely(taker->is_gathering))
+        lock_release(&taker->lane->linger.gathering);
+    taker->is_gathering = false;
+}
+
+/* How many of those, which come first, became runnable before the job that the taker took last. */
+size_t rp_lane_count_older(const struct taker *taker, taken_job job, struct link *others);
+
 /* Takes a job to discard: the oldest runnable one, or else any that waits and is not dead already. It has no
  * label if it has been discarded, and can end only after its key's running job. */
 bool rp_lane_take_any(struct taker *taker, taken_job *job);

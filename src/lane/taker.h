@@ -15,6 +15,7 @@ enum {
 
 /* Why a job needs more than its options say. These share a word with those. */
 enum {
+    TAKEN_FROM_QUEUE = 1 << 12, /* in the label of a record that was not at a ring's head */
     DETOUR_TO_SETTLE = 1 << 13, /* there are deferred counts */
     DETOUR_FOR_LANE =
         1 << 14 /* the lane keeps time, counts running jobs or discards; or a sanitizer watches */
@@ -50,6 +51,7 @@ struct taker {
     unsigned detours;
     unsigned events;    /* pending, for the scheduler; they must be delivered before any user code runs */
     bool holds_room;    /* the job that it took last still counts against the bound */
+    bool is_gathering;  /* it has that lock; see lane/linger.h */
     uint8_t outer_home; /* the thread's, before this visit */
 
     /* In a lane with several shards. */

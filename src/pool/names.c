@@ -32,8 +32,11 @@ struct named {
 static bool has_name(rp_ctx *ctx, void *arg)
 {
     const struct named *named = arg;
-    return ctx->member == named->member && record_entry(ctx->record) &&
-           strcmp(ctx->record->entry->name, named->name) == 0;
+    EACH_JOB_OF (record, ctx)
+        if (ctx->member == named->member && record_entry(record) &&
+            strcmp(record->entry->name, named->name) == 0)
+            return true;
+    return false;
 }
 
 struct retired {

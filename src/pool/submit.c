@@ -1,6 +1,7 @@
 /* Submitting a job: describing it, and admitting that. */
 #include "blocking/submit.h"
 #include "family/drain.h"
+#include "family/sleepers.h"
 #include "pool/describe.h"
 #include "threads/service.h"
 
@@ -56,8 +57,8 @@ static int submit_entered(rp_pool *pool, struct lane_thread *thread, const rp_jo
             rp_lane_prepare_delay(lane, record);
         if (key)
             key->record = record;
-        if (admission->after && !load_relaxed(&pool->member.sched->has_dependents))
-            exchange(&pool->member.sched->has_dependents, 1);
+        if (admission->after)
+            sleepers_note_dependent(pool->member.sched);
         admission->key = key;
         admission->start = admission->after ? 0 : start;
         admission->is_continuation = job->continuation;

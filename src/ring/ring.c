@@ -82,5 +82,7 @@ uint64_t rp_ring_counted_at_least(const struct ring *ring)
 {
     uint64_t tail = load_acquire(&ring->tail);                          /* R5 */
     uint64_t counted = counts_between(load_acquire(&ring->head), tail); /* R5 */
-    return counted > cursor_count(UINT64_MAX) / 2 ? 0 : counted;        /* the head has overtaken that tail */
+    /* Continuations can take the count to half its range. Far beyond that, the head has overtaken the tail.
+     */
+    return counted > cursor_count(UINT64_MAX) / 4 * 3 ? 0 : counted;
 }

@@ -21,7 +21,7 @@ void rp_attempt_returned(struct runner *runner, int result)
 
 void rp_attempt_drop(struct runner *runner, taken_job job)
 {
-    struct record *record = job.label ? adopt(runner, job, ANY_NEEDS, true) : NULL;
+    struct record *record = job.label ? adopt(runner, job, ANY_NEEDS, TO_DISCARD) : NULL;
     if (!record)
         runner->drops++; /* It has been discarded, and ends later. */
     else if (record_is_suspended(record))
@@ -59,18 +59,22 @@ ALWAYS_INLINE void attempt(struct runner *runner, taken_job job, unsigned needs)
         call_job(runner, NULL, needs, plain_job_fn(job), job.arg);
         return;
     }
-    struct record *record = adopt(runner, job, needs, false);
+    struct record *record = adopt(runner, job, needs, TO_ATTEMPT);
     if ((needs & JOB_NEEDS_RECORD) && record && unlikely(record_is_suspended(record))) {
         go_on(runner, record);
         return;
     }
-    if (record && unlikely(record->options & needs & JOB_BATCHED) && rp_batch_run(runner, record))
-        return;
     if (unlikely(!record || !may_start(runner, record, needs))) {
+        lane_end_gathering(&runner->taker);
+        runner_prepare_to_work(runner);
         if (runner->slice.has_token)
             rp_slice_refund(runner, 0);
         if (record)
             rp_ending_drop(runner, record);
+        return;
+    }
+    if (unlikely(record->options & needs & JOB_BATCHED)) {
+        rp_batch_run(runner, job, record);
         return;
     }
     record->attempts = needs & JOB_NEEDS_RECORD ? record->attempts + 1 : 1;

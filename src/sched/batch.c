@@ -12,7 +12,6 @@ struct batch_call {
     struct record **jobs;
     void **args;
     int *results;
-    struct link *left_out; /* a circle of jobs that were taken, and have turned out to be too late */
     int64_t started_at;
 };
 
@@ -27,37 +26,54 @@ static void turn_to(struct runner *runner, const struct batch_call *call, const 
     }
 }
 
-static void add(struct runner *runner, struct batch_call *call, struct record *record)
+static void add(struct batch_call *call, struct record *record)
 {
-    if (!may_start(runner, record, ANY_NEEDS)) {
-        circle_append(&call->left_out, &record->link);
-        return;
-    }
     record->attempts++;
     call->jobs[call->count] = record;
     call->args[call->count] = record->arg;
     call->results[call->count++] = 0;
 }
 
-static void gather(struct runner *runner, struct batch_call *call, struct record *first)
+/* Adds up to `most` jobs from the circle. One that has turned out to be too late must not wait for the call.
+ */
+static void add_taken(struct runner *runner, struct batch_call *call, struct link **taken, size_t most)
 {
     struct taker *taker = &runner->taker;
-    size_t more = call->most - 1;
-    if (runner->slice.has_token)
-        more = rp_slice_take_more(runner, more);
-    struct link *taken = rp_lane_take_batch(taker, call->entry, runner->own, more);
-    add(runner, call, first);
-    for (struct link *link; (link = taken);) {
-        circle_remove(&taken, link);
+    for (struct link *link; most > 0 && (link = *taken); most--) {
+        circle_remove(taken, link);
         struct record *record =
             lane_open_job(taker, rp_lane_hand_over(taker, record_linked_by(link)), ANY_NEEDS, false);
-        if (record)
-            add(runner, call, record);
+        if (record && may_start(runner, record, ANY_NEEDS))
+            add(call, record);
+        else if (record)
+            rp_lane_put_back_dead(taker, record);
     }
+}
+
+static void gather(struct runner *runner, struct batch_call *call, taken_job job, struct record *first)
+{
+    struct taker *taker = &runner->taker;
+    size_t most = runner->slice.has_token ? 1 + rp_slice_take_more(runner, call->most - 1) : call->most;
+    struct link *taken = rp_lane_take_batch(taker, call->entry, runner->own, most - 1);
+    add_taken(runner, call, &taken, rp_lane_count_older(taker, job, taken));
+    add(call, first);
+    /* A key with several places offers them one at a time, each as the job before it is taken. */
+    bool has_places = lane_shape(&runner->ctx.member->lane)->key_limit > 1;
+    for (size_t seen = 0;;) {
+        add_taken(runner, call, &taken, SIZE_MAX);
+        bool has_keyed = false;
+        for (; has_places && seen < call->count; seen++)
+            has_keyed |= (call->jobs[seen]->options & JOB_KEYED) != 0;
+        if (!has_keyed)
+            break;
+        taken = rp_lane_take_batch(taker, call->entry, runner->own, most - call->count);
+    }
+    lane_end_gathering(taker);
     if (runner->slice.has_token) {
         runner->slice.has_token = false;
-        rp_slice_refund(runner, more + 1 - call->count);
+        rp_slice_refund(runner, most - call->count);
     }
+    lane_reopen_job(taker, call->jobs[0]);
     runner_prepare_to_work(runner);
 }
 
@@ -126,16 +142,12 @@ static void run(struct runner *runner, struct batch_call *call)
     free(message);
 }
 
-bool rp_batch_run(struct runner *runner, struct record *first)
+void rp_batch_run(struct runner *runner, taken_job job, struct record *first)
 {
-    rp_ctx *ctx = &runner->ctx;
-    if (status_of(ctx->member, first) != RP_OK ||
-        ((first->options & JOB_ORDERED) && record_is(first, STATE_RESUMES)))
-        return false;
     struct record *jobs[DEFAULT_MAX_BATCH], *kept = rp_taker_keep(&runner->taker, first);
     void *args[DEFAULT_MAX_BATCH], *memory = NULL;
     int results[DEFAULT_MAX_BATCH];
-    struct batch_call call = {first->entry, 0, 1, jobs, args, results, NULL, 0};
+    struct batch_call call = {first->entry, 0, 1, jobs, args, results, 0};
     /* Without memory the batch is smaller. */
     if (kept)
         call.most = MIN(call.entry->definition.max_batch, MAX(runner->most - runner_attempts(runner), 1));
@@ -146,18 +158,8 @@ bool rp_batch_run(struct runner *runner, struct record *first)
     } else {
         call.most = MIN(call.most, DEFAULT_MAX_BATCH);
     }
-    gather(runner, &call, kept ? kept : first);
-    call.started_at = lane_shape(&ctx->member->lane)->keeps_time ? rp_sys_now() : 0;
-    if (call.count > 0)
-        run(runner, &call);
-    for (struct link *link; (link = call.left_out);) {
-        circle_remove(&call.left_out, link);
-        turn_to(runner, &call, record_linked_by(link));
-        ctx->ran_ns = 0;
-        lane_reopen_job(&runner->taker, record_linked_by(link));
-        runner_prepare_to_work(runner);
-        rp_ending_drop(runner, record_linked_by(link));
-    }
+    gather(runner, &call, job, kept ? kept : first);
+    call.started_at = lane_shape(&runner->ctx.member->lane)->keeps_time ? rp_sys_now() : 0;
+    run(runner, &call);
     free(memory);
-    return true;
 }

@@ -2,10 +2,11 @@
 #ifndef RP_SCHED_BATCH_H
 #define RP_SCHED_BATCH_H
 
+#include "lane/take.h"
 #include "sched/runner.h"
 
-/* Runs the runner's current job, and the others of its name that are runnable. Returns false, with nothing
- * done, if that job is not to have an attempt. */
-bool rp_batch_run(struct runner *runner, struct record *first);
+/* Runs the runner's current job, which may start and was taken as `job`, and the others of its name that are
+ * runnable. */
+void rp_batch_run(struct runner *runner, taken_job job, struct record *first);
 
 #endif

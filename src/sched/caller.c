@@ -23,9 +23,9 @@ struct call {
 /* Closed, and no job waits. */
 static bool is_spent(const struct member *root)
 {
-    return lane_is_sealed(&root->lane) && rp_lane_waiting(&root->lane) == 0 &&
-           !lane_has_deferred(&root->lane) && !lane_has_cancelled(&root->lane) &&
-           !lane_has_outstanding(&root->lane);
+    const struct lane *lane = &root->lane;
+    return lane_is_sealed(lane) && !lane_has_outstanding(lane) && rp_lane_waiting(lane) == 0 &&
+           !lane_has_deferred(lane) && !lane_has_cancelled(lane);
 }
 
 static bool run_would_not_block(void *root)
@@ -158,15 +158,17 @@ static bool has_run_one(struct runner *runner, bool out_of_work)
     return out_of_work || runner_attempts(runner) > 0 || runner->drops > 0;
 }
 
-int64_t rp_caller_run_own(struct sched *sched, unsigned number, const struct job_set *set, bool ends_dead)
+int64_t rp_caller_run_own(const struct blocked *waiter, bool ends_dead)
 {
+    struct sched *sched = waiter->sched;
     struct lane_thread *thread;
-    struct member *member = rp_family_enter_next(sched->root, number, &thread);
+    struct member *member = rp_family_enter_next(sched->root, waiter->run_in, &thread);
     if (!member)
         return 0;
     struct runner runner;
     rp_runner_open(&runner, sched, member, ends_dead ? DUTY_OWN_DEAD : DUTY_OWN);
-    runner.own = set;
+    runner.own = waiter->set;
+    runner.lenders = waiter->lenders;
     rp_run_until(&runner, has_run_one);
     bool has_run = has_run_one(&runner, false);
     rp_runner_close(&runner);

@@ -2,8 +2,7 @@
 #ifndef RP_SCHED_CALLER_H
 #define RP_SCHED_CALLER_H
 
-#include "family/family.h"
-#include "job/set.h"
+#include "family/sleepers.h"
 
 int rp_caller_run(struct member *root, int max, int64_t deadline);
 
@@ -12,10 +11,9 @@ bool rp_caller_drain(struct member *root, int64_t deadline);
 
 size_t rp_caller_discard(struct member *member, size_t max);
 
-/* Runs one job of the set on a worker that waits for it, if the member with this number has one that may
- * start. Returns when its rate will let it, if that is why not; or 0. With `ends_dead`, it ends a dead one
- * instead. */
-int64_t rp_caller_run_own(struct sched *sched, unsigned number, const struct job_set *set, bool ends_dead);
+/* Acts on a waiting worker's verdict: runs one of the jobs that it waits for, if one may start. Returns what
+ * rp_slice_begin_own() gives as the reason why not, or 0. With `ends_dead`, it ends a dead one instead. */
+int64_t rp_caller_run_own(const struct blocked *waiter, bool ends_dead);
 
 /* Ends the jobs of an abandoned member and its children, and leaves to others what remains at the deadline.
  */

@@ -33,7 +33,7 @@ static void end_in_order(struct runner *runner, struct record *record)
         }
         rp_taker_queue_successor(&runner->taker);
         taker_flush_if_due(&runner->taker);
-        adopt(runner, rp_lane_hand_over(&runner->taker, record), ANY_NEEDS, false);
+        adopt(runner, rp_lane_hand_over(&runner->taker, record), ANY_NEEDS, TO_END);
     }
 }
 

@@ -43,12 +43,20 @@ ALWAYS_INLINE void observe(const rp_ctx *ctx, const struct record *record, rp_ev
                                                    result, ctx->waited_ns, ctx->ran_ns, record_tag(record)});
 }
 
-/* Makes a job that has been taken the runner's current one. Returns NULL if it has gone back to wait. */
-ALWAYS_INLINE struct record *adopt(struct runner *runner, taken_job job, unsigned needs, bool discards)
+enum purpose {
+    TO_ATTEMPT,
+    TO_END,
+    TO_DISCARD
+};
+
+/* Makes a job that has been taken the runner's current one. Returns NULL if it has gone back to wait. For an
+ * attempt of a batch it wakes nobody yet, since the jobs that wait are about to be gathered. */
+ALWAYS_INLINE struct record *adopt(struct runner *runner, taken_job job, unsigned needs, enum purpose purpose)
 {
     rp_ctx *ctx = &runner->ctx;
-    struct record *record = lane_open_job(&runner->taker, job, needs, discards);
-    runner_prepare_to_work(runner);
+    struct record *record = lane_open_job(&runner->taker, job, needs, purpose == TO_DISCARD);
+    if (purpose != TO_ATTEMPT || (record && !(record->options & needs & JOB_BATCHED)))
+        runner_prepare_to_work(runner);
     if (unlikely(!record))
         return NULL;
     ctx->record = record;

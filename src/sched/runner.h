@@ -54,6 +54,7 @@ struct runner {
     struct sched *sched;
     struct member *scope;      /* the one member that it serves, or NULL for the family */
     const struct job_set *own; /* with DUTY_OWN or DUTY_OWN_DEAD */
+    unsigned lenders;          /* with DUTY_OWN: as in struct blocked */
     unsigned duties;
     until_fn until;
     int64_t deadline;    /* it sleeps no longer than this */

@@ -5,8 +5,7 @@
 #include "sched/share.h"
 
 enum {
-    SLICE_NS = 50000,         /* among rivals; a hundred times what it costs to choose again */
-    PLACE_AGAIN_NS = 1000000, /* a waiter that finds no place for its own job looks again after this */
+    SLICE_NS = 50000,  /* among rivals; a hundred times what it costs to choose again */
     CALLERS_APART = 16 /* statuses from which callers begin their search, so that few try the same one */
 };
 
@@ -190,14 +189,14 @@ bool rp_slice_begin_own(struct runner *runner)
     claim_status(runner);
     lock_acquire(&sched->lock);
     uint64_t limit = member_limit(member);
-    /* A job that it lent its place to may be suspended, and have it still. */
-    bool may_start = has_place ? !member_is_paused(member) && (!limit || !lane_suspended(&member->lane) ||
-                                                               member_places(member) <= limit)
-                               : !rp_share_is_held_back(member);
+    /* A job that it lent its place to may have it still, suspended or on another thread. Places beyond the
+     * limit are harmless only if waiters have them all, as after the limit has been lowered. */
+    bool may_lend = !limit || member_places(member) <= MAX(limit, runner->lenders);
+    bool may_start = has_place ? may_lend && !member_is_paused(member) : !rp_share_is_held_back(member);
     int64_t start = NEVER, now = rp_sys_now(),
             resume_at = rate_is_set(&member->rate) ? rp_rate_ask(&member->rate, now) : 0;
     if (resume_at || !may_start)
-        runner->deadline = resume_at ? resume_at : now + PLACE_AGAIN_NS;
+        runner->deadline = resume_at ? resume_at : NO_PLACE;
     if (runner->deadline == NEVER || member_may_resume(member)) {
         if (has_place || !(sched_state(sched) & STATE_SHARED))
             engage(runner, member);

@@ -15,9 +15,11 @@ bool rp_slice_begin(struct runner *runner);
 /* Begins one to help with a part, unless a pause or a limit forbids it. */
 bool rp_slice_begin_helping(struct runner *runner, struct member *member);
 
+#define NO_PLACE (NEVER - 1)
+
 /* Begins one for a job that the thread is waiting for, in the place that it has or else a free one. If a rate
- * or a limit forbids that, it sets the runner's deadline to when to try again, and begins one only for jobs
- * that have resumed. */
+ * forbids that, it sets the runner's deadline to when to try again; if a limit does, to NO_PLACE. It then
+ * begins one only for jobs that have resumed. */
 bool rp_slice_begin_own(struct runner *runner);
 
 /* Gives the slice's token, if it has one, and `more` back to the rate, for jobs that will not start. Call it

@@ -55,7 +55,9 @@ void rp_suspend_tell(struct runner *runner, struct record *record)
     rp_pending *job = record->pending;
     runner->drops++;
     runner->ctx.in_callback = true;
+    runner->is_sweeping = lane_flags(&runner->ctx.member->lane) & LANE_DISCARDING;
     job->on_cancel(record->arg);
+    runner->is_sweeping = false;
     let_go(runner, false);
     taker_add_events(&runner->taker, rp_suspended_note_told(job));
 }

@@ -47,7 +47,9 @@ static void report(struct runner *runner, const rp_running *job)
 {
     rp_timetable_hand_to_workers(runner->sched);
     runner->ctx.in_callback = true;
+    runner->ctx.tag = job->tag;
     rp_report_stuck(runner->ctx.member, job);
+    runner->ctx.tag = 0;
     runner->ctx.in_callback = false;
 }
 

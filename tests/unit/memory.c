@@ -243,6 +243,36 @@ Test(memory, the_plain_jobs_ahead_of_a_cancelled_one_need_none_and_keep_their_or
     EXPECT_EQ(tally_count(&ran), ahead);
 }
 
+static int keep_handle(rp_ctx *ctx, void *handle)
+{
+    EXPECT((*(rp_pending **)handle = rp_ctx_suspend(ctx, NULL)));
+    return 0;
+}
+
+Test(memory, suspended_jobs_take_under_500_bytes_each_and_no_thread)
+{
+    enum {
+        JOBS = 100000
+    };
+    static rp_pending *handles[JOBS];
+    memset(handles, 0, sizeof handles);
+    OPEN_POOL(.workers = 2, .capacity = JOBS);
+    long before = resident_bytes();
+    pid_t ids[16];
+    size_t threads = threads_named("", ids, COUNT_OF(ids));
+    for (unsigned i = 0; i < JOBS; i++)
+        EXPECT_OK(rp_submit(pool, keep_handle, &handles[i]));
+    AWAIT(stats().suspended == JOBS);
+    EXPECT_EQ(rp_pool_running(pool, NULL, 0), JOBS);
+    EXPECT_EQ(threads_named("", ids, COUNT_OF(ids)), threads);
+    if (!UNDER_ASAN && !UNDER_TSAN)
+        EXPECT_IN((resident_bytes() - before) / JOBS, 2 * 128, 499);
+    for (unsigned i = 0; i < JOBS; i++)
+        rp_resume(handles[i], count_job);
+    drain();
+    EXPECT_EQ(tally_count(&ran), JOBS);
+}
+
 static void fill_and_be_refused(size_t capacity, rp_job filler)
 {
     OPEN_POOL(.caller_driven = true, .capacity = capacity);
