@@ -27,7 +27,7 @@ done
 expect 0.8 1.61 ringpool 16-keys 1 24 10000
 
 # Splits of such large pieces keep two workers nearly always busy.
-for kind in fib loop long-loop; do
+for kind in fib loop long-loop uneven-loop grain-loop; do
     expect 0.75 1 ringpool $kind 0 2 10000
 done
 

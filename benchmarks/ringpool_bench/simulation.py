@@ -14,7 +14,7 @@ from .results import SUBJECT, UNORDERED, Results, Simulated, number
 SHAPES = [Shape(1, 2), Shape(2, 6), Shape(4, 12), Shape(8, 24), Shape(16, 48), Shape(16, 96)]
 OUR_KINDS = ("plain", "batch", "done", "group", "token", "named", "arg", "keyed", "16-keys", "mixed", "chain")
 PEER_KINDS = ("plain", "chain")
-SPLIT_KINDS = ("fib", "loop", "long-loop")  # the simulator gives these as a share of the ideal
+SPLIT_KINDS = ("fib", "loop", "long-loop", "uneven-loop", "grain-loop")  # given as a share of the ideal
 KINDS = {SUBJECT: OUR_KINDS + SPLIT_KINDS, UNORDERED: OUR_KINDS, "mutex": PEER_KINDS, "ck_ring": PEER_KINDS}
 
 

@@ -26,6 +26,8 @@ enum kind {
     FIB,
     LOOP,
     LONG_LOOP,
+    UNEVEN_LOOP,
+    GRAIN_LOOP,
     KINDS
 };
 

@@ -22,10 +22,22 @@ static const struct contender contenders[] = {
 };
 
 static const char *const kind_names[KINDS] = {
-    [PLAIN] = "plain",       [CHAIN] = "chain", [BATCH] = "batch", [DONE] = "done",
-    [GROUP] = "group",       [TOKEN] = "token", [NAMED] = "named", [ARG] = "arg",
-    [KEYED] = "keyed",       [FIB] = "fib",     [LOOP] = "loop",   [LONG_LOOP] = "long-loop",
-    [BUSY_KEYS] = "16-keys", [MIXED] = "mixed",
+    [PLAIN] = "plain",
+    [CHAIN] = "chain",
+    [BATCH] = "batch",
+    [DONE] = "done",
+    [GROUP] = "group",
+    [TOKEN] = "token",
+    [NAMED] = "named",
+    [ARG] = "arg",
+    [KEYED] = "keyed",
+    [FIB] = "fib",
+    [LOOP] = "loop",
+    [LONG_LOOP] = "long-loop",
+    [BUSY_KEYS] = "16-keys",
+    [MIXED] = "mixed",
+    [UNEVEN_LOOP] = "uneven-loop",
+    [GRAIN_LOOP] = "grain-loop",
 };
 
 static const struct contender *parse_contender(const char *name)
@@ -42,8 +54,8 @@ static enum kind parse_kind(const char *name)
         if (strcmp(name, kind_names[kind]) == 0)
             return kind;
     bench_fail(
-        "KIND is plain, chain, batch, done, group, token, named, arg, keyed, 16-keys, mixed, fib, loop "
-        "or long-loop");
+        "KIND is plain, chain, batch, done, group, token, named, arg, keyed, 16-keys, mixed, fib, loop, "
+        "long-loop, uneven-loop or grain-loop");
 }
 
 static int parse_number(const char *name, const char *text, int least, int most)

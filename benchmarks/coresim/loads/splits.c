@@ -49,17 +49,20 @@ static int64_t run_fib(rp_ctx *ctx, int64_t least)
     return leaves;
 }
 
-static int cover(rp_ctx *ctx, void *arg, size_t begin, size_t end)
+static int cover(rp_ctx *ctx, void *count, size_t begin, size_t end)
 {
-    (void)arg;
-    sim_work((int64_t)(end - begin) * load.job_ns);
+    int64_t ns = (int64_t)(end - begin) * load.job_ns;
+    if (load.kind == UNEVEN_LOOP) /* The cost rises evenly from nothing to twice the mean. */
+        ns = ns * (int64_t)(begin + end) / (int64_t)(uintptr_t)count;
+    sim_work(ns);
     covered[rp_ctx_worker(ctx)].indexes += (int64_t)(end - begin);
     return 0;
 }
 
 static int64_t run_loop(rp_ctx *ctx, int64_t indexes)
 {
-    check(rp_parallel_for(rp_ctx_pool(ctx), (size_t)indexes, 0, cover, NULL));
+    check(rp_parallel_for(rp_ctx_pool(ctx), (size_t)indexes, load.kind == GRAIN_LOOP, cover,
+                          (void *)(uintptr_t)indexes));
     return indexes;
 }
 
@@ -69,7 +72,8 @@ struct tally {
 
 static struct tally split_for(rp_ctx *ctx, int64_t ns)
 {
-    int64_t pieces = SPLIT_NS / load.job_ns * (load.kind == LOOP ? 1 : load.workers), begin = now_ns();
+    int64_t pieces = SPLIT_NS / load.job_ns * (load.kind == FIB || load.kind == LONG_LOOP ? load.workers : 1),
+            begin = now_ns();
     struct tally tally = {0};
     for (; tally.ns < ns; tally.splits++) {
         tally.pieces += load.kind == FIB ? run_fib(ctx, pieces) : run_loop(ctx, pieces);
