@@ -40,10 +40,18 @@ int rp_join(rp_ctx *ctx, rp_job_fn left, void *left_arg, rp_job_fn right, void *
 
 typedef int (*rp_range_fn)(rp_ctx *ctx, void *arg, size_t begin, size_t end);
 
-/* Covers [0, count) with ranges of at least `grain` (the last aside; 0 = it chooses), which may be far
- * longer. RP_OK means that every index was covered exactly once. After a range fails or the job is cancelled,
- * each thread starts at most one more range, and it returns that result or status. Directly inside a job of
- * the pool it splits that job; anywhere else it acts through rp_pool_call. */
+/* Covers [0, count) with ranges, in no fixed order. RP_OK means that every index was covered exactly once.
+ * Directly inside a job of the pool it splits that job; anywhere else it acts through rp_pool_call.
+ *
+ * With a `grain`, every range begins at a multiple of it and is exactly that long, the last aside. With 0,
+ * ranges begin at one index and are sized by time, to well under a millisecond unless the cost jumps.
+ *
+ * Any range that has not started can go to another thread, and a helping worker goes to a waiting job between
+ * ranges. After a range fails or the job is cancelled, each thread starts at most one more range, and it
+ * returns that result or status.
+ *
+ * If `fn`'s earlier loops suggest that this one is too short to repay a wake, it wakes no worker until its
+ * ranges have shown otherwise. */
 int rp_parallel_for(rp_pool *pool, size_t count, size_t grain, rp_range_fn fn, void *arg);
 
 /* Runs `fn` at once on this thread, with a context that has the pool's status and can split. Returns its

@@ -45,6 +45,6 @@ void rp_runner_pay(struct runner *runner)
     runner_note_seeking(runner, false);
     if ((idle_state(&sched->idle) | idle_state(&sched->helpers)) &&
         !rp_wake_for_the_rest(sched, runner->ctx.member ? runner->ctx.member : sched->root) &&
-        parts_are_used(sched) && rp_parts_are_offered(sched))
+        parts_are_used(sched) && rp_parts_want_a_wake(sched))
         rp_idle_wake_sleeper(&sched->idle, 1);
 }

@@ -11,6 +11,6 @@ struct loop_request {
 };
 
 /* Splits the context's attempt. It is an rp_job_fn, whose argument is the request. */
-int rp_loop_run(rp_ctx *ctx, void *request);
+int rp_loop_run(rp_ctx *ctx, void *arg);
 
 #endif

@@ -38,7 +38,7 @@ bool rp_parts_open(rp_ctx *ctx)
     static const word never = {0};
     struct sched *sched = ctx->sched;
     struct deque *full = ctx->deque;
-    if (full && ctx->top < full->slots + DEQUE_SLOTS)
+    if (parts_can_offer(ctx))
         return false;
     /* Deep splits leave half of the deques to others. */
     size_t from = full ? (size_t)(full - sched->deques) + 1 : ctx->deque_hint,
@@ -90,26 +90,34 @@ void rp_parts_advertise(rp_ctx *ctx)
         rp_wake_for_parts(ctx->sched, ctx->member->number, (uint64_t)(ctx->top - ctx->deque->slots));
 }
 
+void rp_parts_end_quiet(rp_ctx *ctx)
+{
+    clear_bits(ctx->top - 1, SLOT_QUIET);
+    rp_parts_advertise(ctx);
+}
+
 word *rp_parts_offer(rp_ctx *ctx, struct part *part, uint64_t tags)
 {
-    if (!ctx->deque || ctx->top == ctx->deque->slots + DEQUE_SLOTS)
+    if (!parts_can_offer(ctx))
         return NULL;
     word *slot = ctx->top++;
     tsan_release(part);
     store_release(slot, (uintptr_t)part | tags); /* Pairs with the thief's swap. */
     compiler_barrier();
+    if (tags & SLOT_QUIET)
+        return slot;
     if (!ctx->sched->has_membarrier || load_relaxed(ctx->sleepers) ||
         (load_relaxed(ctx->awaited) & PIN_AWAITED))
         rp_parts_advertise(ctx);
     return slot;
 }
 
-/* The oldest slot that is on offer, or NULL. */
-static word *find_offer(struct deque *deque, uint64_t *seen)
+/* The oldest slot that is on offer and has none of the `ignored` tags, or NULL. */
+static word *find_offer(struct deque *deque, uint64_t ignored, uint64_t *seen)
 {
     /* The acquire pairs with the offer, so the hints are at least as new. It is also handshake P's test. */
     for (size_t i = 0; i < DEQUE_SLOTS && (*seen = load_acquire(&deque->slots[i])); i++)
-        if (!(*seen & SLOT_TAKEN))
+        if (!(*seen & (SLOT_TAKEN | ignored)))
             return &deque->slots[i];
     return NULL;
 }
@@ -155,7 +163,7 @@ static bool steal_pinned(const struct thief *thief, struct deque *deque, word *s
     struct part *part = part_in(offer);
     tsan_acquire(part);
     *theft = (struct theft){part, deque->ctx, deque, pins_of(slot)};
-    if ((offer & SLOT_SHARED) && part_is_spent(part)) {
+    if ((offer & SLOT_SHARED) && part_has_failed(part)) {
         compare_swap(slot, offer, offer | SLOT_TAKEN);
         return false;
     }
@@ -163,7 +171,8 @@ static bool steal_pinned(const struct thief *thief, struct deque *deque, word *s
                       : !descends_from(deque, thief->awaited))
         return false;
     if (offer & SLOT_SHARED) {
-        if (idle_sleepers(&thief->sched->idle)) /* Each thief wakes two more, so a loop spreads fast. */
+        /* Each thief wakes two more, so a loop spreads fast. */
+        if (!(offer & SLOT_QUIET) && idle_sleepers(&thief->sched->idle))
             rp_wake_for_parts(thief->sched, load_relaxed(&deque->member), MOST_THREADS);
         return true;
     }
@@ -180,15 +189,25 @@ static bool steal(const struct thief *thief, size_t from, struct theft *theft)
         struct deque *deque = &sched->deques[(from + i) % used];
         uint64_t offer;
         /* A waiter leaves the slots of other splits alone, as their owners would pay for each look. */
-        word *slot = !thief->awaited || is_worth_pinning(thief, deque) ? find_offer(deque, &offer) : NULL;
+        word *slot = !thief->awaited || is_worth_pinning(thief, deque) ? find_offer(deque, 0, &offer) : NULL;
         if (!slot || !is_worth_pinning(thief, deque))
             continue;
+        __builtin_prefetch(part_in(offer)); /* Its miss then overlaps that of the pin. */
         fetch_add(pins_of(slot), PIN_ONE);
         if (steal_pinned(thief, deque, slot, theft))
             return true;
         unpin(pins_of(slot));
     }
     return false;
+}
+
+void rp_parts_retire(const rp_ctx *ctx)
+{
+    /* The thief's pin keeps any other part out of the slot. */
+    word *slot = ctx->origin_deque->slots + (ctx->origin_pins - ctx->origin_deque->pins);
+    uint64_t offer = load_relaxed(slot);
+    if (offer && !(offer & SLOT_TAKEN))
+        compare_swap(slot, offer, offer | SLOT_TAKEN);
 }
 
 void rp_parts_fail(struct part *part, rp_ctx *ctx, int result)
@@ -284,7 +303,7 @@ static void abandon_parts(rp_ctx *ctx)
     for (struct deque *deque = ctx->deque; deque; deque = deque->previous)
         for (word *slot = deque->slots; slot < deque->slots + DEQUE_SLOTS; slot++)
             if (load_relaxed(slot) & SLOT_SHARED)
-                exchange(&part_in(load_relaxed(slot))->exhausted, 1);
+                exchange(&part_in(load_relaxed(slot))->panicked, 1);
     for (; ctx->deque; rp_parts_close(ctx)) {
         while (ctx->top > ctx->deque->slots) {
             struct part *part = part_in(load_relaxed(ctx->top - 1));
@@ -327,26 +346,33 @@ int rp_parts_collect(rp_ctx *ctx, struct part *part)
 }
 
 /* A deque with an offer that a worker may take, or NULL. */
-static struct deque *find_offering(struct sched *sched)
+static struct deque *find_offering(struct sched *sched, uint64_t ignored, uint64_t *offer)
 {
     const struct thief thief = {.sched = sched};
-    uint64_t offer;
     for (size_t i = 0, used = deques_used(sched); i < used; i++)
-        if (find_offer(&sched->deques[i], &offer) && is_worth_pinning(&thief, &sched->deques[i]))
+        if (find_offer(&sched->deques[i], ignored, offer) && is_worth_pinning(&thief, &sched->deques[i]))
             return &sched->deques[i];
     return NULL;
 }
 
 bool rp_parts_are_offered(struct sched *sched)
 {
-    return find_offering(sched) != NULL;
+    uint64_t offer;
+    return find_offering(sched, 0, &offer) != NULL;
+}
+
+bool rp_parts_want_a_wake(struct sched *sched)
+{
+    uint64_t offer;
+    return find_offering(sched, SLOT_QUIET, &offer) != NULL;
 }
 
 bool rp_parts_peek(struct sched *sched)
 {
-    struct deque *deque = find_offering(sched);
-    if (!deque)
-        return false;
+    uint64_t offer;
+    struct deque *deque = find_offering(sched, 0, &offer);
+    if (!deque || (offer & SLOT_LARGE))
+        return deque != NULL;
     uint64_t claims = load_relaxed(&deque->claims);
     rp_spin_for(sched->spin_rate, PATIENCE_NS);
     if (load_relaxed(&deque->claims) == claims)

@@ -16,12 +16,16 @@
 #define RP_SPLIT_PARTS_H
 
 #include "family/ctx.h"
+#include "split/history.h"
 
 /* The low bits of a slot. */
 enum {
     SLOT_TAKEN = 1,  /* nothing is left to steal */
     SLOT_SHARED = 2, /* any number of threads may run the part at once, so it stays on offer */
-    SLOT_TAGS = 3
+    SLOT_QUIET = 4,  /* it seems too small to repay a wake, so it is only for threads that are awake */
+    SLOT_LARGE =
+        8, /* it seems worth moving to another core, so a searcher need not wait to see if it lasts */
+    SLOT_TAGS = 15
 };
 
 enum {
@@ -32,20 +36,19 @@ enum {
 };
 
 struct part {
-    rp_job_fn fn;
+    alignas(SLOT_TAGS + 1) rp_job_fn fn;
     void *arg;
     /* Its thief zeroes the rest, unless the part is shared. A message is written by whoever set its word. */
 
     word failure; /* an int's bits */
     word panicked;
-    word exhausted; /* a shared part has nothing left for another thread */
     char *message, *panic_message;
 };
 
 /* Whether no thread should start any more of a shared part. */
-static inline bool part_is_spent(const struct part *part)
+static inline bool part_has_failed(const struct part *part)
 {
-    return load_relaxed(&part->exhausted) | load_relaxed(&part->failure) | load_relaxed(&part->panicked);
+    return load_relaxed(&part->failure) | load_relaxed(&part->panicked);
 }
 
 struct deque {
@@ -56,7 +59,8 @@ struct deque {
     rp_ctx *ctx;
     struct deque *previous;                      /* the context's last one, which is full; or NULL */
     alignas(CACHE_LINE) word slots[DEQUE_SLOTS]; /* those in use come first, and the rest are 0 */
-    word pins[DEQUE_SLOTS]; /* for each slot, the thieves that are deciding on its part or running it */
+    word pins[DEQUE_SLOTS];      /* for each slot, the thieves that are deciding on its part or running it */
+    struct loop_history history; /* of the loops offered here, which are mostly one thread's */
 };
 
 static inline word *pins_of(word *slot)
@@ -80,11 +84,19 @@ struct theft {
 bool rp_parts_open(rp_ctx *ctx);
 void rp_parts_close(rp_ctx *ctx);
 
+static inline bool parts_can_offer(const rp_ctx *ctx)
+{
+    return ctx->deque && ctx->top < ctx->deque->slots + DEQUE_SLOTS;
+}
+
 /* Offers a part, with `tags`, and returns its slot; or NULL if the context has none. */
 word *rp_parts_offer(rp_ctx *ctx, struct part *part, uint64_t tags);
 
 /* Wakes whoever could take the context's latest offer. */
 void rp_parts_advertise(rp_ctx *ctx);
+
+/* The same for one that was quiet, and has turned out to be worth a wake. */
+void rp_parts_end_quiet(rp_ctx *ctx);
 
 /* Withdraws the context's latest offer, and waits for its thieves. Returns whether any has run it. */
 bool rp_parts_withdraw(rp_ctx *ctx);
@@ -97,6 +109,9 @@ int rp_parts_collect(rp_ctx *ctx, struct part *part);
 
 /* Records a thread's failure in the part, with the context's message, unless one came first. */
 void rp_parts_fail(struct part *part, rp_ctx *ctx, int result);
+
+/* Says that the shared part which this context has stolen has nothing left for another thread. */
+void rp_parts_retire(const rp_ctx *ctx);
 
 /* Workers */
 
@@ -111,6 +126,9 @@ static inline bool parts_are_used(const struct sched *sched)
 bool rp_parts_are_offered(struct sched *sched);
 bool rp_parts_peek(struct sched *sched);
 bool rp_parts_are_surely_offered(struct sched *sched);
+
+/* As the first of those, but quiet offers do not count. */
+bool rp_parts_want_a_wake(struct sched *sched);
 
 /* A thread that runs parts for want of a job. */
 struct helper {

@@ -35,6 +35,12 @@ static inline bool lock_try(struct lock *lock)
     return true;
 }
 
+/* The acquire pairs with the release: if it says no, all that earlier holders did is visible. */
+static inline bool lock_is_held(const struct lock *lock)
+{
+    return load_acquire(&lock->state) != LOCK_FREE;
+}
+
 static inline void lock_release(struct lock *lock)
 {
     tsan_release(lock);

@@ -2,11 +2,14 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <time.h>
 
 enum {
     DEEPEST = 4,
     MOST_INDEXES = 200,
     MOST_GRAIN = 20,
+    SLOW_ODDS = 64, /* among loops; such a one outlasts its forecast, and its neighbours are stolen */
+    SLOW_NS = 60000,
     YIELD_ODDS = 32 /* among leaves; it lets a thief in when threads outnumber processors */
 };
 
@@ -36,6 +39,7 @@ struct loop {
     const struct part *part; /* NULL outside a job */
     size_t count, grain;
     size_t failing; /* the index at which a range fails, or `count` */
+    size_t slow;    /* the index at which a range naps, or `count` */
     unsigned char visits[MOST_INDEXES];
 };
 
@@ -73,9 +77,14 @@ static int run_range(rp_ctx *ctx, void *arg, size_t begin, size_t end)
     if (loop->part)
         check_start(ctx, loop->part);
     REQUIRE(begin < end && end <= loop->count);
-    REQUIRE(end - begin >= loop->grain || end == loop->count);
+    if (loop->grain) {
+        EXPECT(begin % loop->grain, 0);
+        EXPECT(end, begin + loop->grain < loop->count ? begin + loop->grain : loop->count);
+    }
     for (size_t i = begin; i < end; i++)
         EXPECT(loop->visits[i]++, 0);
+    if (begin <= loop->slow && loop->slow < end)
+        nanosleep(&(struct timespec){.tv_nsec = SLOW_NS}, NULL);
     if (scramble(begin + loop->count) % YIELD_ODDS == 0)
         sched_yield();
     return begin <= loop->failing && loop->failing < end ? JOB_ERROR : 0;
@@ -84,7 +93,8 @@ static int run_range(rp_ctx *ctx, void *arg, size_t begin, size_t end)
 static int run_loop(rp_pool *pool, const struct part *part, uint64_t seed, bool fails)
 {
     struct loop loop = {.part = part, .count = draw(&seed, MOST_INDEXES + 1)};
-    loop.grain = draw(&seed, MOST_GRAIN);
+    loop.grain = draw(&seed, 2) ? draw(&seed, MOST_GRAIN) : draw(&seed, 2);
+    loop.slow = loop.count && draw(&seed, SLOW_ODDS) == 0 ? draw(&seed, loop.count) : loop.count;
     loop.failing = fails && loop.count ? draw(&seed, loop.count) : loop.count;
     int result = rp_parallel_for(pool, loop.count, loop.grain, run_range, &loop);
     REQUIRE(result != JOB_ERROR || loop.failing < loop.count);

@@ -18,7 +18,10 @@ static int visit(rp_ctx *ctx, void *arg, size_t begin, size_t end)
     struct cover *cover = arg;
     EXPECT(rp_ctx_pool(ctx) == pool);
     EXPECT(begin < end && end <= cover->count);
-    EXPECT(end - begin >= cover->grain || end == cover->count);
+    if (cover->grain) {
+        EXPECT_EQ(begin % cover->grain, 0);
+        EXPECT(end - begin == cover->grain || (end == cover->count && end - begin < cover->grain));
+    }
     for (size_t i = begin; i < end; i++)
         cover->visits[i]++;
     return 0;
@@ -44,7 +47,7 @@ Test(loop, refuses_null)
     EXPECT_EQ(rp_parallel_for(pool, 1, 0, NULL, NULL), RP_EINVAL);
 }
 
-Test(loop, covers_each_index_once_in_ranges_of_at_least_the_grain)
+Test(loop, covers_each_index_once_in_ranges_on_multiples_of_the_grain)
 {
     for (EACH_KIND) {
         cover_every_shape(NULL, NULL);

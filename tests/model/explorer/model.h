@@ -96,6 +96,9 @@ uint64_t work_done(void);
 
 bool memory_is_weak(void);
 
+/* Goes up by one whenever this thread asks the kernel to wake another. */
+unsigned wakes_made(void);
+
 /* A point in one thread's work. Zero is one that has not come. */
 struct moment {
     unsigned thread;

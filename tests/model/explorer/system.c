@@ -70,9 +70,17 @@ bool rp_sys_futex_wait(word *futex, uint64_t seen, int64_t deadline)
     return (uint32_t)futex->bits != (uint32_t)seen || sleep_on(futex, deadline, true, "futex");
 }
 
+static unsigned wakes_by[MOST_THREADS];
+
+unsigned wakes_made(void)
+{
+    return wakes_by[run.thread];
+}
+
 int rp_sys_futex_wake(word *futex, int count)
 {
     system_call("futex wake");
+    wakes_by[run.thread]++;
     return wake(futex, count);
 }
 

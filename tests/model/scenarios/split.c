@@ -2,8 +2,7 @@
 #include "scenarios/ledger.h"
 
 enum {
-    MOST_PARTS = 16,
-    MOST_INDEXES = 8
+    MOST_PARTS = 16
 };
 
 /* A node of a tree of joins. The root is part 1, and the halves of part n are 2n and 2n + 1. */
@@ -22,8 +21,6 @@ static struct plan {
     unsigned trees_begun, steals;
     struct tally leaves_begun;
     const struct part *splitting[MOST_THREADS]; /* the innermost join that each thread is in */
-    unsigned covered[MOST_INDEXES];
-    struct moment covered_at[MOST_INDEXES];
 } plan;
 
 static unsigned number_of(const struct part *part)
@@ -201,42 +198,6 @@ SCENARIO(split, child_is_helped_within_its_limit_and_then_destroyed, MEDIUM, ONE
     CHECK(submit_to(&children[0], run_tree) == RP_OK);
     destroy_child(&children[0]);
     CHECK(plan.steals == (limit != 1));
-    finish();
-}
-
-static int cover(rp_ctx *ctx, void *began, size_t begin, size_t end)
-{
-    (void)ctx;
-    CHECK(begin < end && end <= MOST_INDEXES && has_happened(*(struct moment *)began));
-    int result = 0;
-    for (size_t i = begin; i < end; i++) {
-        dawdle();
-        CHECK(plan.covered[i]++ == 0);
-        plan.covered_at[i] = this_moment();
-        result = i + 1 == plan.fails ? JOB_ERROR : result;
-    }
-    return result;
-}
-
-static int run_loop(rp_ctx *ctx, void *arg)
-{
-    (void)ctx, (void)arg;
-    struct moment began = this_moment();
-    size_t count = 4 + vary(MOST_INDEXES - 3);
-    int result = rp_parallel_for(ledger.pool, count, 1 - vary(2) + 2 * vary(2), cover, &began);
-    CHECK(result == (plan.fails ? JOB_ERROR : RP_OK));
-    for (size_t i = 0; i < MOST_INDEXES; i++) {
-        CHECK(plan.covered[i] == (i < count) || (plan.fails && i < count));
-        CHECK(!plan.covered[i] || has_happened(plan.covered_at[i]));
-        plan.covered[i] = 1; /* so that a late range fails */
-    }
-    return 0;
-}
-
-SCENARIO(split, loop_covers_each_index_once, MEDIUM, ANY_MACHINE)
-{
-    open_splitting(2 + vary(2), (struct plan){.fails = pick(2) * (1 + vary(4))});
-    CHECK((pick(2) ? submit(run_loop) : run_loop(NULL, NULL)) == RP_OK);
     finish();
 }
 
