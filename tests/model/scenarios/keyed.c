@@ -41,7 +41,7 @@ static void submit_doomed(void)
 
 SCENARIO(keyed, cancel_races_the_holders_start_and_end, MEDIUM, ONE_CPU | SPINNING | WEAK)
 {
-    open_with_token((rp_config){.workers = 1 + vary(2), .capacity = 3, .key_capacity = 3 * pick(2)});
+    open_with_token((rp_config){.workers = 1 + vary(2), .capacity = 3, .key_capacity = pick(2) ? 3 : 0});
     submit_with_key((rp_job){0});
     submit_doomed();
     submit_with_key((rp_job){0});
