@@ -66,7 +66,7 @@ int rp_lane_admit_record(struct admission *admission, struct record *record)
     int result =
         record->options & JOB_ORDERED ? place_in_order(admission, record) : place_anyhow(admission, record);
     if (result == RP_OK && admission->after)
-        admission->events |= rp_after_begin(lane, record, admission->after);
+        admission->events |= rp_after_begin(record, admission->after);
     admission->events |= ready_end_lingering_if_full(lane);
     return result;
 }

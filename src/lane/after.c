@@ -27,22 +27,47 @@ struct edge {
     struct dependencies *owner;
 };
 
+/* With up to three edges it lives in the memory of a record, since malloc is slow when another thread frees.
+ */
 struct dependencies {
     struct link in_lane;
-    struct link claimed; /* in its claimer's list */
     struct lane *lane;
     struct record *record;
     int64_t start;
     word state;
     size_t count;
+    char unused[4];
+    bool is_cached;
+    char for_the_cache[3]; /* the record's own bytes, which must be left alone */
+    struct link claimed;   /* in its claimer's list */
     struct edge edges[];
 };
 
-struct dependencies *rp_after_create(rp_group *const *groups, size_t count, int64_t start)
+_Static_assert(offsetof(struct dependencies, for_the_cache) == offsetof(struct record, size),
+               "it fits around a record's size");
+
+/* A count that is not watched may be too high, but a zero is exact. A result never goes back to 0. */
+bool rp_after_is_met(rp_group *const *groups, size_t count)
 {
-    struct dependencies *made = malloc(sizeof *made + count * sizeof(struct edge));
+    for (size_t i = 0; i < count; i++)
+        if (group_unfinished(groups[i]) > 0 || load_relaxed(&groups[i]->result))
+            return false;
+    return true;
+}
+
+struct dependencies *rp_after_create(struct lane *lane, struct lane_thread *thread, rp_group *const *groups,
+                                     size_t count, int64_t start)
+{
+    size_t size = sizeof(struct dependencies) + count * sizeof(struct edge);
+    bool is_cached = size <= sizeof(struct record_with_arg);
+    enum record_size fitting = size <= sizeof(struct record) ? RECORD_SHORT : RECORD_WITH_ARG;
+    struct dependencies *made =
+        is_cached ? (void *)cache_take(&lane->cache, thread->magazines, fitting, RECORD_SECOND_LINE)
+                  : malloc(size);
     if (!made)
         return NULL;
+    made->is_cached = is_cached;
+    made->lane = lane;
     made->start = start;
     made->count = count;
     store_relaxed(&made->state, AFTER_BEGINS + count);
@@ -59,11 +84,20 @@ static void drop_groups(struct dependencies *dependencies)
         rp_token_drop(&dependencies->edges[dependencies->count - 1].group->token);
 }
 
-void rp_after_destroy(struct dependencies *dependencies)
+unsigned rp_after_destroy(struct dependencies *dependencies)
 {
-    if (dependencies)
-        drop_groups(dependencies);
-    free(dependencies);
+    if (!dependencies)
+        return 0;
+    drop_groups(dependencies);
+    if (!dependencies->is_cached) {
+        free(dependencies);
+        return 0;
+    }
+    struct lane *lane = dependencies->lane;
+    struct lane_thread *thread = lane_enter(lane);
+    unsigned events = lane_give_record(lane, thread, (void *)dependencies);
+    lane_leave(thread);
+    return events;
 }
 
 /* Returns whether the change has claimed the job. If not, it may be gone, unless the caller has the lock of
@@ -140,7 +174,7 @@ static struct record *release(struct dependencies *dependencies, bool *is_dead, 
         *events |= due_note_waiting(lane, rp_sys_now() + TIMER_AGAIN_NS);
         return NULL;
     }
-    free(dependencies);
+    *events |= rp_after_destroy(dependencies);
     if (lane->shape.keeps_time)
         record->due = rp_sys_now();
     record_change(record, 0, start ? HOLD_TIMER : 0);
@@ -180,9 +214,8 @@ static struct dependencies *pop_claimed(struct link *claimed)
 
 /* Those that claim */
 
-unsigned rp_after_begin(struct lane *lane, struct record *record, struct dependencies *dependencies)
+unsigned rp_after_begin(struct record *record, struct dependencies *dependencies)
 {
-    dependencies->lane = lane;
     dependencies->record = record;
     set_listed(dependencies, true);
     uint64_t finished = 0;

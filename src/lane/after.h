@@ -13,15 +13,19 @@
 #include "job/set.h"
 #include "lane/lane.h"
 
+/* Whether a job that is submitted now need not wait for any of these groups, and will not be discarded. */
+bool rp_after_is_met(rp_group *const *groups, size_t count);
+
 /* Copies the array and references the groups. `start` is as in struct admission. Returns NULL if memory ran
  * out. */
-struct dependencies *rp_after_create(rp_group *const *groups, size_t count, int64_t start);
+struct dependencies *rp_after_create(struct lane *lane, struct lane_thread *thread, rp_group *const *groups,
+                                     size_t count, int64_t start);
 
-/* For a job that was not admitted. NULL is fine. */
-void rp_after_destroy(struct dependencies *dependencies);
+/* For a job that was not admitted. NULL is fine. Returns events. */
+unsigned rp_after_destroy(struct dependencies *dependencies);
 
 /* Call when the job has been admitted with HOLD_AFTER, with no lock held. Returns events. */
-unsigned rp_after_begin(struct lane *lane, struct record *record, struct dependencies *dependencies);
+unsigned rp_after_begin(struct record *record, struct dependencies *dependencies);
 
 /* For group_leave(). */
 struct record *rp_after_finish_group(rp_group *group, unsigned thread, uint64_t jobs,

@@ -46,9 +46,9 @@ static int submit_entered(rp_pool *pool, struct lane_thread *thread, const rp_jo
     struct submission submission;
     submission_begin(&submission, &pool->member, thread, record);
     struct admission *admission = &submission.admission;
-    bool has_memory =
-        describe(lane, record, job, entry, tag, options) &&
-        (!job->after_count || (admission->after = rp_after_create(job->after, job->after_count, start)));
+    bool has_memory = describe(lane, record, job, entry, tag, options) &&
+                      (!job->after_count || (admission->after = rp_after_create(lane, thread, job->after,
+                                                                                job->after_count, start)));
     int result = RP_ENOMEM;
     if (likely(copy_arg(record, job, admission) && has_memory)) {
         if (record_size_for(options) == RECORD_LONG)
@@ -66,7 +66,7 @@ static int submit_entered(rp_pool *pool, struct lane_thread *thread, const rp_jo
         result = rp_submit_until(&submission, deadline);
     }
     if (unlikely(result != RP_OK)) {
-        rp_after_destroy(admission->after);
+        rp_family_notify(&pool->member, rp_after_destroy(admission->after));
         rp_family_notify(&pool->member, rp_lane_free_job(lane, thread, record));
     }
     return result;
@@ -123,13 +123,19 @@ ALWAYS_INLINE bool has_only_common_options(const rp_job *job)
 {
     uint64_t others = (uintptr_t)job->key | (uintptr_t)job->key_bytes | job->key_len | job->key_mode |
                       (uint64_t)(job->not_before.ns | job->timeout_ns | job->every_ns) | job->idempotent |
-                      (uintptr_t)job->retry | (uint64_t)job->start_by.ns | job->after_count;
+                      (uintptr_t)job->retry | (uint64_t)job->start_by.ns;
     return others == 0 && job->arg_size <= RECORD_ARG_BYTES;
+}
+
+/* A job whose groups have all succeeded needs no hold, which makes a wide graph twice as fast. */
+static NEVER_INLINE bool may_ignore_after(const rp_job *job)
+{
+    return after_is_valid(job) && !has_inherited(job) && rp_after_is_met(job->after, job->after_count);
 }
 
 int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
 {
-    if (job && has_only_common_options(job) &&
+    if (job && has_only_common_options(job) && (likely(!job->after_count) || may_ignore_after(job)) &&
         submit_hastily(pool,
                        &(rp_job){job->fn, job->name, job->arg, job->done, job->token, job->group,
                                  .expires = job->expires, .arg_size = job->arg_size, .tag = tag_of(job)}))

@@ -157,6 +157,23 @@ Test(after, a_retry_does_not_wait_for_the_groups_again)
 
 /* ---- Failures ---- */
 
+Test(after, groups_that_finished_before_the_submit_still_count)
+{
+    OPEN_POOL(.workers = 2);
+    rp_group *good = new_group(NULL, 0), *bad = new_group(NULL, 0);
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 0), .group = good));
+    EXPECT_OK(SUBMIT(PROBE(probe_holds_and_fails, 1), .group = bad));
+    gate_open(&probes[1].go);
+    EXPECT_OK(rp_pool_wait(pool, RP_FOREVER));
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 2), AFTER(good)));
+    EXPECT_SUCCEEDED(2);
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 3), AFTER(good, bad)));
+    EXPECT_DISCARDED(3, RP_ECANCELED);
+    EXPECT_EQ(SUBMIT(.fn = count_job, AFTER(good), .group = good), RP_EINVAL);
+    EXPECT_EQ(SUBMIT(.fn = count_job, AFTER(good, NULL)), RP_EINVAL);
+    drain();
+}
+
 Test(after, a_failure_spreads_to_what_depends_on_it_and_no_further)
 {
     for (EACH_BUFFERED_POOL(.workers = 3)) {

@@ -24,8 +24,10 @@ void run_graph(size_t width)
         rp_job job = {
             .fn = visit, .arg = (void *)node, .group = groups[node], .after = after, .after_count = count};
         check(rp_submit_job(pool, &job, RP_FOREVER));
+        if (node >= 2 * width) /* No later node needs this one. */
+            rp_group_release(groups[node - 2 * width]);
     }
     check(rp_pool_wait(pool, PATIENCE));
-    for (size_t node = 0; node < GRAPH_NODES; node++)
+    for (size_t node = GRAPH_NODES - 2 * width; node < GRAPH_NODES; node++)
         rp_group_release(groups[node]);
 }
