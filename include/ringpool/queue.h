@@ -70,7 +70,7 @@ rp_queue_state rp_queue_get_state(const rp_queue *queue);
 size_t rp_queue_size(const rp_queue *queue);
 
 /* A descriptor that is readable while a read would not block; or RP_ENOMEM. It can also be readable with
- * nothing to read, so read with RP_NO_WAIT, which clears it. */
+ * nothing to read, so read with RP_NO_WAIT until that gives RP_ETIMEDOUT, which clears it. */
 int rp_queue_fd(rp_queue *queue);
 
 #ifdef __cplusplus

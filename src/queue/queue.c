@@ -141,7 +141,12 @@ static NEVER_INLINE int await_and_read(rp_queue *queue, struct queue_slot *slot,
                                        uint64_t *position)
 {
     struct cells *cells = &queue->cells;
-    struct wait_condition condition = {peek, read_would_not_block, cells, cells->capacity, slot->reads, 1, 0};
+    struct wait_condition condition = {.peek = peek,
+                                       .ready = read_would_not_block,
+                                       .arg = cells,
+                                       .capacity = cells->capacity,
+                                       .burst = slot->reads,
+                                       .most_searchers = 1};
     slot->reads = 0;
     int result = RP_ETIMEDOUT;
     for (; result == RP_ETIMEDOUT && !has_passed(deadline); condition.burst = 0) {
@@ -175,7 +180,10 @@ int rp_queue_read(rp_queue *queue, void *item, rp_deadline deadline)
     } else {
         tsan_acquire(&queue->cells.tail);
     }
-    rp_idle_refresh_fd(&queue->readers, read_would_not_block, &queue->cells);
+    /* A poller reads until it is refused. If it lowered the descriptor whenever it caught up, it and the
+     * writers would make two system calls for nearly every item. */
+    if (result != RP_OK || !is_no_wait(deadline.ns))
+        rp_idle_refresh_fd(&queue->readers, read_would_not_block, &queue->cells);
     slot_leave(&slot->header);
     return result;
 }

@@ -230,6 +230,19 @@ Test(queue, the_descriptor_is_readable_exactly_while_a_read_would_not_block)
     }
 }
 
+Test(queue, a_poller_clears_the_descriptor_by_reading_until_it_is_refused)
+{
+    open_queue(sizeof(unsigned), 4);
+    int fd = rp_queue_fd(queue);
+    for (unsigned item = 1; item <= 2; item++) {
+        EXPECT_OK(put(item, RP_NO_WAIT));
+        EXPECT(is_readable(fd));
+        EXPECT_EQ(get(RP_NO_WAIT), item);
+        EXPECT_EQ(get(RP_NO_WAIT), RP_ETIMEDOUT);
+        EXPECT(!is_readable(fd));
+    }
+}
+
 static struct tally written, read_back;
 
 /* A writer awaits every few items, so no later write can make up for a missed wake-up. */
