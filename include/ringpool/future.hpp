@@ -4,7 +4,8 @@
  *
  * Waiting for it is like waiting for a group that has only that job, so a job may wait for one that it
  * submitted, however few workers there are. A wait that could never end throws rp::error(RP_EDEADLK), and the
- * future stays valid. A future that was converted to a standard one only blocks.
+ * future stays valid. A future that was converted to a standard one only blocks. In a forked child, waiting
+ * for or converting a future that was not ready at the fork throws rp::error(RP_EFORKED).
  *
  *     rp::future<int> left = pool.submit([&] { return count(pool, tree.left); });
  *     return count(pool, tree.right) + left.get();
@@ -176,7 +177,10 @@ template <class T> class future
 
     std::future<T> convert()
     {
-        return state_ ? detail::relay<T>::start(state_) : std::future<T>();
+        if (!state_)
+            return {};
+        is_ready_by(no_wait); /* In a forked child this throws, since the standard future would hang. */
+        return detail::relay<T>::start(state_);
     }
 
     detail::state_ptr<T> state_;

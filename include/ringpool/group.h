@@ -43,7 +43,9 @@ int rp_group_create(rp_group **group, rp_token *parent, unsigned flags);
 /* RP_OK once none of its jobs is unfinished, whatever their results; or RP_ETIMEDOUT. RP_EDEADLK from one of
  * its own jobs or their callbacks. From any other job, part or callback, a wait with no deadline gives
  * RP_EDEADLK once one of the jobs could not end until it returned, as behind the caller's key. If the group
- * is cancelled, it first waits for all that can end. */
+ * is cancelled, it first waits for all that can end.
+ *
+ * It spins for up to 50 us before it sleeps, unless that has lately not paid on this thread. */
 int rp_group_wait(rp_group *group, rp_deadline deadline);
 
 /* A descriptor that is readable exactly while rp_group_wait would not block; or RP_ENOMEM. It lasts as long

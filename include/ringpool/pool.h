@@ -37,6 +37,18 @@
 extern "C" {
 #endif
 
+/* What a worker does when it has no job. In every mode an idle pool uses no CPU, and the throughput under a
+ * backlog is the same. */
+typedef enum {
+    RP_IDLE_BALANCED, /* it spins briefly, and then sleeps */
+    /* One keeps spinning while jobs have lately been less than about 250 us apart, so they start without a
+     * wake. That costs at most one CPU, and none from about a millisecond after they stop. */
+    RP_IDLE_LOW_LATENCY,
+    /* While jobs keep coming it naps, and only a submitter that fills the pool wakes it, so a job may wait
+     * about 100 us while a worker idles. It spins only in the few milliseconds after the pool was full. */
+    RP_IDLE_LOW_CPU
+} rp_idle;
+
 typedef struct rp_config {
     const char *name; /* thread names and the metrics label; default "ringpool" */
     unsigned workers; /* 0 = usable CPUs: the affinity mask and the cgroup quota, rounded up */
@@ -88,6 +100,10 @@ typedef struct rp_config {
     /* Workers get the signal mask of the thread that creates the pool: for jobs that start programs, which
      * inherit it. */
     bool unblock_signals;
+
+    /* Anything but the default conflicts with `parent` and `caller_driven`, and RP_IDLE_LOW_CPU with
+     * `handoff` too. Children get their parent's. */
+    rp_idle idle;
 } rp_config;
 
 /* NULL if rp_pool_create would accept the config, else a static sentence that names the bad field. */

@@ -79,11 +79,13 @@ typedef struct rp_job {
     const void *key_bytes; /* a binary one; the two share one namespace */
     size_t key_len;        /* of key_bytes; 0 is then RP_EINVAL */
     rp_key_mode key_mode;
-    rp_deadline not_before; /* delayed start */
-    rp_deadline expires;    /* never starts after this; a running attempt is cancelled */
-    int64_t timeout_ns;     /* cancels each attempt this long after it starts */
-    bool idempotent;        /* may be retried; the definition may say so too */
-    const rp_retry *retry;  /* replaces the pool's policy */
+    /* A delayed start. Timers that fall close together share a wake, so one may be late by 1% of its delay or
+     * period, and by 1 ms at most, beside the kernel's own lateness. None is early. */
+    rp_deadline not_before;
+    rp_deadline expires;   /* never starts after this; a running attempt is cancelled */
+    int64_t timeout_ns;    /* cancels each attempt this long after it starts */
+    bool idempotent;       /* may be retried; the definition may say so too */
+    const rp_retry *retry; /* replaces the pool's policy */
 
     /* Copies this many bytes from `arg`, at most RP_MAX_ARG_BYTES. The function, callbacks, outcomes and
      * events get the copy, which is aligned like malloc's, may be written, and lives until the last callback

@@ -177,7 +177,9 @@ template <class G> int submit(rp_pool *pool, rp_job job, rp_deadline limit, G &&
     job.fn = submitted<F>::run;
     job.done = submitted<F>::end;
     job.arg = owned->latch();
-    int result = rp_submit_job(pool, &job, limit);
+    int result = rp_latch_init(owned->latch());
+    if (result == RP_OK)
+        result = rp_submit_job(pool, &job, limit);
     if (result == RP_OK)
         accepted = future_of<G>(*owned.release());
     else

@@ -67,6 +67,9 @@ static struct room_view look(void *arg, bool nearby)
     /* The room may be held by a frozen submitter, who has woken nobody. */
     if (view.free == 0 && wake_is_owed(member) && lane_has_work(&member->lane))
         rp_wake_for_job(member);
+    if (unlikely(member->sched->idle_mode == RP_IDLE_LOW_CPU) &&
+        (view.free == 0 || blocking->submission->admission.key_is_full))
+        rp_arrivals_note_full(&member->sched->arrivals);
     /* Changing one field and copying the whole would stall the copy. */
     return (struct room_view){view.free, view.capacity, view.position,
                               view.over || (!nearby && has_other_answer(blocking))};

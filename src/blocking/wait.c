@@ -1,6 +1,7 @@
 #include "blocking/wait.h"
 
 #include "blocking/deadlock.h"
+#include "family/wake.h"
 #include "sched/caller.h"
 #include "sched/slice.h"
 
@@ -33,12 +34,21 @@ static void run_own(struct blocked *blocked, bool ends_dead, int64_t *since)
     blocked->rests_until = MIN(again_at, now + LONGEST_REST_NS);
 }
 
+/* A worker does not spin while jobs wait that only it could be given. */
+static bool may_spin(const rp_ctx *ctx)
+{
+    return !ctx || !rp_sched_may_have_job(ctx->sched, false) || idle_sleepers(&ctx->sched->idle) ||
+           idle_searchers(&ctx->sched->idle);
+}
+
 static int wait_for(struct job_set set, int64_t deadline)
 {
     struct blocked blocked = {
         .ctx = ctx_innermost(), .wake = rp_job_set_interrupt, .wake_arg = &set, .set = &set};
     if (set.group && rp_ctx_any(blocked.ctx, is_of_set, &set))
         return RP_EDEADLK;
+    if (!has_passed(deadline) && may_spin(blocked.ctx))
+        rp_job_set_spin(&set, deadline);
     if (deadline != NEVER || !(blocked.sched = rp_deadlock_family(NULL)))
         return rp_job_set_await(&set, &blocked.verdict, deadline) ? RP_OK : RP_ETIMEDOUT;
 

@@ -7,6 +7,7 @@
 #ifndef RP_FAMILY_FAMILY_H
 #define RP_FAMILY_FAMILY_H
 
+#include "family/arrivals.h"
 #include "family/rate.h"
 #include "family/status.h"
 #include "lane/lane.h"
@@ -78,6 +79,12 @@ struct member {
     word resume_at; /* when its rate next lets it start, if it is blocked by that; or NEVER */
     struct heap_node due;
     word due_at; /* its place in the timetable, or NEVER */
+
+    /* Hints about a stream of cancels; see family/timetable.c. */
+    struct {
+        word last_at, gathers_from;
+        word doublings; /* of how long the next stream must last before its jobs are left to gather */
+    } cancels;
 };
 
 /* Big enough for the limits, and resident only where they are used. */
@@ -125,6 +132,7 @@ struct monitor {
 struct sched {
     struct idle_set idle;    /* workers; or, if there are none, threads in rp_pool_run */
     struct idle_set helpers; /* threads in rp_pool_run beside workers, which take only the root's jobs */
+    struct arrivals arrivals;
 
     alignas(CACHE_PAIR) word state;
     word deques_used;    /* a high-water mark, which stays 0 in a pool that never splits */
@@ -138,6 +146,7 @@ struct sched {
     struct deque *deques;
     struct statuses statuses;
     struct spin_rate spin_rate;
+    rp_idle idle_mode;
     unsigned max_workers;
     bool caller_driven;
     bool has_membarrier;

@@ -83,6 +83,8 @@ void rp_family_notify(struct member *member, unsigned events)
         rp_wake_for_job(member);
     if (events & EVENT_RESUMED)
         rp_wake_for_resumed(member);
+    if (events & EVENT_CANCELLED)
+        rp_timetable_note_cancel(member);
     if (events & EVENT_MAINTENANCE)
         rp_timetable_add(member);
     if (events & EVENT_FINISHED)
@@ -166,6 +168,9 @@ static void count_one(struct member *member, void *arg)
     /* A frozen submitter's ticket counts until a worker abandons it, and that submitter has woken nobody. */
     if (!census->is_idle && lane_has_work(&member->lane))
         rp_wake_for_job(member);
+    /* Cancelled jobs may have been left to gather. */
+    if (!census->is_idle && lane_has_cancelled(&member->lane))
+        rp_timetable_add(member);
 }
 
 static bool is_idle(struct member *member, bool counts_outstanding)

@@ -11,6 +11,11 @@
 /* Call when the member's maintenance may have become due earlier. It starts the service thread if it must. */
 void rp_timetable_add(struct member *member);
 
+/* Call for EVENT_CANCELLED, before that. While those keep coming, their jobs gather for some milliseconds to
+ * share a wake.
+ */
+void rp_timetable_note_cancel(struct member *member);
+
 /* These two need the scheduler's lock, and start no thread. */
 void rp_timetable_add_at(struct member *member, int64_t time);
 void rp_timetable_remove(struct member *member);

@@ -45,7 +45,8 @@ bool rp_cache_overflow(struct record_cache *cache, struct magazine **magazine, s
 /* The cache lines of a record beside its first. */
 enum {
     RECORD_SECOND_LINE = 1,
-    RECORD_ARG_LINE = 2
+    RECORD_ARG_LINE = 2,
+    RECORD_LONG_LINES = 4
 };
 
 /* Asks for some of a record, which may be anybody's by now. */
@@ -56,6 +57,9 @@ ALWAYS_INLINE void record_prefetch(uintptr_t record, unsigned lines)
         prefetch_for_write(record + CACHE_LINE);
     if (lines & RECORD_ARG_LINE)
         prefetch_for_write(record + sizeof(struct record));
+    for (size_t at = offsetof(struct long_record, watch) / CACHE_LINE * CACHE_LINE;
+         (lines & RECORD_LONG_LINES) && at < sizeof(struct long_record); at += CACHE_LINE)
+        prefetch_for_write(record + at);
 }
 
 /* `magazines` are the calling thread's, which start as NULL. `lines` is what the caller, and so probably its

@@ -28,6 +28,12 @@ static inline bool job_set_has(const struct job_set *set, const struct record *r
     return set->group ? record_group(record) == set->group : record_done(record) && record->arg == set->latch;
 }
 
+/* Whether it was inherited through fork before it opened, and so never will. */
+bool rp_latch_is_orphaned(rp_latch *latch);
+
+/* Spins for a short while until the jobs have ended, unless that has lately not paid on this thread. */
+void rp_job_set_spin(const struct job_set *set, int64_t deadline);
+
 /* Sleeps until the jobs have ended, and returns true; or until the deadline, or until `*interrupted` is not
  * 0. */
 bool rp_job_set_await(const struct job_set *set, const word *interrupted, int64_t deadline);

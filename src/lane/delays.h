@@ -12,11 +12,9 @@ static inline void delays_lock(struct lane *lane)
 /* Returns events. */
 static inline unsigned delays_unlock(struct lane *lane)
 {
-    int64_t before = load_time(&lane->delays.next_due), due = rp_timers_next_due(&lane->delays.timers);
-    if (due != before)
-        store_relaxed(&lane->delays.next_due, (uint64_t)due);
-    lock_release(&lane->delays.lock); /* This is the read-modify-write of handshake P for that store. */
-    return due < before ? EVENT_MAINTENANCE : 0;
+    bool is_earlier = timers_publish(&lane->delays.timers, &lane->delays.times);
+    lock_release(&lane->delays.lock);
+    return is_earlier ? EVENT_MAINTENANCE : 0;
 }
 
 /* The rest need the lock. */
@@ -30,9 +28,12 @@ static inline bool delays_reserve(struct lane *lane)
 /* Needs that room, and a job that has HOLD_TIMER. The timer also fires if the job expires first. */
 static inline void delays_add(struct lane *lane, struct record *record, int64_t start)
 {
-    int64_t deadline = record_deadline(record);
+    int64_t deadline = record_deadline(record), due = MIN(start, deadline);
+    bool is_beat = (record->options & JOB_PERIODIC) && record->attempts > 0 && long_of(record)->between_beats;
+    int64_t delay = is_beat ? long_of(record)->every_ns : due - rp_sys_now();
     record->due = start;
-    record->timer_run = rp_timers_add(&lane->delays.timers, (uintptr_t)record, MIN(start, deadline));
+    record->timer_run =
+        rp_timers_add(&lane->delays.timers, (uintptr_t)record, due, timer_slack(delay, due, deadline));
     if (record->options & JOB_PERIODIC)
         list_append(&lane->delays.periodic, &record->link);
 }

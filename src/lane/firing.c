@@ -17,7 +17,7 @@ static bool release(struct lane *lane, struct record *record, bool is_dead)
 static unsigned cancel(struct lane *lane, struct record *record)
 {
     delays_remove(lane, record);
-    return release(lane, record, true) ? rp_dead_push(lane, record) : 0;
+    return release(lane, record, true) ? rp_dead_push_from_timer(lane, record) : 0;
 }
 
 static void on_cancel(void *arg)

@@ -30,7 +30,8 @@ enum event {
     EVENT_RUNNABLE = 1,    /* a job has become runnable */
     EVENT_MAINTENANCE = 2, /* rp_lane_next_maintenance() is earlier, or lane_has_dead() has become true */
     EVENT_FINISHED = 4,    /* the lane may have become idle */
-    EVENT_RESUMED = 8      /* lane_has_resumed() has become true */
+    EVENT_RESUMED = 8,     /* lane_has_resumed() has become true */
+    EVENT_CANCELLED = 16   /* a job has been cancelled on its timer */
 };
 
 /* Bits of lane.flags. They are set by read-modify-writes. */
@@ -141,13 +142,14 @@ struct lane {
         alignas(CACHE_PAIR) struct lock lock;
         struct timers timers;
         struct link periodic; /* those on timers */
-        word next_due;        /* a copy of the earliest timer's time, or NEVER */
+        struct timer_times times;
     } delays;
 
     struct {
         alignas(CACHE_PAIR) struct lock lock;
         struct link queue;
         word count;
+        word can_wait; /* see lane_dead_can_wait() */
         word deferred; /* discarded jobs that wait for their keys, and will then come here */
         size_t roomless;
     } dead;
@@ -157,7 +159,7 @@ struct lane {
         struct link all;      /* from the return of each one's function until it is taken */
         word count, resumed;  /* of those, and of those that need only a worker */
         struct timers timers; /* of those that resume at a time */
-        word next_due;
+        struct timer_times times;
     } suspended;
 
     struct {
@@ -331,10 +333,11 @@ bool rp_lane_end(struct lane *lane);
 ALWAYS_INLINE int lane_job_status(const struct lane *lane, const struct record *record)
 {
     int status = record_status(record);
-    if (likely(!(record->options & JOB_PERIODIC)) || status != RP_OK || !long_of(record)->between_beats)
+    if (likely(!(record->options & JOB_PERIODIC)) || status != RP_OK)
         return status;
     const struct entry *entry = record_entry(record);
-    return (lane_flags(lane) & LANE_CLOSED) || (entry && entry_is_retired(entry)) ? RP_ECANCELED : RP_OK;
+    bool beats_are_over = (lane_flags(lane) & LANE_CLOSED) || (entry && entry_is_retired(entry));
+    return beats_are_over && long_of(record)->between_beats ? RP_ECANCELED : RP_OK;
 }
 
 static inline uint64_t shard_attention(const struct shard *shard)
@@ -387,6 +390,13 @@ uint64_t rp_lane_backlog(const struct lane *lane);
 static inline bool lane_has_cancelled(const struct lane *lane)
 {
     return load_acquire(&lane->dead.count); /* Handshake P, with rp_dead_push(). */
+}
+
+/* Whether the cancelled jobs hold up no other, and nobody has begun to end them. It orders nothing: whoever
+ * makes it false has an event, or goes on to end them all. */
+static inline bool lane_dead_can_wait(const struct lane *lane)
+{
+    return load_relaxed(&lane->dead.can_wait);
 }
 
 /* Whether a discarded job waits for its key. The acquire keeps a look at the dead queue later, as it goes

@@ -55,8 +55,14 @@ int rp_lane_init(struct lane *lane, const struct lane_shape *shape)
     list_init(&lane->after.all);
     list_init(&lane->linger.names);
     store_relaxed(&lane->finished, UINT64_C(1) << POSITION_BITS); /* so that pins never take it below 0 */
-    word *times[] = {&lane->delays.next_due, &lane->suspended.next_due, &lane->linger.due,
-                     &lane->reaper.due,      &lane->reaper.scan_at,     &lane->reaper.trim_at};
+    word *times[] = {&lane->delays.times.next_due,
+                     &lane->delays.times.next_wake,
+                     &lane->suspended.times.next_due,
+                     &lane->suspended.times.next_wake,
+                     &lane->linger.due,
+                     &lane->reaper.due,
+                     &lane->reaper.scan_at,
+                     &lane->reaper.trim_at};
     for (size_t i = 0; i < sizeof times / sizeof times[0]; i++)
         store_relaxed(times[i], NEVER);
     struct table_shape histograms = {sizeof(struct histograms), FIRST_SLOTS, false};

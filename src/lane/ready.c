@@ -51,6 +51,8 @@ ALWAYS_INLINE struct record *choose(struct shard *shard, enum ready_choice choic
         return NULL;
     /* Popping the next will write the one after it, which in a long queue has left the cache. */
     prefetch_for_write((uintptr_t)late->link.next->next);
+    if (unlikely(late->options & JOB_PERIODIC) && late->link.next != &shard->late) /* Beats come together. */
+        record_prefetch((uintptr_t)record_linked_by(late->link.next), RECORD_SECOND_LINE | RECORD_LONG_LINES);
     return late;
 }
 
@@ -195,17 +197,34 @@ void rp_dead_defer(struct lane *lane, struct record *record)
     lock_release(&lane->dead.lock);
 }
 
-unsigned rp_dead_push(struct lane *lane, struct record *record)
+static void push_dead(struct lane *lane, struct record *record, bool can_wait)
 {
     lock_acquire(&lane->dead.lock);
-    fetch_add(&lane->dead.count, 1); /* first, so that the job is always seen in the bound or here */
+    /* This comes first, so that the job is always seen in the bound or here. */
+    uint64_t ahead = fetch_add(&lane->dead.count, 1);
+    /* Only so many dead jobs give up their room before they end. */
+    store_relaxed(&lane->dead.can_wait,
+                  can_wait && ahead < lane_capacity(lane) / 2 && (ahead == 0 || lane_dead_can_wait(lane)));
     if (record->is_deferred)
         fetch_sub(&lane->dead.deferred, 1);
     record->is_deferred = false;
     free_room(lane, record);
     list_append(&lane->dead.queue, &record->link);
     lock_release(&lane->dead.lock);
+}
+
+unsigned rp_dead_push(struct lane *lane, struct record *record)
+{
+    push_dead(lane, record, false);
     return EVENT_MAINTENANCE;
+}
+
+unsigned rp_dead_push_from_timer(struct lane *lane, struct record *record)
+{
+    /* A key passes on only when its job has ended, and a group is usually cancelled in order to wait for it.
+     */
+    push_dead(lane, record, !(record->options & JOB_KEYED) && !record_group(record));
+    return EVENT_CANCELLED | EVENT_MAINTENANCE;
 }
 
 /* Needs the lock. */
@@ -234,6 +253,7 @@ struct record *rp_dead_pop(struct lane *lane, const struct job_set *set)
     if (record) {
         list_remove(&record->link);
         lane->dead.roomless -= record->roomless;
+        store_relaxed(&lane->dead.can_wait, 0);
         fetch_sub(&lane->dead.count, 1);
     }
     lock_release(&lane->dead.lock);

@@ -58,6 +58,9 @@ void rp_ready_remove(struct shard *shard, struct record *record);
  * have already been let off so. */
 unsigned rp_dead_push(struct lane *lane, struct record *record);
 
+/* The same for one that was cancelled on its timer, whose ending may be left for a while. */
+unsigned rp_dead_push_from_timer(struct lane *lane, struct record *record);
+
 /* Frees a dead job's room likewise, while it must wait for its key before it can be queued. */
 void rp_dead_defer(struct lane *lane, struct record *record);
 

@@ -22,11 +22,19 @@ static int64_t next_reaping(const struct lane *lane)
     return scan_at != NEVER ? scan_at : MAX(due, (int64_t)load_relaxed(&lane->reaper.rest_until));
 }
 
+static int64_t next_wake(const struct lane *lane)
+{
+    int64_t delays = load_time(&lane->delays.times.next_wake),
+            sleeps = load_time(&lane->suspended.times.next_wake);
+    int64_t batches = load_time(&lane->linger.due);
+    return MIN(delays, MIN(sleeps, batches));
+}
+
 int64_t rp_lane_next_maintenance(const struct lane *lane)
 {
     if (lane_flags(lane) & LANE_BEATS_OVER)
         return 1;
-    int64_t reaping = next_reaping(lane), timer = lane_next_timer(lane);
+    int64_t reaping = next_reaping(lane), timer = next_wake(lane);
     int64_t trim = load_time(&lane->reaper.trim_at);
     /* Whoever is reaping or trimming will have an event when it has finished. */
     return load_acquire(&lane->reaper.busy) ? timer : MIN(timer, MIN(reaping, trim));
@@ -115,9 +123,9 @@ unsigned rp_lane_maintain(struct lane *lane, struct lane_thread *thread, bool at
     if (lane_flags(lane) & LANE_BEATS_TO_END)
         events |= rp_firing_end_beats(lane);
     int64_t now = rp_sys_now();
-    if (load_time(&lane->delays.next_due) <= now)
+    if (load_time(&lane->delays.times.next_due) <= now)
         events |= rp_firing_fire(lane, now);
-    if (load_time(&lane->suspended.next_due) <= now)
+    if (load_time(&lane->suspended.times.next_due) <= now)
         events |= rp_suspended_fire(lane, now);
     if (load_time(&lane->linger.due) <= now)
         events |= rp_ready_end_lingering(lane, false);

@@ -15,7 +15,8 @@ int64_t rp_lane_next_maintenance(const struct lane *lane);
 
 static inline int64_t lane_next_timer(const struct lane *lane)
 {
-    int64_t delays = load_time(&lane->delays.next_due), sleeps = load_time(&lane->suspended.next_due);
+    int64_t delays = load_time(&lane->delays.times.next_due),
+            sleeps = load_time(&lane->suspended.times.next_due);
     int64_t batches = load_time(&lane->linger.due);
     return MIN(delays, MIN(sleeps, batches));
 }

@@ -22,14 +22,15 @@ static bool is_wanted(const rp_pending *job, int64_t *deadline)
 static bool keep_sleeping(rp_pending *job, int64_t *deadline)
 {
     struct timers *timers = &job->lane->suspended.timers;
-    int64_t due = job->wakes_at;
-    if (has_passed(due) || !is_wanted(job, &due)) {
+    int64_t now = rp_sys_now(), dies_at = NEVER;
+    if (job->wakes_at <= now || !is_wanted(job, &dies_at)) {
         if (job->has_timer)
             rp_timers_remove(timers, job->timer_run, (uintptr_t)job);
         return job->has_timer = false;
     }
+    int64_t due = MIN(job->wakes_at, dies_at);
     if (!job->has_timer && due != NEVER && (job->has_timer = rp_timers_reserve(timers)))
-        job->timer_run = rp_timers_add(timers, (uintptr_t)job, due);
+        job->timer_run = rp_timers_add(timers, (uintptr_t)job, due, timer_slack(due - now, due, dies_at));
     if (!job->has_timer)
         *deadline = MIN(*deadline, due);
     return true;
@@ -68,12 +69,10 @@ static unsigned release(rp_pending *job, uint64_t hold, int64_t *deadline)
 
 static unsigned unlock(struct lane *lane, int64_t deadline)
 {
-    int64_t before = load_time(&lane->suspended.next_due), due = rp_timers_next_due(&lane->suspended.timers);
-    if (due != before)
-        store_relaxed(&lane->suspended.next_due, (uint64_t)due);
-    suspended_unlock(lane); /* This is the read-modify-write of handshake P for that store. */
+    bool wakes_sooner = timers_publish(&lane->suspended.timers, &lane->suspended.times);
+    suspended_unlock(lane);
     bool reaps_sooner = deadline != NEVER && lower_time(&lane->reaper.due, deadline);
-    return due < before || reaps_sooner ? EVENT_MAINTENANCE : 0;
+    return wakes_sooner || reaps_sooner ? EVENT_MAINTENANCE : 0;
 }
 
 rp_pending *rp_suspended_begin(struct taker *taker, struct record *record, void (*on_cancel)(void *arg))

@@ -9,6 +9,10 @@ enum {
     RUN_SLOTS = 128, /* more would shrink the tree, but slow removing, and adding out of order */
     RUN_BITS = 19,   /* runs are over half full when another is made, so this allows twice RP_MAX_CAPACITY */
     SPARSE = 16,     /* using less than this part of their memory, timers are worth moving */
+    MOST_SLACK_NS = 1000000, /* promised by <ringpool/submit.h> */
+    SLACK_BITS = 6,
+    SLACK_UNIT_NS = 1 << 14, /* so that the most fits in those bits; the kernel's own slack is larger */
+    MOST_SHARING = 4096, /* timers; more than this in a millisecond keep a thread busy, and need no wake */
     ROOT = 1,
     FINALISTS = 8 * TIMERS_PER_POP /* the nodes of one level, whose timers are a few pops from the root */
 };
@@ -23,7 +27,7 @@ static const struct timer_rank NO_TIMER = {UINT64_MAX, 0};
 
 struct timer {
     struct timer_rank rank;
-    uintptr_t owner;
+    uint64_t tagged; /* its owner, above its slack */
 };
 
 /* Its timers are in the slots from `first` to before `end`. It is open while `end` is below RUN_SLOTS. */
@@ -118,14 +122,33 @@ bool rp_timers_reserve(struct timers *timers)
     return true;
 }
 
-uint32_t rp_timers_add(struct timers *timers, uintptr_t owner, int64_t due)
+static uintptr_t owner_of(const struct timer *timer)
+{
+    return timer->tagged >> SLACK_BITS;
+}
+
+static int64_t slack_of(const struct timer *timer)
+{
+    return (int64_t)(timer->tagged % (1U << SLACK_BITS)) * SLACK_UNIT_NS;
+}
+
+static int64_t latest_of(const struct timer *timer)
+{
+    return time_after((int64_t)timer->rank.due, slack_of(timer));
+}
+
+uint32_t rp_timers_add(struct timers *timers, uintptr_t owner, int64_t due, int64_t slack_ns)
 {
     uint32_t run = timers->open - 1;
     const struct timer *first = first_of(timers, run);
     struct timer *slot = slot_at(timers, run, timers->runs[run].end++);
     for (; slot > first && slot[-1].rank.due > (uint64_t)due; slot--)
         slot[0] = slot[-1];
-    *slot = (struct timer){{(uint64_t)due, timers->added++ << RUN_BITS | run}, owner};
+    uint64_t slack = (uint64_t)MIN(slack_ns, MOST_SLACK_NS) / SLACK_UNIT_NS;
+    *slot = (struct timer){{(uint64_t)due, timers->added++ << RUN_BITS | run},
+                           (uint64_t)owner << SLACK_BITS | slack};
+    if (latest_of(slot) < timers->wake_at)
+        timers->wake_at = due;
     if (slot == first)
         replay(timers, run);
     if (timers->runs[run].end == RUN_SLOTS) {
@@ -145,7 +168,7 @@ bool rp_timers_remove(struct timers *timers, uint32_t run, uintptr_t owner)
 {
     struct timer *first = first_of(timers, run);
     size_t index = 0, count = (size_t)(timers->runs[run].end - timers->runs[run].first);
-    while (index < count && first[index].owner != owner)
+    while (index < count && owner_of(&first[index]) != owner)
         index++;
     if (index == count)
         return false;
@@ -159,7 +182,7 @@ bool rp_timers_remove(struct timers *timers, uint32_t run, uintptr_t owner)
 /* Asks for what popping a run's first timer reads: its owner, and the rank after it. */
 static void prefetch_first(const struct timers *timers, uint32_t run)
 {
-    uintptr_t owner = (uintptr_t)&first_of(timers, run)->owner;
+    uintptr_t owner = (uintptr_t)&first_of(timers, run)->tagged;
     __builtin_prefetch((const void *)owner);
     __builtin_prefetch((const void *)(owner + sizeof(struct timer) - 1));
 }
@@ -170,7 +193,7 @@ size_t rp_timers_pop(struct timers *timers, int64_t now, uintptr_t *owners, size
     size_t count = 0;
     for (; count < max && timers->room && timers->tree[ROOT].due <= (uint64_t)now; count++) {
         uint32_t run = runs[count] = run_of(timers->tree[ROOT]);
-        owners[count] = first_of(timers, run)->owner;
+        owners[count] = owner_of(first_of(timers, run));
         drop_first(timers, run);
         replay(timers, run);
     }
@@ -183,6 +206,42 @@ size_t rp_timers_pop(struct timers *timers, int64_t now, uintptr_t *owners, size
 int64_t rp_timers_next_due(const struct timers *timers)
 {
     return timers->room ? (int64_t)MIN(timers->tree[ROOT].due, NEVER) : NEVER;
+}
+
+/* The timers that could share the next wake. */
+struct sharing {
+    int64_t limit; /* the end of the first of their slacks */
+    int64_t last;  /* when the last of them is due */
+    unsigned count;
+};
+
+static void share_wake(const struct timers *timers, uint32_t node, struct sharing *sharing)
+{
+    if (timers->tree[node].due > (uint64_t)sharing->limit || sharing->count > MOST_SHARING)
+        return;
+    if (node < timers->room) {
+        share_wake(timers, 2 * node, sharing);
+        share_wake(timers, 2 * node + 1, sharing);
+        return;
+    }
+    uint32_t run = node - timers->room;
+    const struct timer *timer = first_of(timers, run), *end = slot_at(timers, run, timers->runs[run].end);
+    for (; timer < end && timer->rank.due <= (uint64_t)sharing->limit; timer++, sharing->count++) {
+        sharing->limit = MIN(sharing->limit, latest_of(timer));
+        sharing->last = MAX(sharing->last, (int64_t)timer->rank.due);
+    }
+}
+
+int64_t rp_timers_next_wake(struct timers *timers)
+{
+    int64_t due = rp_timers_next_due(timers);
+    if (due <= timers->wake_at)
+        return timers->wake_at;
+    if (due == NEVER)
+        return timers->wake_at = NEVER;
+    struct sharing sharing = {latest_of(first_of(timers, run_of(timers->tree[ROOT]))), due, 0};
+    share_wake(timers, ROOT, &sharing);
+    return timers->wake_at = sharing.count > MOST_SHARING ? due : MIN(sharing.last, sharing.limit);
 }
 
 void rp_timers_shrink(struct timers *timers, void (*moved)(uintptr_t owner, uint32_t run))
@@ -200,9 +259,9 @@ void rp_timers_shrink(struct timers *timers, void (*moved)(uintptr_t owner, uint
             return;
         }
     for (uintptr_t owner; count-- > 0 && rp_timers_reserve(&small);) { /* With that room, it cannot fail. */
-        int64_t due = rp_timers_next_due(timers);
+        struct timer first = *first_of(timers, run_of(timers->tree[ROOT]));
         if (rp_timers_pop(timers, NEVER, &owner, 1))
-            moved(owner, rp_timers_add(&small, owner, due));
+            moved(owner, rp_timers_add(&small, owner, (int64_t)first.rank.due, slack_of(&first)));
     }
     rp_timers_destroy(timers);
     *timers = small;

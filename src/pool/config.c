@@ -53,6 +53,17 @@ static const char *check_unordered(const rp_config *config)
     return config->caller_driven ? "unordered conflicts with caller_driven." : NULL;
 }
 
+static const char *check_idle(const rp_config *config)
+{
+    if ((unsigned)config->idle > RP_IDLE_LOW_CPU)
+        return "idle is not one of the RP_IDLE_ modes.";
+    if (config->idle != RP_IDLE_BALANCED && config->caller_driven)
+        return "idle conflicts with caller_driven: such a pool has no workers.";
+    if (config->idle == RP_IDLE_LOW_CPU && config->handoff)
+        return "idle cannot be RP_IDLE_LOW_CPU with handoff: there is no buffer to hold jobs during a nap.";
+    return NULL;
+}
+
 static const char *check_family(const rp_config *config)
 {
     if (!config->parent) {
@@ -69,7 +80,7 @@ static const char *check_family(const rp_config *config)
         const char *sentence;
     } conflicts[] = {CONFLICT(caller_driven),   CONFLICT(handoff),     CONFLICT(max_workers),
                      CONFLICT(unblock_signals), CONFLICT(worker_init), CONFLICT(worker_exit),
-                     CONFLICT(stack_size),      CONFLICT(cpus)};
+                     CONFLICT(stack_size),      CONFLICT(cpus),        CONFLICT(idle)};
     for (size_t i = 0; i < sizeof conflicts / sizeof conflicts[0]; i++)
         if (conflicts[i].is_set)
             return conflicts[i].sentence;
@@ -105,7 +116,7 @@ const char *rp_config_check(const rp_config *config)
         return "stuck_ns conflicts with caller_driven: such a pool runs callbacks only inside its callers' "
                "calls.";
     const char *(*const checks[])(const rp_config *) = {check_family, check_threads, check_growth,
-                                                        check_unordered};
+                                                        check_unordered, check_idle};
     const char *problem = NULL;
     for (size_t i = 0; !problem && i < sizeof checks / sizeof checks[0]; i++)
         problem = checks[i](config);

@@ -50,6 +50,7 @@ static struct sched *create_sched(struct member *root)
     sched->root = root;
     sched->service.start = rp_service_need;
     sched->spin_rate = rp_spin_rate_measure(cpus_in_play(&root->config));
+    sched->idle_mode = root->config.idle;
     sched->max_workers = root->config.max_workers;
     sched->caller_driven = root->config.caller_driven;
     sched->has_membarrier = rp_sys_membarrier_enable();

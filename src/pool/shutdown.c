@@ -161,5 +161,6 @@ int rp_group_wait(rp_group *group, rp_deadline deadline)
 
 int rp_latch_wait(rp_latch *latch, rp_deadline deadline)
 {
-    return rp_wait_for((struct job_set){.latch = latch}, time_of(deadline));
+    return rp_latch_is_orphaned(latch) ? RP_EFORKED
+                                       : rp_wait_for((struct job_set){.latch = latch}, time_of(deadline));
 }

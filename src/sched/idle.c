@@ -6,9 +6,17 @@
 #include "lane/take.h"
 #include "sched/slice.h"
 
+enum {
+    SPIN_BELOW_NS = 250000, /* the mean gap between jobs that <ringpool/pool.h> gives */
+    NAP_BELOW_NS = 80000,   /* between runs of jobs; with longer gaps, fruitless naps cost more than wakes */
+    MOST_NAPPERS = 2        /* so that one still naps while the other runs jobs, and nobody need be woken */
+};
+
 struct wait {
     struct runner *runner;
     int64_t maintains_at; /* when it means to wake for the maintenance */
+    int64_t spins_until;  /* with RP_IDLE_LOW_LATENCY */
+    bool is_spinner;      /* it is the one worker that may spin until then */
 };
 
 /* When a worker must next look at the timetable, because the service thread cannot. */
@@ -65,6 +73,67 @@ static bool unblock(struct runner *runner)
     return true;
 }
 
+static int64_t deadline_of(const struct wait *wait)
+{
+    return MIN(wait->runner->deadline, wait->maintains_at);
+}
+
+static bool spins_on(void *arg)
+{
+    struct wait *wait = arg;
+    struct runner *runner = wait->runner;
+    if (has_passed(MIN(wait->spins_until, deadline_of(wait))) || runner->until(runner, true) ||
+        maintenance_duty(runner) < wait->maintains_at)
+        return false;
+    return wait->is_spinner = wait->is_spinner || compare_swap(&runner->sched->arrivals.has_spinner, 0, 1);
+}
+
+/* RP_IDLE_LOW_LATENCY. Returns whether it saw something. */
+static bool search_for_long(struct wait *wait, struct wait_condition *condition)
+{
+    struct sched *sched = wait->runner->sched;
+    struct idling *own = &wait->runner->idle;
+    if (condition->burst > 0 || own->has_new_help)
+        rp_arrivals_note_work(&sched->arrivals, MAX(condition->burst, 1));
+    wait->spins_until = rp_arrivals_expects_until(&sched->arrivals, SPIN_BELOW_NS);
+    if (wait->spins_until) {
+        condition->goes_on = spins_on;
+        backoff_expect_work(&own->backoff);
+    }
+    bool found = rp_idle_search(&sched->idle, &own->backoff, condition);
+    if (wait->is_spinner)
+        store_relaxed(&sched->arrivals.has_spinner, 0);
+    return found;
+}
+
+/* RP_IDLE_LOW_CPU. A napper counts as a searcher, which holds back the wakes. Returns whether it napped. */
+static bool nap(const struct wait *wait, const struct wait_condition *condition)
+{
+    struct sched *sched = wait->runner->sched;
+    if (condition->burst > 0)
+        rp_arrivals_note_work(&sched->arrivals, 1);
+    if (has_passed(rp_arrivals_expects_until(&sched->arrivals, NAP_BELOW_NS)) ||
+        !idle_begin_search(&sched->idle, MOST_NAPPERS))
+        return false;
+    rp_arrivals_nap(&sched->arrivals, deadline_of(wait));
+    idle_end_search(&sched->idle);
+    return true;
+}
+
+/* What comes before sleeping. Returns whether the runner should look for work again instead. */
+static bool wait_briefly(struct wait *wait, struct idle_set *idle, struct backoff *backoff,
+                         struct wait_condition *condition)
+{
+    struct sched *sched = wait->runner->sched;
+    rp_idle mode = wait->runner->scope ? RP_IDLE_BALANCED : sched->idle_mode;
+    if (mode == RP_IDLE_LOW_LATENCY)
+        return search_for_long(wait, condition);
+    /* Under a backlog, the pool would fill and the submitters stand still during every nap. */
+    if (mode == RP_IDLE_LOW_CPU && !rp_arrivals_is_flooded(&sched->arrivals))
+        return nap(wait, condition);
+    return rp_idle_search(idle, backoff, condition);
+}
+
 void rp_idle_await_work(struct runner *runner)
 {
     struct sched *sched = runner->sched;
@@ -75,7 +144,7 @@ void rp_idle_await_work(struct runner *runner)
     unsigned shards = lane_shape(lane)->shards;
     uint64_t attempts = runner_attempts(runner);
     struct idle_set *idle = runner->scope && !sched->caller_driven ? &sched->helpers : &sched->idle;
-    struct wait wait = {runner, maintenance_duty(runner)};
+    struct wait wait = {.runner = runner, .maintains_at = maintenance_duty(runner)};
     struct wait_condition condition = {
         .peek = peek,
         .ready = should_wake,
@@ -95,9 +164,11 @@ void rp_idle_await_work(struct runner *runner)
     struct backoff *backoff = runner->scope && runner->ctx.member
                                   ? thread_backoff(taker_thread(&runner->taker), false)
                                   : &own->backoff;
-    if (rp_idle_search(idle, backoff, &condition) || unblock(runner))
+    bool looks_again = wait_briefly(&wait, idle, backoff, &condition);
+    own->has_new_help = false;
+    if (looks_again || unblock(runner))
         return;
-    int64_t deadline = MIN(runner->deadline, wait.maintains_at);
+    int64_t deadline = deadline_of(&wait);
     if (runner->ctx.member && rp_lane_wake_submitter(&runner->ctx.member->lane))
         deadline = MIN(deadline, rp_sys_now() + ROOM_RECHECK_NS);
     else if (!runner->scope)

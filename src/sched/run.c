@@ -35,7 +35,7 @@ static bool help_with_part(struct runner *runner)
     if (!rp_parts_steal(runner->sched, &runner->helper, &theft))
         return false;
     runner_prepare_to_work(runner);
-    runner->idle.has_helped = true;
+    runner->idle.has_helped = runner->idle.has_new_help = true;
     runner->idle.backoff.slept_long = false;
     rp_parts_help(&runner->helper, &theft);
     runner_owe_wake(runner); /* It may have left a loop that still has ranges. */

@@ -43,9 +43,10 @@ struct slice {
 /* What it remembers between waits; see sched/idle.h. */
 struct idling {
     struct backoff backoff;
-    unsigned rank;   /* as in struct wait_condition */
-    bool is_seeking; /* it is counted in workers.seeking */
-    bool has_helped; /* with a part, since it last slept */
+    unsigned rank;     /* as in struct wait_condition */
+    bool is_seeking;   /* it is counted in workers.seeking */
+    bool has_helped;   /* with a part, since it last slept */
+    bool has_new_help; /* likewise, since it last waited */
     uint64_t attempts_at_wait, attempts_at_wake;
     int64_t woke_at;
 };

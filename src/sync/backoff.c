@@ -34,14 +34,6 @@ void rp_spin_after_loss(struct spin_rate rate, unsigned losses)
     rp_spin_for(rate, BACK_OFF_NS * MIN(1U << MIN(losses * 2, 16), most));
 }
 
-bool rp_backoff_may_spin(struct backoff *backoff, struct spin_rate rate)
-{
-    if (backoff->spins_to_skip == 0)
-        return spinning_helps(rate);
-    backoff->spins_to_skip--;
-    return false;
-}
-
 void rp_backoff_note_spin(struct backoff *backoff, bool paid, uint8_t most_skipped)
 {
     backoff->spins_to_skip = paid ? 0 : backoff->penalty;

@@ -38,8 +38,22 @@ unsigned rp_spin_for(struct spin_rate rate, unsigned ns);
 void rp_spin_after_loss(struct spin_rate rate, unsigned losses);
 
 /* Whether to spin this time. After a yes, say how it went: failures skip the next 0, 1, 3, ... spins. */
-bool rp_backoff_may_spin(struct backoff *backoff, struct spin_rate rate);
+static inline bool backoff_may_spin(struct backoff *backoff)
+{
+    if (backoff->spins_to_skip == 0)
+        return true;
+    backoff->spins_to_skip--;
+    return false;
+}
+
 void rp_backoff_note_spin(struct backoff *backoff, bool paid, uint8_t most_skipped);
+
+/* Forgets the failures, for a waiter that has better reason to think that a spin will pay. */
+static inline void backoff_expect_work(struct backoff *backoff)
+{
+    backoff->spins_to_skip = 0;
+    backoff->slept_long = false;
+}
 
 /* Learns from a yield that began at `start` and has just ended. */
 void rp_backoff_note_yield(struct backoff *backoff, int64_t start);

@@ -1,7 +1,6 @@
 #include "sync/idle.h"
 
 #include "sync/flag.h"
-#include "sync/words.h"
 #include "sys/thread.h"
 
 #include <ringpool/result.h>
@@ -11,6 +10,7 @@ enum {
     LOOK_NS_PER_SLOT = 10,  /* so that a producer at full speed does not fill the ring between looks */
     LOOK_NS_PER_ITEM = 128, /* looks grow rarer only while items come faster than this */
     MOST_LOOK_NS = 4000,    /* the most that looking rarely may add to an item's wait */
+    SPINS_PER_YIELD = 8,    /* in a long search; a yield after each spin adds a tenth to the median delay */
     MOST_SKIPPED = 15       /* searches skipped after repeated failures */
 };
 
@@ -88,6 +88,22 @@ static bool spin(struct spin_rate rate, const struct wait_condition *condition)
     return false;
 }
 
+/* It stops once yielding is banned: beside threads that hog the CPUs, a spinner waits for its turn while it
+ * holds back the wakes, and a sleeper would get ahead of them. */
+static bool spin_on(struct spin_rate rate, struct backoff *backoff, const struct wait_condition *condition)
+{
+    for (unsigned spins = 1;
+         condition->goes_on && has_passed(backoff->yield_from) && condition->goes_on(condition->arg);
+         spins++) {
+        if (backoff->shares_cpu ||
+            spins % SPINS_PER_YIELD == 0) /* The producer may be waiting for this CPU. */
+            backoff_yield(backoff);
+        if (spin(rate, condition))
+            return true;
+    }
+    return false;
+}
+
 bool rp_idle_search(struct idle_set *idle, struct backoff *backoff, const struct wait_condition *condition)
 {
     if (backoff->slept_long && condition->burst <= 1)
@@ -97,11 +113,11 @@ bool rp_idle_search(struct idle_set *idle, struct backoff *backoff, const struct
         condition->peek(condition->arg))
         return true;
     bool is_counted = condition->most_searchers != 0;
-    if (rp_backoff_may_spin(backoff, idle->spin_rate) &&
-        (!is_counted || join_if_fewer(&idle->searching, condition->most_searchers))) {
-        bool found = spin(idle->spin_rate, condition);
+    if (spinning_helps(idle->spin_rate) && backoff_may_spin(backoff) &&
+        (!is_counted || idle_begin_search(idle, condition->most_searchers))) {
+        bool found = spin(idle->spin_rate, condition) || spin_on(idle->spin_rate, backoff, condition);
         if (is_counted)
-            fetch_sub(&idle->searching, 1);
+            idle_end_search(idle);
         rp_backoff_note_spin(backoff, found, MOST_SKIPPED);
         backoff->slept_long = false;
         if (found)

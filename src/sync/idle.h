@@ -15,6 +15,7 @@
 #include "sync/backoff.h"
 #include "sync/eventcount.h"
 #include "sync/waitlist.h"
+#include "sync/words.h"
 
 #define IDLE_SLEEPERS ((UINT64_C(1) << 30) - 1)
 #define IDLE_POLLED (UINT64_C(1) << 30)
@@ -36,8 +37,9 @@ struct idle_set {
 
 /* What a consumer waits for. */
 struct wait_condition {
-    condition_fn peek;  /* cheap, and reads no line that producers write on every call; may miss */
-    condition_fn ready; /* never misses */
+    condition_fn peek;    /* cheap, and reads no line that producers write on every call; may miss */
+    condition_fn ready;   /* never misses */
+    condition_fn goes_on; /* NULL, or whether a search that has found nothing so far should be made longer */
     void *arg;
     uint64_t capacity;
     uint64_t burst; /* how many items this consumer took since it last waited */
@@ -92,6 +94,17 @@ void rp_idle_wake_all(struct idle_set *idle);
 
 /* Waits briefly without sleeping. Returns whether it saw something. */
 bool rp_idle_search(struct idle_set *idle, struct backoff *backoff, const struct wait_condition *condition);
+
+/* Makes a consumer count as a searcher until idle_end_search(), unless there are `most` already. */
+static inline bool idle_begin_search(struct idle_set *idle, unsigned most)
+{
+    return join_if_fewer(&idle->searching, most);
+}
+
+static inline void idle_end_search(struct idle_set *idle)
+{
+    fetch_sub(&idle->searching, 1);
+}
 
 /* Sleeps at most once, and returns for how long. */
 int64_t rp_idle_sleep(struct idle_set *idle, struct backoff *backoff, const struct wait_condition *condition,

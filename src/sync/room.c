@@ -198,7 +198,7 @@ static uint64_t half_of(uint64_t capacity)
 static bool spin(const struct room_waiter *waiter)
 {
     struct room *room = waiter->room;
-    if (!rp_backoff_may_spin(waiter->backoff, room->spin_rate))
+    if (!spinning_helps(room->spin_rate) || !backoff_may_spin(waiter->backoff))
         return false;
     uint64_t enough = MIN(half_of(waiter->look(waiter->arg, true).capacity), ENOUGH_SLOTS);
     uint64_t free = 0;

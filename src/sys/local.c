@@ -17,6 +17,10 @@ alignas(CACHE_PAIR) word rp_sys_thread_table[1 << THREAD_TABLE_BITS];
 static word taken[THREAD_INDEXES / WORD_BITS]; /* one bit for each index */
 static word indexes_used;
 
+static struct hints {
+    alignas(CACHE_LINE) char bytes[CACHE_LINE];
+} hints[THREAD_INDEXES];
+
 static pthread_key_t pointer_key;
 static pthread_key_t entry_key; /* holds the address of the thread's entry, for its destructor */
 static word prepared, unloaded;
@@ -114,6 +118,7 @@ unsigned rp_sys_thread_index(void)
     if (index == THREAD_INDEXES)
         return index;
     tsan_acquire(tsan_address_of(index));
+    hints[index] = (struct hints){0};
     /* The mark is raised before the entry is added, since a signal handler may use that at once. */
     for (uint64_t used; (used = load_relaxed(&indexes_used)) <= index;)
         compare_swap(&indexes_used, used, index + 1);
@@ -123,6 +128,12 @@ unsigned rp_sys_thread_index(void)
     else if (pthread_setspecific(entry_key, entry) != 0)
         remove_entry(entry);
     return thread_index_peek();
+}
+
+void *rp_sys_local_hints(void)
+{
+    unsigned index = thread_index_peek();
+    return index == THREAD_INDEXES ? NULL : &hints[index];
 }
 
 unsigned rp_sys_thread_indexes_used(void)

@@ -1,7 +1,7 @@
 /*
- * What the library keeps for each thread of the process: a small index, and one pointer.
+ * What the library keeps for each thread of the process: a small index, one pointer and some hints.
  *
- * Neither is a _Thread_local. The initial-exec model would force all of a plugin's thread-local data into
+ * None is a _Thread_local. The initial-exec model would force all of a plugin's thread-local data into
  * the little static space that glibc keeps for dlopen, and the other models allocate on first use.
  */
 #ifndef RP_SYS_LOCAL_H
@@ -26,6 +26,9 @@ void rp_sys_local_set(void *pointer);
  * is none to have. It is lock-free but not async-signal-safe. The thread keeps its index until it exits, and
  * all that it did happens before the next owner's claim returns. */
 unsigned rp_sys_thread_index(void);
+
+/* A cache line for the calling thread's own hints, or NULL if it has no index. It starts as zeros. */
+void *rp_sys_local_hints(void);
 
 /* Every index that has ever been returned is below this. A read-modify-write raises it. */
 unsigned rp_sys_thread_indexes_used(void);

@@ -1,6 +1,9 @@
 /* submit, and rp::future. */
 #include "fixture.hpp"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <vector>
 
 TestSuite(futures, .init = arm_watchdog);
@@ -278,4 +281,42 @@ Test(futures, a_panic_reaches_the_future_as_an_error)
     rp::future<int> future = pool.submit([](rp_ctx *ctx) -> int { rp_ctx_panic(ctx, "lost"); });
     run_all(pool);
     REQUIRE(thrown_by([&future] { future.get(); }) == std::make_pair(int{RP_EPANIC}, std::string("lost")));
+}
+
+Test(futures, a_forked_child_cannot_wait_for_one_that_was_not_ready)
+{
+    rp::pool pool = driven();
+    auto ready = pool.submit([] { return 1; });
+    run_all(pool);
+    auto inherited = pool.submit([] { return 2; });
+    pid_t child = fork();
+    if (child == 0) {
+        arm_watchdog();
+        REQUIRE(CODE_OF(inherited.get()) == RP_EFORKED && inherited.valid());
+        REQUIRE(CODE_OF(inherited.wait_for(1h)) == RP_EFORKED);
+        REQUIRE(CODE_OF(inherited.share()) == RP_EFORKED);
+        REQUIRE(ready.get() == 1);
+        inherited = {};
+        rp::pool own = driven();
+        auto fresh = own.submit([] { return 3; });
+        REQUIRE(fresh.wait_for(0s) == std::future_status::timeout);
+        run_all(own);
+        REQUIRE(fresh.get() == 3);
+        _exit(0);
+    }
+    int status = -1;
+    REQUIRE(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+    run_all(pool);
+    REQUIRE(inherited.get() == 2);
+}
+
+Test(futures, come_from_a_pool_in_any_idle_mode)
+{
+    for (rp_idle mode : {RP_IDLE_BALANCED, RP_IDLE_LOW_LATENCY, RP_IDLE_LOW_CPU}) {
+        rp_config config{};
+        config.idle = mode;
+        rp::pool pool(config);
+        for (int i = 0; i < 100; i++)
+            REQUIRE(pool.submit([i] { return i; }).get() == i);
+    }
 }

@@ -130,6 +130,24 @@ FAULTS = [
     Fault("hasty-submit-wakes-nobody", "submit.worker_going_to_sleep", "lane_push",
           "admission->events |= EVENT_RUNNABLE;", ""),
 
+    # Part load
+    Fault("napper-stays-counted", "idle.napper", "nap", "idle_end_search(&sched->idle);", ""),
+    Fault("naps-never-end", "idle.napper", "nap",
+          "has_passed(rp_arrivals_expects_until(&sched->arrivals, NAP_BELOW_NS))", "false"),
+    Fault("nap-has-no-deadline", "idle.", "rp_arrivals_nap", "MIN(until, deadline)", "deadline"),
+    Fault("long-spin-never-ends", "idle.", "spins_on",
+          "MIN(wait->spins_until, deadline_of(wait))", "deadline_of(wait)"),
+    Fault("spinner-keeps-its-place", "idle.pool_that_has_rested", "search_for_long",
+          "store_relaxed(&sched->arrivals.has_spinner, 0);", ";"),
+    Fault("shared-wake-fires-timers-early", "idle.timers", "rp_timers_pop",
+          "<= (uint64_t)now", "<= (uint64_t)now + 2 * MOST_SLACK_NS"),
+    Fault("new-timer-waits-for-an-old-wake", "idle.near_timer", "rp_timers_add",
+          "latest_of(slot) < timers->wake_at", "timers->wake_at == NEVER"),
+    Fault("gathered-jobs-are-forgotten", "idle.cancelled_jobs", "next_due",
+          "MIN(detach_at, gathering)", "detach_at"),
+    Fault("gathering-never-ends", "idle.cancelled_jobs", "next_gathering",
+          "? time : NEVER;", "? time : rp_sys_now() + GATHER_NS;"),
+
     # Room
     Fault("no-request-for-the-next-slot", "room.", "ask_as_front",
           "waiter->has_napped ? WANTS_NEXT :", "waiter->has_napped ? 0 :"),

@@ -64,6 +64,20 @@ Test(config, refuses_conflicting_settings)
     EXPECT_REFUSED("handoff", .caller_driven = true, .handoff = true);
 }
 
+Test(config, refuses_an_idle_mode_that_is_unknown_or_conflicts)
+{
+    OPEN_POOL(.workers = 1, .idle = RP_IDLE_LOW_CPU);
+    EXPECT_REFUSED("idle", .idle = RP_IDLE_LOW_CPU + 1);
+    EXPECT_REFUSED("idle", .idle = (rp_idle)-1);
+    for (rp_idle mode = RP_IDLE_LOW_LATENCY; mode <= RP_IDLE_LOW_CPU; mode++) {
+        EXPECT_REFUSED("idle", .idle = mode, .parent = pool);
+        EXPECT_REFUSED("idle", .idle = mode, .caller_driven = true);
+    }
+    EXPECT_REFUSED("idle", .idle = RP_IDLE_LOW_CPU, .handoff = true);
+    EXPECT_STR(rp_config_check(&(rp_config){.idle = RP_IDLE_LOW_LATENCY, .handoff = true}), NULL);
+    EXPECT_STR(rp_config_check(&(rp_config){.parent = pool}), NULL);
+}
+
 Test(config, refuses_bad_cpu_lists)
 {
     EXPECT_REFUSED("cpus", .cpu_count = 1);

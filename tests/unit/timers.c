@@ -29,7 +29,7 @@ static void add(int64_t due)
 {
     EXPECT(rp_timers_reserve(&timers));
     added[added_count].due = due;
-    added[added_count].run = rp_timers_add(&timers, added_count, due);
+    added[added_count].run = rp_timers_add(&timers, added_count, due, 0);
     added_count++;
 }
 
@@ -117,4 +117,74 @@ Test(timers, stragglers_do_not_strand_memory)
     }
     EXPECT_IN(timers.run_count, 1, MOST / 100 / 64 + 1);
     finish();
+}
+
+static void add_with_slack(int64_t due_us, int64_t slack_us)
+{
+    EXPECT(rp_timers_reserve(&timers));
+    rp_timers_add(&timers, added_count++, due_us * NS_PER_US, slack_us * NS_PER_US);
+}
+
+/* Pops the timers that the next wake serves, and expects so many, at that time. */
+static void expect_wake(int64_t at_us, size_t count)
+{
+    uintptr_t owners[TIMERS_PER_POP];
+    EXPECT_EQ(rp_timers_next_wake(&timers), at_us * NS_PER_US);
+    EXPECT_EQ(rp_timers_pop(&timers, at_us * NS_PER_US, owners, TIMERS_PER_POP), count);
+}
+
+Test(timers, share_a_wake_only_within_every_slack_and_a_millisecond)
+{
+    add_with_slack(10000, 5000); /* The next is too far off, so this one is not put off at all. */
+    add_with_slack(11100, 1000);
+    add_with_slack(11500, 1000);
+    add_with_slack(12000, 1000);
+    add_with_slack(20000, 1000);
+    add_with_slack(20100, 0);
+    add_with_slack(20200, 1000);
+    expect_wake(10000, 1);
+    expect_wake(12000, 3);
+    expect_wake(20100, 2);
+    add_with_slack(20150, 100); /* It can wait for the wake that is planned. */
+    EXPECT_EQ(rp_timers_next_wake(&timers), 20200 * NS_PER_US);
+    add_with_slack(20160, 0);
+    expect_wake(20160, 2);
+    expect_wake(20200, 1);
+    EXPECT_EQ(rp_timers_next_wake(&timers), NEVER);
+    rp_timers_destroy(&timers);
+}
+
+static void ignore_move(uintptr_t owner, uint32_t run)
+{
+    (void)owner, (void)run;
+}
+
+Test(timers, none_is_ever_later_than_its_slack)
+{
+    enum {
+        COUNT = 20000
+    };
+    static int64_t latest[COUNT];
+    size_t wakes = 0;
+    for (int64_t now = 0; added_count < COUNT || rp_timers_next_due(&timers) != NEVER; wakes++) {
+        for (unsigned i = below(wakes ? 40 : 5000); i > 0 && added_count < COUNT; i--, added_count++) {
+            int64_t delay = below(200 * NS_PER_MS), slack = timer_slack(delay, now + delay, NEVER);
+            latest[added_count] = now + delay + MIN(delay / 100, NS_PER_MS);
+            EXPECT(rp_timers_reserve(&timers));
+            rp_timers_add(&timers, added_count, now + delay, slack);
+        }
+        if (wakes % 64 == 0)
+            rp_timers_shrink(&timers, ignore_move);
+        now = MAX(now, rp_timers_next_wake(&timers));
+        for (uintptr_t owner; rp_timers_pop(&timers, now, &owner, 1);)
+            EXPECT_GE(latest[owner], now);
+    }
+    EXPECT_IN(wakes, 1, COUNT / 8);
+    rp_timers_destroy(&timers);
+}
+
+Test(timers, a_job_that_must_start_soon_after_its_time_has_little_slack)
+{
+    EXPECT_EQ(timer_slack(NS_PER_S, 2 * NS_PER_S, 2 * NS_PER_S + 500 * NS_PER_US), 5 * NS_PER_US);
+    EXPECT_EQ(timer_slack(-1, NS_PER_S, NEVER), 0);
 }

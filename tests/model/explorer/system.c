@@ -171,8 +171,19 @@ static struct indexes {
     word used;
 } indexes;
 
+static struct hints {
+    alignas(CACHE_LINE) char bytes[CACHE_LINE];
+} hints[MOST_THREADS];
+
+/* Without them a wait does not spin. */
+void *rp_sys_local_hints(void)
+{
+    return run.machine == SPINNING && thread_index_peek() != THREAD_INDEXES ? &hints[run.thread] : NULL;
+}
+
 void system_begin_thread(unsigned thread)
 {
+    hints[thread] = (struct hints){0};
     indexes.claimed &= ~BIT(thread);
     indexes.refused &= ~BIT(thread);
     indexes.refused |= (uint32_t)(vary(16) == 1) << thread;

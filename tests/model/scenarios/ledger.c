@@ -1,5 +1,7 @@
 #include "scenarios/ledger.h"
 
+#include "scenarios/inside.h"
+
 #include <string.h>
 
 enum {
@@ -235,11 +237,25 @@ static int open_ledger(struct ledger *books, rp_config config, unsigned takers)
     return rp_pool_create(&books->pool, &config);
 }
 
+void feign_a_stream(void)
+{
+    enum {
+        RUNS = 32 /* more than the mean gap takes to settle */
+    };
+    for (int i = 0; i < RUNS; i++)
+        rp_arrivals_note_work(arrivals_of(ledger.pool), 1);
+}
+
 void open_pool(rp_config config)
 {
     job_count = 0;
     memset(children, 0, sizeof children);
+    unsigned mode = config.idle || config.caller_driven ? RP_IDLE_BALANCED : vary(12);
+    if (mode == RP_IDLE_LOW_LATENCY || (mode == RP_IDLE_LOW_CPU && !config.handoff))
+        config.idle = mode;
     CHECK(open_ledger(&ledger, config, MAX(config.workers, config.max_workers)) == RP_OK);
+    if (config.idle)
+        feign_a_stream();
     set_racing(true);
 }
 

@@ -35,8 +35,12 @@ extern struct ledger {
     struct tally gate;  /* see wait_at_gate() */
 } ledger, children[MOST_CHILDREN];
 
-/* Creates ledger.pool, and starts the race. The capacity must be given, except for a hand-off pool. */
+/* Creates ledger.pool, and starts the race. The capacity must be given, except for a hand-off pool. Some
+ * random schedules give it another idle mode than the default. */
 void open_pool(rp_config config);
+
+/* Makes it seem that jobs have been coming close together until now, which the idle modes go by. */
+void feign_a_stream(void);
 
 /* Gives ledger.pool a child, and returns what the library did. */
 int open_child(struct ledger *child, rp_config config);

@@ -22,6 +22,8 @@ static void open_member(rp_config config)
     config.capacity = config.handoff ? 0 : 1 + below(6);
     config.capacity_counts_running = !config.handoff && one_in(4);
     config.unordered = !config.handoff && !config.capacity_counts_running && one_in(3);
+    if (!config.parent)
+        config.idle = below(config.handoff ? RP_IDLE_LOW_CPU : RP_IDLE_LOW_CPU + 1);
     config.timing = one_in(4);
     config.key_limit = below(3);
     config.key_capacity = one_in(3) ? 1 + below(2) : 0;
@@ -337,10 +339,10 @@ static void describe(void)
         const rp_config *config = &member->config;
         fprintf(stderr,
                 "pool %td: workers %u of %u, capacity %zu, priority %d, key limit %u, rate %g with %u left,"
-                " unordered %d, hand-off %d, paused %d, closed %d\n",
+                " unordered %d, idle %d, hand-off %d, paused %d, closed %d\n",
                 member - PARENT, config->workers, config->max_workers, config->capacity, config->priority,
-                config->key_limit, config->rate, config->burst, config->unordered, config->handoff,
-                member->paused, member->closed);
+                config->key_limit, config->rate, config->burst, config->unordered, (int)config->idle,
+                config->handoff, member->paused, member->closed);
     }
     EACH_TASK (task)
         if (task->state != OVER)

@@ -49,6 +49,8 @@ void open_site(struct subject *subject, rp_config config)
 {
     struct site *site = &subject->sites[subject->site_count];
     config.parent = subject->site_count ? subject->sites[0].pool : NULL;
+    if (!config.parent && !config.caller_driven)
+        config.idle = below(config.handoff ? RP_IDLE_LOW_CPU : RP_IDLE_LOW_CPU + 1);
     config.report = report_ending;
     config.stuck = config.stuck_ns ? note_stuck : NULL;
     config.user = site;
@@ -242,10 +244,10 @@ static void describe_site(unsigned index, const struct site *site)
     const rp_config *config = &site->config;
     dprintf(STDERR_FILENO,
             "pool %u: capacity %zu, most workers %u, priority %d, rate %g, key limit %u, key capacity %zu,"
-            " counts running %d, hand-off %d, caller-driven %d, unordered %d\n",
+            " counts running %d, hand-off %d, caller-driven %d, unordered %d, idle %d\n",
             index, config->capacity, config->max_workers, config->priority, config->rate, config->key_limit,
             config->key_capacity, config->capacity_counts_running, config->handoff, config->caller_driven,
-            config->unordered);
+            config->unordered, (int)config->idle);
     rp_stats stats;
     rp_pool_stats(site->pool, &stats);
     dprintf(STDERR_FILENO, "  %" PRIu64 " queued, %" PRIu64 " active, %u workers, %u threads, paused %d\n",
