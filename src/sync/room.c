@@ -276,12 +276,27 @@ static void leave(struct room_waiter *waiter, struct waitlist_sleep sleep)
     rp_waitlist_leave(&waiter->room->list, sleep);
 }
 
-/* Sleeps unless there is room, which for a front that `wants_half` is half the capacity. Returns whether it
- * slept behind another waiter. */
-static bool sleep_in_line(struct room_waiter *waiter, int64_t deadline, bool wants_half)
+static bool may_nap(struct room_waiter *waiter)
+{
+    return !waiter->has_napped && !has_passed(starves_at(waiter) - NAP_NS);
+}
+
+/* How much room is worth going back for. A producer that went back to a large ring for a few slots would
+ * follow the consumers from slot to slot, with a cache miss for each, and keep a CPU from them. That costs a
+ * quarter of the throughput of short jobs where threads outnumber the CPUs. */
+static uint64_t enough_for(struct room_waiter *waiter, uint64_t capacity, bool is_new_front)
+{
+    uint64_t least = 1 + rp_room_kept_from(waiter);
+    return may_nap(waiter) && (capacity > SMALL_CAPACITY || is_new_front) ? MAX(half_of(capacity), least)
+                                                                          : least;
+}
+
+/* Sleeps unless there is enough room. Returns whether it slept behind another waiter. */
+static bool sleep_in_line(struct room_waiter *waiter, int64_t deadline, bool was_behind)
 {
     struct room *room = waiter->room;
     struct waitlist_sleep sleep;
+    starves_at(waiter);
     if (!join(waiter, &sleep, true))
         return false;
     waiter->is_in_line = true;
@@ -290,8 +305,7 @@ static bool sleep_in_line(struct room_waiter *waiter, int64_t deadline, bool wan
     bool is_front = rp_waitlist_first(&room->list).rank >= waiter->ticket;
     int64_t until = (is_front ? ask_as_front : ask_from_behind)(waiter, waiter->look(waiter->arg, true));
     struct room_view view = waiter->look(waiter->arg, false);
-    uint64_t enough = is_front && wants_half ? half_of(view.capacity) : 1 + rp_room_kept_from(waiter);
-    bool sleeps = !view.over && view.free < enough;
+    bool sleeps = !view.over && view.free < enough_for(waiter, view.capacity, is_front && was_behind);
     if (sleeps) {
         if (view.free > 0) /* Nobody will tell it when a slot stops being kept. */
             until = MIN(until, rp_sys_now() + KEEP_FOR_NS);
@@ -308,10 +322,9 @@ static bool sleep_in_line(struct room_waiter *waiter, int64_t deadline, bool wan
 
 void rp_room_sleep(struct room_waiter *waiter, int64_t deadline)
 {
-    int64_t last_nap_at = starves_at(waiter) - NAP_NS;
     /* A new front finds the few slots that came free while it woke. If it took them and woke the next, the
      * waiters would keep a CPU busy waking each other, which costs a sixth of the throughput. */
-    if (sleep_in_line(waiter, deadline, false) && !waiter->has_napped && !has_passed(last_nap_at))
+    if (sleep_in_line(waiter, deadline, false) && may_nap(waiter))
         sleep_in_line(waiter, deadline, true);
 }
 
