@@ -9,6 +9,7 @@ find_path(baseline_include ringpool/ringpool.h NO_CACHE NO_DEFAULT_PATH NO_CMAKE
 
 add_library(bench-baseline-library INTERFACE)
 target_include_directories(bench-baseline-library INTERFACE ${baseline_include})
+target_compile_definitions(bench-baseline-library INTERFACE BENCH_BASELINE)
 target_link_libraries(bench-baseline-library INTERFACE ${RINGPOOL_BENCH_BASELINE} ringpool::dependencies)
 
 # Release 0.1 had no unordered pools, children or copied arguments. Its headers give no version.
@@ -17,6 +18,10 @@ if(has_unordered)
   set(mixed_jobs MIXED SOURCES contenders/ringpool_mixed.c)
 else()
   target_compile_definitions(bench-baseline-library INTERFACE BENCH_RELEASE_0_1)
+endif()
+
+if(EXISTS ${baseline_include}/ringpool/ringpool.hpp)
+  set(baseline_has_cpp TRUE)
 endif()
 
 add_contender(baseline ABOUT "another build of ringpool" ROLE baseline SOURCES contenders/ringpool.c ${mixed_jobs}

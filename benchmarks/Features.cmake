@@ -41,6 +41,9 @@ add_feature(16-keys "16 keys at random" ALSO_UNORDERED)
 add_feature(children "four equal children in turn")
 add_feature(observer "an observer")
 add_feature(timing "wait and run histograms")
+add_contender(ringpool+low-latency ABOUT "RP_IDLE_LOW_LATENCY" ROLE feature PROGRAM bench-ringpool
+              VARIANT low-latency)
+add_contender(ringpool+low-cpu ABOUT "RP_IDLE_LOW_CPU" ROLE feature PROGRAM bench-ringpool VARIANT low-cpu)
 add_contender(ringpool+queue ABOUT "plain threads on an rp_queue" ROLE feature
               SOURCES contenders/ringpool_queue.c LIBRARIES ringpool::ringpool)
 

@@ -1,4 +1,4 @@
-/* The time from submitting a job to its start, under three ways of pacing one submitter. */
+/* The time from submitting a job to its start, under several ways of pacing one submitter. */
 #include "harness.h"
 
 #include <inttypes.h>
@@ -15,6 +15,9 @@ enum {
 /* Both are indexed by job number. */
 static int64_t *sent_ns;
 static _Atomic int64_t *started_ns;
+
+/* The processor time that the submitter spent only on keeping time, where a workload leaves that out. */
+static int64_t pacing_ns;
 
 static void send_job(int64_t number, int64_t time_ns)
 {
@@ -51,17 +54,22 @@ static int64_t pace_idle(const struct run *run)
     return run->jobs;
 }
 
-/* Poisson arrivals. A job is timed from when it was due, so a pool that holds up its submitter pays. */
+/* Poisson arrivals. A job is timed from when it was due, so a pool that holds up its submitter pays. Of the
+ * submitter's own time, only what it spends in its submits is the pool's cost. */
 static int64_t pace_open_loop(const struct run *run)
 {
-    int64_t count = 0, due = now_ns(), end = due + run->duration_ns;
+    pacing_ns = -clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    int64_t count = 0, due = now_ns(), end = due + run->duration_ns, began, ended;
     do {
         double uniform = (double)((mix((uint64_t)++count) >> 11) + 1) / 0x1p53;
         due += (int64_t)(-log(uniform) * (double)run->interval_ns);
-        while (now_ns() < due)
+        while ((began = now_ns()) < due)
             continue;
         send_job(count, due);
-    } while (count < run->jobs && now_ns() < end);
+        ended = now_ns();
+        pacing_ns -= ended - began;
+    } while (count < run->jobs && ended < end);
+    pacing_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID);
     return count;
 }
 
@@ -85,7 +93,7 @@ static void measure_latency(const struct run *run, int64_t (*pace)(const struct 
     int64_t cpu_ns = -clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     int64_t count = pace(run);
     job_await(count);
-    cpu_ns += clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    cpu_ns += clock_ns(CLOCK_PROCESS_CPUTIME_ID) - (pacing_ns > 0 ? pacing_ns : 0);
     contender_stop();
     job_verify(&count, 1);
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Callable, Iterable, NamedTuple
 
 RATE_WORKLOADS = ("throughput", "mixed", "features")
-LATENCY_WORKLOADS = ("back-to-back", "idle", "open-loop")
+LATENCY_WORKLOADS = ("back-to-back", "idle", "open-loop", "part-load")
 WORKLOADS = (*RATE_WORKLOADS, *LATENCY_WORKLOADS, "memory", "scaling")
 # Programs with cases of their own.
-STUDIES = ("overload", "sharing", "fork-join", "timers", "async", "batches", "service", "cpp", "gzip")
+STUDIES = ("overload", "sharing", "fork-join", "timers", "waits", "event-loop", "async", "batches",
+           "service", "cpp", "gzip")
 
 # Nanoseconds of arithmetic in a job. The other work, "crc32", takes as long as it takes.
 SPIN_NS = {"empty": 0, "100ns": 100, "1us": 1000, "10us": 10000}
@@ -37,6 +38,7 @@ class Case:
     cpus: int
     load: int = 0  # open-loop: percent of what the workers can do
     size: int = 0  # scaling: how many of what `work` names
+    rate: int = 0  # part-load: arrivals a second
 
     @property
     def shape(self) -> Shape:
@@ -47,8 +49,12 @@ class Case:
         """Everything but the workload and the shape, in words."""
         if self.workload == "scaling":
             return f"{self.size:,} {self.work}"
-        load = f", {self.load}% load" if self.load else ""
-        return f"{self.work} jobs, capacity {self.capacity:,}, {count_cpus(self.cpus)}{load}"
+        return f"{self.work} jobs, capacity {self.capacity:,}, {count_cpus(self.cpus)}{self.pace}"
+
+    @property
+    def pace(self) -> str:
+        """How fast jobs arrive, as a clause to append; or nothing."""
+        return f", {self.load}% load" if self.load else f", {self.rate:,} a second" if self.rate else ""
 
     def __str__(self) -> str:
         return f"{self.workload} {self.shape}, {self.setting}"
@@ -68,6 +74,7 @@ class Grid:
     capacities: Iterable[int] = (DEFAULT_CAPACITY,)
     loads: Iterable[int] = (0,)
     sizes: Iterable[int] = (0,)
+    rates: Iterable[int] = (0,)
     contenders: Iterable[str] = ("*",)  # patterns for those that run, unless the user names some
 
     def overridden(self, axes: dict[str, Any]) -> Grid:
@@ -78,13 +85,16 @@ class Grid:
             usable = {"cpus", "shapes", "work", "capacities", "contenders"}
         if self.workload == "open-loop":
             usable.add("loads")
+        if self.workload == "part-load":
+            usable.add("rates")
         return replace(self, **{axis: values for axis, values in axes.items() if axis in usable and values})
 
     def cases(self) -> Iterable[Case]:
-        axes = itertools.product(self.cpus, self.capacities, self.work, self.shapes, self.loads, self.sizes)
-        for cpus, capacity, work, shape, load, size in axes:
+        axes = itertools.product(self.cpus, self.capacities, self.work, self.shapes, self.loads, self.sizes,
+                                 self.rates)
+        for cpus, capacity, work, shape, load, size, rate in axes:
             submitters = shape.submitters if self.workload in RATE_WORKLOADS else 1
-            yield Case(self.workload, work, submitters, shape.workers, capacity, cpus, load, size)
+            yield Case(self.workload, work, submitters, shape.workers, capacity, cpus, load, size, rate)
 
 
 def standard_shapes(n: int) -> list[Shape]:
@@ -102,6 +112,8 @@ def quick_suite(n: int) -> list[Grid]:
         Grid("idle", every, default_pool),
         # The submitter spins to keep time, so it needs a CPU of its own.
         Grid("open-loop", every, [Shape(1, max(1, n - 1))], ["10us"], loads=[10, 50, 90]),
+        Grid("part-load", every, [Shape(1, max(1, n - 1))], ["100ns"],
+             rates=[1000, 10_000, 50_000, 200_000, 1_000_000]),
         Grid("memory", every, default_pool),
         Grid("scaling", every, single, ["delayed-jobs", "child-tokens"], sizes=[100_000, 300_000, 1_000_000]),
         Grid("scaling", every, single, ["names"], sizes=[10_000, 30_000, 100_000]),
@@ -138,7 +150,7 @@ def short_jobs_suite(n: int) -> list[Grid]:
 
 def smoke_suite(n: int) -> list[Grid]:
     """A little of everything, of the same size on any machine."""
-    small = {"shapes": [Shape(2, 2)], "loads": [50], "sizes": [1000]}
+    small = {"shapes": [Shape(2, 2)], "loads": [50], "sizes": [1000], "rates": [50_000]}
     return [
         Grid("throughput", [n], [Shape(1, 1), Shape(4, 4)], capacities=[1, DEFAULT_CAPACITY]),
         Grid("throughput", [1], [Shape(1, 2)], ["crc32"], [16]),

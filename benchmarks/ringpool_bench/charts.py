@@ -8,7 +8,8 @@ from html import escape
 from typing import Callable, NamedTuple
 
 from .cases import Case, Shape
-from .results import RATE, STUDY_TIME, SUBJECT, UNORDERED, Figure, Results, is_peer_in_study
+from .results import (LOW_CPU, LOW_LATENCY, RATE, STUDY_TIME, SUBJECT, UNORDERED, Figure, Results,
+                      is_peer_in_study)
 from .tables import POOL_ROLES, SIMULATED_NOTE, UNBOUNDED_NOTE
 from .text import METRIC_NAMES, amount, printable
 
@@ -24,6 +25,8 @@ PLOT_HEIGHT, PLOT_INSET = 170, 44
 INK, FAINT, RULE = "#1f2328", "#59636e", "#d1d9e0"
 OURS, BOUNDED, UNBOUNDED = "#0b62d6", "#8793a1", "#c3cbd4"
 CURVE_COLOURS = {SUBJECT: OURS, UNORDERED: "#1a7f37", "mutex": "#bc4c00", "ck_ring": "#8250df"}
+MODE_COLOURS = {SUBJECT: OURS, LOW_LATENCY: "#bc4c00", LOW_CPU: "#1a7f37"}
+SCATTER_LEFT, SCATTER_RIGHT, SCATTER_HEIGHT, LABEL_PITCH = 30, 160, 210, 13
 
 Panel = tuple[str, Case, str]  # heading, case, metric
 
@@ -40,8 +43,8 @@ def line(points: list[tuple[float, float]], stroke: str, width: float = 1, dashe
             f' stroke-dasharray="{dashes}"/>')
 
 
-def dot(x: float, y: float, fill: str) -> str:
-    return f'<circle cx="{x:.1f}" cy="{y:.1f}" r="5" fill="{fill}"/>'
+def dot(x: float, y: float, fill: str, radius: int = 5) -> str:
+    return f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius}" fill="{fill}"/>'
 
 
 def page(title: str, subtitle: str, footnote: str, panels: list[tuple[str, list[str]]], body: float) -> str:
@@ -176,6 +179,66 @@ def many_cores(results: Results, title: str, kinds: dict[str, str]) -> str | Non
               if any(run.kind == kind for run in runs)]
     subtitle = f"Million jobs per second by submitters:workers ({runs[0].job_ns:,} ns jobs), on a log scale."
     return page(title, subtitle, SIMULATED_NOTE, panels, PLOT_HEIGHT + 16)
+
+
+def decades(values_ns: list[float]) -> tuple[Callable[[float], float], list[float]]:
+    """A logarithmic scale from 0 to 1 that holds the values, and the powers of ten that it spans."""
+    low = math.floor(math.log10(max(1, min(values_ns))))
+    high = max(math.ceil(math.log10(max(1, *values_ns))), low + 1)
+    return (lambda value: (math.log10(max(1, value)) - low) / (high - low),
+            [10.0**power for power in range(low, high + 1)])
+
+
+def trade_offs(results: Results, title: str, cases: list[Case]) -> str | None:
+    """A panel for each rate of arrival, with a dot for each contender's CPU per job and median latency."""
+    def points(case: Case) -> list[tuple[str, float, float]]:
+        """The slowest first, as they are labelled from the top."""
+        return [(name, cpu.median, latency.median)
+                for name, latency in reversed(results.ranked(case, "p50_ns", *POOL_ROLES, "feature"))
+                if name != UNORDERED and (cpu := results.figure(case, name, "cpu_ns_per_job"))]
+
+    everything = [point for case in cases for point in points(case)]
+    if not everything:
+        return None
+    rise, latencies = decades([latency for _, _, latency in everything])
+
+    def panel(dots: list[tuple[str, float, float]]) -> list[str]:
+        across, times = decades([cpu for _, cpu, _ in dots])
+
+        def x(cpu: float) -> float:
+            return SCATTER_LEFT + (SCATTER_RIGHT - SCATTER_LEFT) * across(cpu)
+
+        def y(latency: float) -> float:
+            return SCATTER_HEIGHT - (SCATTER_HEIGHT - 6) * rise(latency)
+
+        shapes = [text((SCATTER_LEFT + SCATTER_RIGHT) / 2, SCATTER_HEIGHT + 28, "CPU per job, µs", "middle",
+                       FAINT, 11)]
+        for each in latencies:
+            shapes += [line([(SCATTER_LEFT, y(each)), (SCATTER_RIGHT, y(each))], RULE),
+                       text(SCATTER_LEFT - 4, y(each) + 4, f"{each / 1000:g}", "end", FAINT, 10)]
+        for each in times:
+            shapes += [line([(x(each), y(latencies[0])), (x(each), y(latencies[-1]))], RULE),
+                       text(x(each), SCATTER_HEIGHT + 14, f"{each / 1000:g}", "middle", FAINT, 10)]
+        ours, floor = [], 0.0
+        pitch = min(LABEL_PITCH, SCATTER_HEIGHT / len(dots))
+        for index, (name, cpu, latency) in enumerate(dots):
+            # A label is level with its dot, as far as those above and below it leave room.
+            floor = min(max(y(latency), floor + pitch), SCATTER_HEIGHT - (len(dots) - 1 - index) * pitch)
+            colour = MODE_COLOURS.get(name, BOUNDED)
+            shapes += [line([(x(cpu), y(latency)), (SCATTER_RIGHT + 6, floor)], colour, 0.5),
+                       text(SCATTER_RIGHT + 8, floor + 4, results.label(name), size=10,
+                            fill=MODE_COLOURS.get(name, FAINT), bold=name in MODE_COLOURS)]
+            if name in MODE_COLOURS:
+                ours.append(dot(x(cpu), y(latency), colour))
+            else:
+                shapes.append(dot(x(cpu), y(latency), colour, 3))
+        return shapes + ours
+
+    panels = [(f"{case.rate:,} jobs a second", panel(points(case))) for case in cases if points(case)]
+    subtitle = (f"Up: the median µs from when a job was due until it started. Random arrivals of "
+                f"{cases[0].work} jobs at {cases[0].shape}. Down and left are better.")
+    return page(title, subtitle, f"Dots are medians. The scales are logarithmic. {UNBOUNDED_NOTE}",
+                panels, SCATTER_HEIGHT + 32)
 
 
 def rates(results: Results, title: str, cases: list[Case]) -> str | None:

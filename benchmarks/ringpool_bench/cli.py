@@ -15,7 +15,7 @@ from .measure import Session, Settings, read_manifests
 from .results import BASELINE, SUBJECT, BenchError, Contender, Results, baseline_of, load, save
 from .text import printable
 
-AXES = ("shapes", "work", "capacities", "cpus", "loads", "sizes")
+AXES = ("shapes", "work", "capacities", "cpus", "loads", "sizes", "rates")
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130  # exit statuses
 
 T = TypeVar("T")
@@ -69,6 +69,7 @@ def make_parser() -> argparse.ArgumentParser:
         ("cpus", whole(1, len(machine.usable_cpus())), "how many CPUs a run may use"),
         ("loads", whole(1, 100), "percentages, for open-loop"),
         ("sizes", whole(2, MAX_CAPACITY), "counts, for scaling"),
+        ("rates", whole(1, 10**8), "arrivals a second, for part-load"),
     )
     for flag, parse, about in lists:
         run.add_argument(f"--{flag}", type=several(parse), metavar="LIST", help=about)
@@ -181,7 +182,7 @@ def run(options: argparse.Namespace, manifest: Path) -> int:
     check_writable(options.json)
     suite = cases.SUITES[options.suite]
     workloads = options.workloads or suite.workloads
-    for axis, workload in (("loads", "open-loop"), ("sizes", "scaling")):
+    for axis, workload in (("loads", "open-loop"), ("sizes", "scaling"), ("rates", "part-load")):
         if getattr(options, axis) and workload not in workloads:
             raise BenchError(f"--{axis} needs --workloads {workload}")
     listing = options.studies or manifest.parent / "studies" / "studies.tsv"

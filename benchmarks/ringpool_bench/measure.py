@@ -15,8 +15,8 @@ from . import studies
 from .cases import DEFAULT_CAPACITY, RATE_WORKLOADS, SPIN_NS, Case
 from .machine import usable_cpus
 from .process import RunFailed, RunSkipped, execute
-from .results import (METRICS, BenchError, Contender, Measurement, Results, StudyMeasurement, by_name, number,
-                      read_json)
+from .results import (IDLE_MODES, METRICS, BenchError, Contender, Measurement, Results, StudyMeasurement,
+                      by_name, number, read_json)
 from .text import printable
 
 CALIBRATION_STEPS = 1000    # about 2 µs, so that the rest of the job is lost in it
@@ -73,6 +73,8 @@ def takes_part(contender: Contender, case: Case) -> bool:
         return contender.mixed
     if case.workload == "features":
         return contender.role in ("subject", "baseline", "feature") or contender.name == "go"
+    if case.workload == "part-load" and contender.name in IDLE_MODES:
+        return True
     return contender.role not in ("feature", "scaling")
 
 
@@ -143,6 +145,9 @@ class Session:
         elif case.workload == "open-loop":
             duration *= OPEN_LOOP_DURATIONS
             flags["interval-ns"] = max(1, round(ideal_interval * 100 / case.load))
+        elif case.workload == "part-load":
+            duration *= OPEN_LOOP_DURATIONS
+            flags.update({"workload": "open-loop", "interval-ns": 10**9 // case.rate})
         elif case.workload == "memory":
             flags["jobs"] = MEMORY_LAPS * max(case.capacity, DEFAULT_CAPACITY)
         # The harness gives up on a missing job before the watchdog does, and so can say what went wrong.

@@ -13,6 +13,7 @@ from .cases import LATENCY_WORKLOADS, RATE_WORKLOADS, WORKLOADS, Case, Shape
 FORMAT = "ringpool-bench"
 FORMAT_VERSION = 1
 SUBJECT, UNORDERED, BASELINE = "ringpool", "ringpool-unordered", "baseline"
+LOW_LATENCY, LOW_CPU = IDLE_MODES = "ringpool+low-latency", "ringpool+low-cpu"
 
 RATE = "jobs_per_second"
 STUDY_RATE, STUDY_TIME = "a study's rate", "a study's time"  # these stand for metrics that studies name
@@ -22,6 +23,7 @@ METRICS: dict[str, tuple[str, ...]] = {
     **{workload: (RATE,) for workload in RATE_WORKLOADS},
     **{workload: PERCENTILES for workload in LATENCY_WORKLOADS},
     "idle": (*PERCENTILES, "cpu_ns_per_job"),
+    "part-load": ("p50_ns", "p99_ns", "cpu_ns_per_job"),
     "memory": ("bytes",),
     "scaling": ("cpu_ns",),
 }
@@ -176,7 +178,7 @@ class Results:
 
 def is_peer_in_study(name: str) -> bool:
     """The contender "serial" uses no threads, and is there only to give the scale."""
-    return name != "serial" and not name.startswith(SUBJECT)
+    return name not in ("serial", BASELINE) and not name.startswith(SUBJECT)
 
 
 def baseline_of(name: str) -> str:

@@ -14,7 +14,7 @@ POOL_ROLES = ("subject", "baseline", "peer")
 UNBOUNDED_NOTE = "† unbounded: it never holds a submitter back."
 SIMULATED_NOTE = "Simulated, with a core for each thread. Trust shapes and ratios, not absolute figures."
 TITLES = {"back-to-back": "Latency, back to back", "idle": "One job per millisecond",
-          "open-loop": "Latency, open loop", "memory": "Memory of an idle pool"}
+          "open-loop": "Latency, open loop", "part-load": "Part load", "memory": "Memory of an idle pool"}
 
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")

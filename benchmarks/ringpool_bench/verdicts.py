@@ -135,8 +135,8 @@ def find_losses(results: Results) -> list[Loss]:
             found.append(contest._replace(ahead=sorted(ahead, key=lambda peer: -contest.lead(peer[1]))))
 
     for case in results.cases:
-        setting = f"{case.workload}, {replace(case, load=0).setting}"
-        place = f"{case.shape}{f', {case.load}% load' if case.load else ''}"
+        setting = f"{case.workload}, {replace(case, load=0, rate=0).setting}"
+        place = f"{case.shape}{case.pace}"
         for metric in METRICS[case.workload] if case.workload != "features" else ():
             if ours := results.figure(case, SUBJECT, metric):
                 peers = [(results.label(name), each) for name, each in results.ranked(case, metric, "peer")]

@@ -39,6 +39,7 @@ add_cases(study-splits fork-join/joins.c fork-join/loops.c fork-join/timing.c)
 add_cases(study-graphs async/graphs.c)
 add_cases(study-load service/load.c)
 add_cases(study-callables cpp/cases.c)
+add_cases(study-waits waits/cases.c)
 
 add_study(overload ringpool SOURCES ${contenders}/ringpool.c overload/pool.c
           LIBRARIES study-blocked study-overtaking study-pools)
@@ -51,7 +52,7 @@ add_study(sharing ringpool-limits SOURCES sharing/limits.c LIBRARIES study-pools
 add_study(fork-join ringpool SOURCES fork-join/ringpool.c fork-join/busy.c fork-join/ranges.c
           LIBRARIES study-splits study-pools)
 add_study(fork-join serial SOURCES fork-join/serial.c LIBRARIES study-splits)
-add_study(timers ringpool SOURCES timers.c LIBRARIES study-pools)
+add_study(timers ringpool SOURCES timers/ringpool.c LIBRARIES study-pools)
 add_study(async ringpool SOURCES async/suspended.c async/ringpool.c LIBRARIES study-graphs study-pools)
 add_study(batches ringpool SOURCES batches.c LIBRARIES study-pools)
 add_study(service ringpool SOURCES service/ringpool.c LIBRARIES study-load study-pools)

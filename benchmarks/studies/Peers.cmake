@@ -1,6 +1,6 @@
 # The contenders that need other libraries or compilers. ../Peers.cmake has looked for most of them.
 if(TARGET build-bench-go)
-  foreach(study IN ITEMS overload service)
+  foreach(study IN ITEMS overload timers service)
     add_custom_target(study-${study}-go # go does its own dependency tracking
       COMMAND ${GO} build -buildvcs=false -o ${CMAKE_CURRENT_BINARY_DIR}/go/${study} .
       WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${study}/go VERBATIM)
@@ -8,12 +8,25 @@ if(TARGET build-bench-go)
   endforeach()
 endif()
 
+if(LIBUV_FOUND)
+  add_study(timers libuv SOURCES timers/libuv.c LIBRARIES PkgConfig::LIBUV)
+  add_cases(study-requests event-loop/cases.c)
+  target_link_libraries(study-requests PUBLIC PkgConfig::LIBUV)
+  add_study(event-loop ringpool SOURCES event-loop/ringpool.c LIBRARIES study-requests study-pools)
+  add_study(event-loop libuv SOURCES event-loop/libuv.c LIBRARIES study-requests)
+endif()
+
 if(GLIB_FOUND)
   add_study(sharing glib SOURCES sharing/glib.c LIBRARIES study-urgent PkgConfig::GLIB)
 endif()
 
 add_study(cpp ringpool SOURCES cpp/ringpool.cpp LIBRARIES study-callables ringpool::ringpool)
+add_study(waits ringpool SOURCES waits/ringpool.cpp LIBRARIES study-waits ringpool::ringpool)
+if(baseline_has_cpp)
+  add_study(waits baseline SOURCES waits/ringpool.cpp LIBRARIES study-waits bench-baseline-library)
+endif()
 if(TBB_FOUND)
+  add_study(waits tbb SLOW_TO_BUILD SOURCES waits/tbb.cpp LIBRARIES study-waits PkgConfig::TBB)
   add_study(sharing tbb SLOW_TO_BUILD SOURCES sharing/tbb.cpp LIBRARIES study-urgent PkgConfig::TBB)
   add_study(fork-join tbb SLOW_TO_BUILD SOURCES fork-join/tbb.cpp LIBRARIES study-splits PkgConfig::TBB)
   add_study(async tbb SLOW_TO_BUILD SOURCES async/tbb.cpp LIBRARIES study-graphs PkgConfig::TBB)

@@ -7,11 +7,14 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+	"unsafe"
 )
 
 const (
 	spinNs        = 100000
 	warmUpPercent = 5
+	processClock  = 2 // CLOCK_PROCESS_CPUTIME_ID
+	threadClock   = 3 // CLOCK_THREAD_CPUTIME_ID
 )
 
 // Sends up to run.jobs jobs and returns how many.
@@ -43,25 +46,37 @@ func paceIdle(send func(number, timeNs int64)) int64 {
 	return run.jobs
 }
 
+var pacingNs int64
+
 func paceOpenLoop(send func(number, timeNs int64)) int64 {
+	runtime.LockOSThread() // so that the thread's processor time is this goroutine's
+	defer runtime.UnlockOSThread()
+	pacingNs = -cpuNs(threadClock)
 	due := now()
 	end := due + run.durationNs
 	for count := int64(1); ; count++ {
 		uniform := float64(mix(uint64(count))>>11+1) / (1 << 53)
 		due += int64(-math.Log(uniform) * float64(run.intervalNs))
-		for now() < due {
+		began := now()
+		for began < due {
+			began = now()
 		}
 		send(count, due)
-		if count == run.jobs || now() >= end {
+		ended := now()
+		pacingNs -= ended - began
+		if count == run.jobs || ended >= end {
+			pacingNs += cpuNs(threadClock)
 			return count
 		}
 	}
 }
 
-func cpuNs() int64 {
-	var usage syscall.Rusage
-	must(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-	return usage.Utime.Nano() + usage.Stime.Nano()
+func cpuNs(clock uintptr) int64 {
+	var used syscall.Timespec
+	if _, _, err := syscall.RawSyscall(syscall.SYS_CLOCK_GETTIME, clock, uintptr(unsafe.Pointer(&used)), 0); err != 0 {
+		must(err)
+	}
+	return used.Nano()
 }
 
 func measureLatency(pace pacer) figures {
@@ -74,13 +89,16 @@ func measureLatency(pace pacer) figures {
 	runtime.GC() // so that these arrays do not start a collection during the run
 	p := startPool()
 
-	cpu := -cpuNs()
+	cpu := -cpuNs(processClock)
 	count := pace(func(number, timeNs int64) {
 		p.submit(jobArg(0, number))
 		sent[number] = timeNs
 	})
 	p.stop()
-	cpu += cpuNs()
+	cpu += cpuNs(processClock)
+	if pacingNs > 0 {
+		cpu -= pacingNs
+	}
 	p.verify(count)
 
 	var waits []int64

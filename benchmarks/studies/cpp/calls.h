@@ -16,7 +16,7 @@ enum {
 
 void post_small(uintptr_t first);     /* a lambda that captures one pointer */
 void post_large(uintptr_t first);     /* one that captures 48 bytes */
-void submit_and_get(uintptr_t first); /* each job gives a std::future, and the call waits for them all */
+void submit_and_get(uintptr_t first); /* each job gives a future, and the call waits for them all */
 
 #ifdef __cplusplus
 }

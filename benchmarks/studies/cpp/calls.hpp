@@ -6,7 +6,6 @@
 #include "contender.h"
 
 #include <array>
-#include <future>
 
 static uintptr_t run(uintptr_t id)
 {
@@ -30,9 +29,10 @@ void post_large(uintptr_t first)
 
 void submit_and_get(uintptr_t first)
 {
-    std::array<std::future<uintptr_t>, CALL_JOBS> futures;
+    auto start = [](uintptr_t id) { return submit([id] { return run(id); }); };
+    std::array<decltype(start(first)), CALL_JOBS> futures; // ringpool's are rp::future.
     for (uintptr_t i = 0; i < CALL_JOBS; i++)
-        futures[i] = submit([id = first + i] { return run(id); });
+        futures[i] = start(first + i);
     // From the last to the first, so that this thread seldom sleeps more than once.
     for (uintptr_t i = CALL_JOBS; i-- > 0;)
         if (futures[i].get() != first + i)

@@ -31,5 +31,5 @@ CASE(callables)
     job_configure(&(struct run){.patience_ns = 10 * NS_PER_SECOND}, NULL);
     measure("post, 8 bytes captured", post_small);
     measure("post, 48 bytes captured", post_large);
-    measure("submit, with a std::future", submit_and_get);
+    measure("submit, with a future", submit_and_get);
 }

@@ -1,13 +1,13 @@
-/* Periodic jobs and ordered groups. */
+/* Periodic jobs, timeouts that are cancelled, and ordered groups. go/main.go mirrors the first two. */
+#include "periodic.h"
 #include "pools.h"
 
-#define PERIOD_NS (100 * MS)
+#define WARM_NS (50 * MS) /* starts the threads, and fills the caches */
+#define TIMEOUTS_NS (250 * MS)
 #define GROUP_NS (150 * MS)
 
 enum {
     WORKERS = 2,
-    TIMERS = 10000,
-    BEATS = 10,
     JOBS_PER_CLOCK_READ = 256,
 };
 
@@ -35,7 +35,7 @@ static int beat(rp_ctx *ctx, void *arg)
 
 CASE(periodic)
 {
-    title("10,000 periodic jobs at 100 ms");
+    title(PERIODIC_TITLE);
     rp_pool *pool = make_pool((rp_config){.workers = WORKERS, .capacity = TIMERS});
     int64_t first = now_ns() + PERIOD_NS / 2; /* There is time to submit them all before then. */
     for (int i = 0; i < TIMERS; i++) {
@@ -52,6 +52,61 @@ CASE(periodic)
     finish_pool(pool, TIMERS);
     report_percentiles("lateness", lateness, (size_t)TIMERS * BEATS);
     report_cpu(took);
+}
+
+static _Atomic int64_t timeouts_ended;
+
+static void count_timeout(void *arg, const rp_outcome *outcome)
+{
+    (void)arg;
+    require(outcome->result == RP_ECANCELED, "no timeout fires");
+    timeouts_ended++;
+}
+
+static void arm_and_cancel(rp_pool *pool)
+{
+    rp_job job = {.fn = do_nothing, .done = count_timeout, .not_before = rp_in_ms(10000)};
+    check(rp_token_create(&job.token, NULL, RP_FOREVER));
+    check(rp_submit_job(pool, &job, RP_FOREVER));
+    rp_token_cancel(job.token);
+    rp_token_release(job.token);
+}
+
+/* Returns the time that the calls took. */
+static int64_t pace_timeouts(rp_pool *pool, int64_t count, int64_t interval_ns)
+{
+    int64_t in_calls = 0, first = now_ns();
+    for (int64_t i = 1, began; i <= count; i++) {
+        while ((began = now_ns()) < first + i * interval_ns)
+            continue;
+        arm_and_cancel(pool);
+        in_calls += now_ns() - began;
+    }
+    return in_calls;
+}
+
+/* The caller spins to keep time, so only its time in the calls is counted, with all that of other threads. */
+static void measure_timeouts(const char *rate, int64_t interval_ns)
+{
+    title("arm and cancel a delayed job, %s times a second", rate);
+    rp_pool *pool = make_pool((rp_config){.workers = WORKERS});
+    timeouts_ended = 0;
+    int64_t warm = WARM_NS / interval_ns, count = TIMEOUTS_NS / interval_ns;
+    pace_timeouts(pool, warm, interval_ns);
+    int64_t elsewhere = clock_ns(CLOCK_THREAD_CPUTIME_ID) - clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    int64_t in_calls = pace_timeouts(pool, count, interval_ns);
+    await_count(&timeouts_ended, warm + count);
+    elsewhere += clock_ns(CLOCK_PROCESS_CPUTIME_ID) - clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    abandon_pool(pool);
+    report("time", (double)in_calls / (double)count / US, "µs");
+    report("CPU", (double)(in_calls + elsewhere) / (double)count / US, "µs");
+}
+
+CASE(timeouts)
+{
+    measure_timeouts("1,000", MS);
+    measure_timeouts("10,000", 100 * US);
+    measure_timeouts("100,000", 10 * US);
 }
 
 static uintptr_t next_to_end;
