@@ -147,12 +147,22 @@ int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
 static NEVER_INLINE int submit_bare_in_full(rp_pool *pool, rp_job_fn fn, const char *name, void *arg,
                                             int64_t deadline)
 {
-    return rp_submit_job(pool, &(rp_job){.fn = fn, .name = name, .arg = arg}, (rp_deadline){deadline});
+    return submit_in_full(pool, &(rp_job){.fn = fn, .name = name, .arg = arg}, deadline);
+}
+
+static NEVER_INLINE int submit_bare_with_tag(rp_pool *pool, rp_job_fn fn, const char *name, void *arg,
+                                             int64_t deadline)
+{
+    return submit_hastily(pool, &(rp_job){.fn = fn, .name = name, .arg = arg, .tag = ctx_current_tag()})
+               ? RP_OK
+               : submit_bare_in_full(pool, fn, name, arg, deadline);
 }
 
 ALWAYS_INLINE int submit_bare(rp_pool *pool, rp_job_fn fn, const char *name, void *arg, int64_t deadline)
 {
-    return likely(!ctx_current_tag() && submit_hastily(pool, &(rp_job){.fn = fn, .name = name, .arg = arg}))
+    if (unlikely(load_relaxed(&rp_tags_are_used)))
+        return submit_bare_with_tag(pool, fn, name, arg, deadline);
+    return likely(submit_hastily(pool, &(rp_job){.fn = fn, .name = name, .arg = arg}))
                ? RP_OK
                : submit_bare_in_full(pool, fn, name, arg, deadline);
 }
