@@ -30,7 +30,7 @@ static int try_submit(struct submission *submission)
     if (unlikely(admission->is_follow_up) && (lane_flags(admission->lane) & admission_refused_by(admission)))
         return RP_ECLOSED;
     if (!submission->args)
-        return admission_try(admission, submission->member, submission->job, false);
+        return admission_try(admission, submission->member, submission->job, submission->job->options, false);
     while (submission->accepted < submission->count) {
         int pushed = lane_admit_many(admission, submission->job, submission->args + submission->accepted,
                                      submission->count - submission->accepted);

@@ -39,10 +39,10 @@ ALWAYS_INLINE void admission_deliver(struct admission *admission, struct member 
 
 /* Tries once to admit one job. */
 ALWAYS_INLINE int admission_try(struct admission *admission, struct member *member, struct record *job,
-                                bool is_hasty)
+                                uint32_t options, bool is_hasty)
 {
     struct counters *counters = thread_counters(admission->thread);
-    int result = lane_admit(admission, job, is_hasty);
+    int result = lane_admit(admission, job, options, is_hasty);
     if (likely(result == RP_OK))
         counter_add(&counters->submitted, 1);
     else if (result == RP_EALREADY)

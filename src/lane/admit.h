@@ -31,12 +31,11 @@ int rp_lane_admit_record(struct admission *admission, struct record *record);
 
 /* Admits a job. After RP_OK it is the lane's, and may already have ended. The refusals are RP_EINVAL (a
  * second pool for an ordered group), RP_ECLOSED, RP_ENOENT, the job's status, RP_EALREADY, RP_EFULL and
- * RP_ENOMEM. `is_hasty` is as for lane_push(), and needs a job that travels as a value and a lane that keeps
- * no time. */
-ALWAYS_INLINE int lane_admit(struct admission *admission, struct record *job, bool is_hasty)
+ * RP_ENOMEM. `options` are the job's, where the compiler can see them. `is_hasty` is as for lane_push(), and
+ * needs a lane that keeps no time. */
+ALWAYS_INLINE int lane_admit(struct admission *admission, struct record *job, uint32_t options, bool is_hasty)
 {
     struct lane *lane = admission->lane;
-    uint32_t options = job->options;
     unsigned thread = thread_number(admission->thread);
     rp_token *token = record_token(job);
     rp_group *group = record_group(job);
@@ -54,7 +53,7 @@ ALWAYS_INLINE int lane_admit(struct admission *admission, struct record *job, bo
             token_enter(token, thread);
         if (group)
             group_enter(group, thread);
-        result = !is_hasty && (options & JOB_NEEDS_RECORD)
+        result = options & JOB_NEEDS_RECORD
                      ? rp_lane_admit_record(admission, job)
                      : lane_push(admission, (struct ring_item){label_of(job->fn, options), job->arg},
                                  (struct luggage){options, record_rows(job), admission->arg_size}, is_hasty);

@@ -8,12 +8,12 @@
 #include "pool/names.h"
 #include "pool/pool.h"
 
-static inline bool is_keyed(const rp_job *job)
+ALWAYS_INLINE bool is_keyed(const rp_job *job)
 {
     return job->key || job->key_bytes;
 }
 
-static inline size_t key_length(const rp_job *job)
+ALWAYS_INLINE size_t key_length(const rp_job *job)
 {
     return job->key ? strnlen(job->key, RP_MAX_KEY_BYTES + 1) : job->key_len;
 }
@@ -29,7 +29,7 @@ ALWAYS_INLINE bool key_is_valid(const rp_job *job)
     return length > 0 && length <= RP_MAX_KEY_BYTES && (unsigned)job->key_mode <= RP_KEY_MERGE_SOONEST;
 }
 
-static inline bool after_is_valid(const rp_job *job)
+ALWAYS_INLINE bool after_is_valid(const rp_job *job)
 {
     if (job->after_count > RP_MAX_AFTER || !job->after || job->every_ns ||
         (job->group && job->group->ordered))
@@ -40,11 +40,11 @@ static inline bool after_is_valid(const rp_job *job)
     return true;
 }
 
+/* A name is checked only if it is not found. */
 ALWAYS_INLINE bool job_is_valid(const rp_job *job)
 {
-    return job && (job->fn ? !job->name : name_is_valid(job->name)) && key_is_valid(job) &&
-           (!job->after_count || after_is_valid(job)) && job->timeout_ns >= 0 &&
-           !(job->retry && rp_retry_check(job->retry)) &&
+    return job && !job->fn != !job->name && key_is_valid(job) && (!job->after_count || after_is_valid(job)) &&
+           job->timeout_ns >= 0 && !(job->retry && rp_retry_check(job->retry)) &&
            (!job->arg_size || (job->arg && job->arg_size <= RP_MAX_ARG_BYTES)) &&
            (!job->every_ns || (job->every_ns > 0 && !(job->group && job->group->ordered)));
 }
@@ -65,7 +65,7 @@ ALWAYS_INLINE uint64_t tag_of(const rp_job *job)
 }
 
 /* NULL if the job gets only one attempt. */
-static inline const rp_retry *retry_of(const rp_pool *pool, const rp_job *job, const struct entry *entry)
+ALWAYS_INLINE const rp_retry *retry_of(const rp_pool *pool, const rp_job *job, const struct entry *entry)
 {
     const rp_retry *retry = job->retry ? job->retry : &pool->retry;
     bool idempotent = job->idempotent || (entry && entry->definition.idempotent);
@@ -93,9 +93,8 @@ ALWAYS_INLINE uint32_t options_of(const rp_job *job, const struct entry *entry, 
     return options;
 }
 
-/* Returns false if memory ran out. */
-ALWAYS_INLINE bool describe(struct lane *lane, struct record *record, const rp_job *job, struct entry *entry,
-                            uint64_t tag, uint32_t options)
+ALWAYS_INLINE void describe(struct record *record, const rp_job *job, struct entry *entry, uint64_t tag,
+                            uint32_t options)
 {
     record->fn = entry ? entry->definition.fn : job->fn;
     record->arg = job->arg;
@@ -116,12 +115,11 @@ ALWAYS_INLINE bool describe(struct lane *lane, struct record *record, const rp_j
         with_arg_of(record)->start_by = start_by;
         with_arg_of(record)->stop_by = stop_by;
     }
-    return lane_listen_to(lane, job->token) && lane_listen_to(lane, group_token(job->group));
 }
 
 /* The options for which it may have to wait somewhere other than the ring. `start` is 0 unless it is delayed.
  */
-static inline uint32_t holds_of(const rp_job *job, const struct entry *entry, const rp_retry *retry,
+ALWAYS_INLINE uint32_t holds_of(const rp_job *job, const struct entry *entry, const rp_retry *retry,
                                 int64_t start)
 {
     uint32_t holds = (is_keyed(job) ? JOB_KEYED : 0U) | (retry ? JOB_RETRIES : 0U) |
@@ -133,7 +131,7 @@ static inline uint32_t holds_of(const rp_job *job, const struct entry *entry, co
     return holds || start || job->continuation ? holds | JOB_NEEDS_RECORD : 0;
 }
 
-static inline void describe_long(struct long_record *more, const rp_job *job, const rp_retry *retry)
+ALWAYS_INLINE void describe_long(struct long_record *more, const rp_job *job, const rp_retry *retry)
 {
     more->between_beats = job->every_ns != 0;
     if (retry)

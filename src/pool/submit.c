@@ -7,23 +7,36 @@
 
 #include <stdlib.h>
 
+/*
+ * A submit is first tried in haste: inlined for a job that has only some of the options, and giving up, with
+ * nothing done, if anything is in its way. The compiler then keeps the job in registers, and drops the steps
+ * that cannot apply, which makes the submit about twice as quick. `may_hold` is what holds_of() may give.
+ */
+enum {
+    NO_HOLDS = 0,
+    KEY_HOLDS = JOB_NEEDS_RECORD | JOB_KEYED,
+    ANY_HOLDS = INT32_MAX /* this one is not in haste */
+};
+
 /* A job that travels as a value has a small argument copied only when it goes into the ring. Returns false if
  * memory ran out. */
-static bool copy_arg(struct record *record, const rp_job *job, struct admission *admission)
+ALWAYS_INLINE bool copy_arg(struct record *record, uint32_t options, const rp_job *job,
+                            struct admission *admission)
 {
-    if (!(record->options & (JOB_NEEDS_RECORD | JOB_OWNS_ARG))) {
+    if (!(options & (JOB_NEEDS_RECORD | JOB_OWNS_ARG))) {
         admission->arg_size = job->arg_size;
     } else if (job->arg_size) {
-        record->arg = record->options & JOB_OWNS_ARG ? malloc(job->arg_size) : with_arg_of(record)->arg;
+        record->arg = options & JOB_OWNS_ARG ? malloc(job->arg_size) : with_arg_of(record)->arg;
         return record->arg && memcpy(record->arg, job->arg, job->arg_size);
     }
     return true;
 }
 
-static int submit_entered(rp_pool *pool, struct lane_thread *thread, const rp_job *job, struct entry *entry,
-                          int64_t deadline)
+ALWAYS_INLINE int submit_entered(rp_pool *pool, struct lane_thread *thread, const rp_job *job,
+                                 struct entry *entry, int64_t deadline, uint32_t may_hold)
 {
     struct lane *lane = &pool->member.lane;
+    bool is_hasty = may_hold != ANY_HOLDS;
     struct key_request request, *key = is_keyed(job) ? &request : NULL;
     if (key &&
         !rp_keys_prepare(lane, key, job->key ? job->key : job->key_bytes, key_length(job), job->key_mode))
@@ -32,11 +45,17 @@ static int submit_entered(rp_pool *pool, struct lane_thread *thread, const rp_jo
     int64_t start = job->not_before.ns && !has_passed(job->not_before.ns) ? job->not_before.ns : 0;
     if (entry && entry->definition.batch && (job->timeout_ns || job->every_ns))
         return RP_EINVAL;
-    uint64_t tag = tag_of(job);
-    uint32_t options =
-        options_of(job, entry, tag, lane_shape(lane)->keeps_time) | holds_of(job, entry, retry, start);
-    if ((start || (options & (JOB_PERIODIC | JOB_LINGERS)) || (retry && retry->delay_ns > 0)) &&
-        rp_service_need(pool->member.sched) != RP_OK)
+    uint32_t holds = holds_of(job, entry, retry, start);
+    if (is_hasty && unlikely((holds & ~may_hold) || lane_shape(lane)->keeps_time ||
+                             (key && room_is_kept(lane_room(lane)))))
+        return RP_EFULL;
+    uint64_t tag = is_hasty ? job->tag : tag_of(job);
+    uint32_t options = options_of(job, entry, tag, !is_hasty && lane_shape(lane)->keeps_time) |
+                       (is_hasty ? may_hold : holds);
+    if (is_hasty)
+        options &= ~(uint32_t)JOB_OWNS_ARG;
+    else if ((start || (options & (JOB_PERIODIC | JOB_LINGERS)) || (retry && retry->delay_ns > 0)) &&
+             rp_service_need(pool->member.sched) != RP_OK)
         return RP_ENOMEM;
     struct record_with_arg value;
     struct record *record =
@@ -46,85 +65,89 @@ static int submit_entered(rp_pool *pool, struct lane_thread *thread, const rp_jo
     struct submission submission;
     submission_begin(&submission, &pool->member, thread, record);
     struct admission *admission = &submission.admission;
-    bool has_memory = describe(lane, record, job, entry, tag, options) &&
+    bool has_memory = lane_listen_to(lane, job->token) && lane_listen_to(lane, group_token(job->group)) &&
                       (!job->after_count || (admission->after = rp_after_create(lane, thread, job->after,
                                                                                 job->after_count, start)));
+    describe(record, job, entry, tag, options);
     int result = RP_ENOMEM;
-    if (likely(copy_arg(record, job, admission) && has_memory)) {
+    if (likely(copy_arg(record, options, job, admission) && has_memory)) {
         if (record_size_for(options) == RECORD_LONG)
             describe_long(long_of(record), job, retry);
         if (start)
             rp_lane_prepare_delay(lane, record);
         if (key)
             key->record = record;
-        if (admission->after)
+        if (job->after_count)
             sleepers_note_dependent(pool->member.sched);
         admission->key = key;
-        admission->start = admission->after ? 0 : start;
+        admission->start = job->after_count ? 0 : start;
         admission->is_continuation = job->continuation;
         submission.not_before = start;
-        result = rp_submit_until(&submission, deadline);
+        result = is_hasty ? admission_try(admission, &pool->member, record, options, true)
+                          : rp_submit_until(&submission, deadline);
     }
-    if (unlikely(result != RP_OK)) {
+    if (unlikely(result != RP_OK) && job->after_count)
         rp_family_notify(&pool->member, rp_after_destroy(admission->after));
+    if (unlikely(result != RP_OK) && (options & (JOB_NEEDS_RECORD | JOB_OWNS_ARG)))
         rp_family_notify(&pool->member, rp_lane_free_job(lane, thread, record));
-    }
     return result;
 }
 
-static NEVER_INLINE int submit_in_full(rp_pool *pool, const rp_job *job, int64_t deadline)
+ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, int64_t deadline, uint32_t may_hold)
 {
     int result = job_is_valid(job) ? pool_check(pool) : RP_EINVAL;
-    if (result != RP_OK || has_inherited(job))
+    if (unlikely(result != RP_OK || has_inherited(job)))
         return result == RP_OK ? RP_EFORKED : result;
     struct lane *lane = &pool->member.lane;
-    struct lane_thread *thread = pool_enter(pool);
+    struct lane_thread *thread = may_hold == ANY_HOLDS ? pool_enter(pool) : lane_try_enter(lane);
+    if (unlikely(!thread))
+        return RP_EFULL;
     struct entry *entry =
         job->name ? rp_registry_enter(lane_registry(lane), job->name, thread_number(thread)) : NULL;
-    result = job->name && !entry ? RP_ENOENT : submit_entered(pool, thread, job, entry, deadline);
+    if (unlikely(job->name && !entry))
+        result = name_is_valid(job->name) ? RP_ENOENT : RP_EINVAL;
+    else
+        result = submit_entered(pool, thread, job, entry, deadline, may_hold);
     if (unlikely(result != RP_OK) && entry)
         registry_leave(lane_registry(lane), entry, thread_number(thread), 1);
-    if (unlikely(result == RP_ENOENT || result == RP_ENOMEM) && lane_is_closing(lane) &&
+    if (may_hold == ANY_HOLDS && unlikely(result == RP_ENOENT || result == RP_ENOMEM) &&
+        lane_is_closing(lane) &&
         !rp_submit_may_follow_up(&pool->member, job->continuation, job->every_ns, job->not_before.ns))
         result = RP_ECLOSED;
     lane_leave(thread);
     return result;
 }
 
-/*
- * The same steps for a job that has only common options and has its tag, if nothing is in its way. Otherwise
- * it does nothing, and returns false. As it never passes the job's address on, the compiler keeps that in
- * registers, and drops the steps for options that the caller does not give.
- */
-ALWAYS_INLINE bool submit_hastily(rp_pool *pool, const rp_job *job)
+static NEVER_INLINE int submit_in_full(rp_pool *pool, const rp_job *job, int64_t deadline)
 {
-    struct lane_thread *thread;
-    if (unlikely(!job->fn == !job->name || pool_check(pool) != RP_OK || has_inherited(job) ||
-                 lane_shape(&pool->member.lane)->keeps_time || (job->group && job->group->ordered) ||
-                 (job->name && pool->retry.max_attempts > 1) || (job->arg_size && !job->arg) ||
-                 !(thread = lane_try_enter(&pool->member.lane))))
-        return false;
-    struct lane *lane = &pool->member.lane;
-    struct entry *entry =
-        job->name ? rp_registry_enter(lane_registry(lane), job->name, thread_number(thread)) : NULL;
-    struct record_with_arg value;
-    struct admission admission = {lane, thread, .arg_size = job->arg_size};
-    bool is_in =
-        (!job->name || (entry && !entry->definition.linger_ns)) &&
-        describe(lane, &value.record, job, entry, job->tag, options_of(job, entry, job->tag, false)) &&
-        admission_try(&admission, &pool->member, &value.record, true) == RP_OK;
-    if (unlikely(!is_in) && entry)
-        registry_leave(lane_registry(lane), entry, thread_number(thread), 1);
-    lane_leave(thread);
-    return is_in;
+    return submit_job(pool, job, deadline, ANY_HOLDS);
 }
 
-ALWAYS_INLINE bool has_only_common_options(const rp_job *job)
+/* For a job that has its tag, and an argument that fits a record. Returns whether it is in. */
+ALWAYS_INLINE bool submit_hastily(rp_pool *pool, const rp_job *job)
 {
-    uint64_t others = (uintptr_t)job->key | (uintptr_t)job->key_bytes | job->key_len | job->key_mode |
-                      (uint64_t)(job->not_before.ns | job->timeout_ns | job->every_ns) | job->idempotent |
-                      (uintptr_t)job->retry | (uint64_t)job->start_by.ns;
-    return others == 0 && job->arg_size <= RECORD_ARG_BYTES;
+    return submit_job(pool, job, NEVER, NO_HOLDS) == RP_OK;
+}
+
+#define COMMON_OPTIONS_OF(job)                                                                           \
+    .fn = (job)->fn, .name = (job)->name, .arg = (job)->arg, .done = (job)->done, .token = (job)->token, \
+    .group = (job)->group, .expires = (job)->expires, .arg_size = (job)->arg_size, .tag = tag_of(job)
+
+static NEVER_INLINE int submit_keyed(rp_pool *pool, const rp_job *job, int64_t deadline)
+{
+    int result = RP_EINVAL;
+    if (is_keyed(job) && !job->after_count && job->arg_size <= RECORD_ARG_BYTES)
+        result = submit_job(pool,
+                            &(rp_job){COMMON_OPTIONS_OF(job), .key = job->key, .key_bytes = job->key_bytes,
+                                      .key_len = job->key_len, .key_mode = job->key_mode},
+                            NEVER, KEY_HOLDS);
+    return likely(result == RP_OK || result == RP_EALREADY) ? result : submit_in_full(pool, job, deadline);
+}
+
+ALWAYS_INLINE bool has_rare_options(const rp_job *job)
+{
+    return (uint64_t)(job->not_before.ns | job->timeout_ns | job->every_ns | job->start_by.ns) |
+           job->idempotent | (uintptr_t)job->retry;
 }
 
 /* A job whose groups have all succeeded needs no hold, which makes a wide graph twice as fast. */
@@ -135,12 +158,14 @@ static NEVER_INLINE bool may_ignore_after(const rp_job *job)
 
 int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
 {
-    if (job && has_only_common_options(job) && (likely(!job->after_count) || may_ignore_after(job)) &&
-        submit_hastily(pool,
-                       &(rp_job){job->fn, job->name, job->arg, job->done, job->token, job->group,
-                                 .expires = job->expires, .arg_size = job->arg_size, .tag = tag_of(job)}))
-        return RP_OK;
-    return submit_in_full(pool, job, time_of(deadline));
+    if (!job || has_rare_options(job))
+        return submit_in_full(pool, job, time_of(deadline));
+    if ((uintptr_t)job->key | (uintptr_t)job->key_bytes | job->key_len | job->key_mode)
+        return submit_keyed(pool, job, time_of(deadline));
+    return job->arg_size <= RECORD_ARG_BYTES && (likely(!job->after_count) || may_ignore_after(job)) &&
+                   submit_hastily(pool, &(rp_job){COMMON_OPTIONS_OF(job)})
+               ? RP_OK
+               : submit_in_full(pool, job, time_of(deadline));
 }
 
 /* The job is put in memory only here, since zeroing it there takes longer than a whole submit. */
@@ -196,7 +221,7 @@ int rp_submit_batch(rp_pool *pool, rp_job_fn fn, void *const *args, size_t count
     } else if (result == RP_OK) {
         struct lane_thread *thread = pool_enter(pool);
         uint64_t tag = ctx_current_tag();
-        describe(&pool->member.lane, &job.record, &like, NULL, tag,
+        describe(&job.record, &like, NULL, tag,
                  options_of(&like, NULL, tag, lane_shape(&pool->member.lane)->keeps_time));
         submission_begin(&submission, &pool->member, thread, &job.record);
         submission.args = args;
