@@ -79,11 +79,17 @@ ALWAYS_INLINE uint64_t shard_position(const struct lane *lane, const struct shar
     return (uint64_t)shard_number(lane, shard) << POSITION_BITS | count;
 }
 
-/* Frees the room of one job that is not in a ring. */
-static inline void lane_give_back(struct lane *lane, unsigned shard_index)
+/* These free the room of jobs that are not in a ring. */
+
+static inline void lane_give_back_many(struct lane *lane, unsigned shard_index, uint64_t jobs)
 {
     struct shard *shard = &lane->shards[shard_index];
-    room_note_freed(&lane->room, shard_position(lane, shard, ring_give_back(&shard->ring, 1)));
+    room_note_freed(&lane->room, shard_position(lane, shard, ring_give_back(&shard->ring, jobs)));
+}
+
+static inline void lane_give_back(struct lane *lane, unsigned shard_index)
+{
+    lane_give_back_many(lane, shard_index, 1);
 }
 
 /* Accounts for abandoned tickets that the caller moved a head past, and returns events. */

@@ -67,8 +67,10 @@ ALWAYS_INLINE void lane_finish(struct taker *taker, struct record *record, unsig
             group_unfinished(group) <= taker->deferred.jobs)
             rp_taker_settle(taker, true);
     }
-    if (record->options & needs & (JOB_NEEDS_RECORD | JOB_OWNS_ARG))
+    if (record->options & needs & (JOB_WATCHED | JOB_OWNS_ARG))
         taker->events |= rp_lane_free_job(taker->lane, taker->thread, record);
+    else if (record->options & needs & JOB_NEEDS_RECORD)
+        taker->events |= lane_give_record(taker->lane, taker->thread, record);
 }
 
 #endif

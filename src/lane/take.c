@@ -29,7 +29,7 @@ taken_job rp_lane_hand_over(struct taker *taker, struct record *record)
         return NO_JOB;
     if (!taker->lane->shape.counts_running && gives_up_room(record))
         lane_give_back(taker->lane, record->shard);
-    return (taken_job){label_of(NULL, JOB_NEEDS_RECORD | TAKEN_FROM_QUEUE), record};
+    return job_in_record(record);
 }
 
 struct record *rp_lane_open_record(struct taker *taker, struct record *record, bool discards)
@@ -265,12 +265,29 @@ bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, bool 
     return (*job = rp_lane_hand_over(taker, record_linked_by(taken))).label;
 }
 
+/* Live jobs all have room. A blocked submitter watches the head, so it is changed only once for each shard.
+ */
+static void give_back_all(struct lane *lane, struct link *taken)
+{
+    uint64_t jobs = 0;
+    CIRCLE_EACH (link, taken) {
+        unsigned shard = record_linked_by(link)->shard;
+        jobs++;
+        if (link->next == taken || record_linked_by(link->next)->shard != shard) {
+            lane_give_back_many(lane, shard, jobs);
+            jobs = 0;
+        }
+    }
+}
+
 struct link *rp_lane_take_batch(struct taker *taker, const struct entry *entry, const struct job_set *set,
                                 size_t most)
 {
     struct link *taken;
     struct wanted wanted = {set, entry, SEES_STARTING | SEES_LINGERING, most};
     rp_search_for(taker->lane, taker->thread, &wanted, &taken, &taker->events);
+    if (!taker->lane->shape.counts_running)
+        give_back_all(taker->lane, taken);
     return taken;
 }
 

@@ -64,7 +64,7 @@ bool rp_lane_take_from_set(struct taker *taker, const struct job_set *set, bool 
 bool rp_lane_take_dead_of_set(struct taker *taker, const struct job_set *set, taken_job *job);
 
 /* Takes out up to `most` jobs for a batch of this name, and of the set unless that is NULL. Returns a circle
- * of them, each of which must be handed over. */
+ * of them, which have given back their room as if handed over. */
 struct link *rp_lane_take_batch(struct taker *taker, const struct entry *entry, const struct job_set *set,
                                 size_t most);
 
@@ -88,6 +88,11 @@ bool rp_lane_take_dead(struct taker *taker, taken_job *job);
 
 /* Gets past tickets that block the heads. Returns false if every ring is empty. */
 bool rp_lane_unblock(struct taker *taker);
+
+static inline taken_job job_in_record(struct record *record)
+{
+    return (taken_job){label_of(NULL, JOB_NEEDS_RECORD | TAKEN_FROM_QUEUE), record};
+}
 
 /* The job that a taker gets by being handed its record, which then gives back its room. */
 taken_job rp_lane_hand_over(struct taker *taker, struct record *record);

@@ -98,10 +98,6 @@ NEVER_INLINE void rp_attempt_run(struct runner *runner, taken_job job)
 
 unsigned rp_attempt_take_and_run(struct runner *runner, unsigned most)
 {
-    enum {
-        COMMON_NEEDS = JOB_HAS_LINKS | JOB_HAS_TIMES | JOB_HAS_ARG | JOB_HAS_MORE_ARG | JOB_CANCELLABLE |
-                       DETOUR_TO_SETTLE
-    };
     unsigned left = most;
     for (taken_job job; left > 0 && lane_take(&runner->taker, &job);) {
         left--;

@@ -5,6 +5,11 @@
 
 #include <string.h>
 
+/* A job that has only these, and has succeeded, has an ending that is compiled for it. */
+enum {
+    BATCH_NEEDS = COMMON_NEEDS | JOB_BATCHED | JOB_NEEDS_RECORD
+};
+
 /* One call. Each array has room for `most` jobs. */
 struct batch_call {
     struct entry *entry;
@@ -26,7 +31,7 @@ static void turn_to(struct runner *runner, const struct batch_call *call, const 
     }
 }
 
-static void add(struct batch_call *call, struct record *record)
+ALWAYS_INLINE void add(struct batch_call *call, struct record *record)
 {
     record->attempts++;
     call->jobs[call->count] = record;
@@ -41,8 +46,7 @@ static void add_taken(struct runner *runner, struct batch_call *call, struct lin
     struct taker *taker = &runner->taker;
     for (struct link *link; most > 0 && (link = *taken); most--) {
         circle_remove(taken, link);
-        struct record *record =
-            lane_open_job(taker, rp_lane_hand_over(taker, record_linked_by(link)), ANY_NEEDS, false);
+        struct record *record = lane_open_job(taker, job_in_record(record_linked_by(link)), ANY_NEEDS, false);
         if (record && may_start(runner, record, ANY_NEEDS))
             add(call, record);
         else if (record)
@@ -105,7 +109,7 @@ static int call_in_context(struct runner *runner, struct batch_call *call, char 
     return result;
 }
 
-static void show(struct runner *runner, const struct batch_call *call, size_t index)
+ALWAYS_INLINE void show(struct runner *runner, const struct batch_call *call, size_t index)
 {
     const struct record *record = call->jobs[index];
     status_detail(runner->status, record, call->started_at, call->count - index - 1);
@@ -136,7 +140,11 @@ static void run(struct runner *runner, struct batch_call *call)
         ctx->ran_ns = ran_ns;
         lane_reopen_job(&runner->taker, record);
         runner_prepare_to_work(runner);
-        rp_ending_after_attempt(runner, record, result, result != 0 && message ? strdup(message) : NULL);
+        if (result == 0 &&
+            !((record->options | job_needs(&runner->taker, (taken_job){0})) & ~(unsigned)BATCH_NEEDS))
+            end_job(runner, record, BATCH_NEEDS, 0, NULL);
+        else
+            rp_ending_after_attempt(runner, record, result, result != 0 && message ? strdup(message) : NULL);
     }
     ctx->batch = (struct batch){0};
     free(message);

@@ -8,6 +8,12 @@
 
 #include <stdlib.h>
 
+/* The needs of most jobs that are not plain. */
+enum {
+    COMMON_NEEDS =
+        JOB_HAS_LINKS | JOB_HAS_TIMES | JOB_HAS_ARG | JOB_HAS_MORE_ARG | JOB_CANCELLABLE | DETOUR_TO_SETTLE
+};
+
 /* RP_OK if the job may start another attempt. */
 ALWAYS_INLINE int status_of(const struct member *member, const struct record *record)
 {
