@@ -7,6 +7,7 @@ add_dependencies(unit_tests unit_plugin)
 target_link_libraries(unit_tests PRIVATE ringpool ringpool::dependencies test_criterion ${CMAKE_DL_LIBS})
 target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/src) # for the parts that have tests of their own
 target_compile_definitions(unit_tests PRIVATE PROJECT_VERSION="${PROJECT_VERSION}"
+                                              ALERTS_SCRIPT="${CMAKE_CURRENT_SOURCE_DIR}/alerts/check.sh"
                                               PLUGIN_PATH="$<TARGET_FILE:unit_plugin>")
 # The tests' own speed matters little, and optimising them would take most of the build's time.
 target_compile_options(unit_tests PRIVATE -Og)

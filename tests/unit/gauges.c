@@ -142,8 +142,8 @@ Test(gauges, the_manuals_alert_rules_name_real_metrics_and_fire_when_they_should
     char metric[128];
     unsigned count = 0;
     OPEN_POOL(.workers = 1);
-    EXPECT_OK(setenv("SOURCE", __FILE__, 1));
-    FILE *script = popen("\"${SOURCE%/*}/alerts/check.sh\"", "r");
+    EXPECT_OK(setenv("SCRIPT", ALERTS_SCRIPT, 1));
+    FILE *script = popen("\"$SCRIPT\"", "r");
     EXPECT(script);
     for (; fscanf(script, " ringpool_%127s", metric) == 1; count++)
         scrape(metric);
