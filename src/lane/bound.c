@@ -132,7 +132,8 @@ static void note_overdraft(struct lane *lane, const struct ring *ring)
 
 int rp_lane_take_room(struct admission *admission, struct record *record)
 {
-    if (admission->is_continuation && rp_lane_counted_at_least(admission->lane) >= 2 * RP_MAX_CAPACITY)
+    if (admission->is_continuation &&
+        rp_lane_counted_at_least(admission->lane) >= (size_t)2 * RP_MAX_CAPACITY)
         return RP_ENOMEM;
     if (!admission->is_continuation && allowance(admission, 1) == 0)
         return RP_EFULL;

@@ -237,7 +237,7 @@ Test(memory, the_plain_jobs_ahead_of_a_cancelled_one_need_none_and_keep_their_or
     rp_token_cancel(token);
     EXPECT_DISCARDED(0, RP_ECANCELED);
     EXPECT_IN(live_bytes, 0, allocated + (512 << 10)); /* Records are mapped 256 KiB at a time. */
-    if (!UNDER_ASAN && !UNDER_TSAN)
+    if (UNDER_ASAN + UNDER_TSAN == 0)
         EXPECT_IN(resident_bytes(), 0, resident + (1 << 20));
     drain();
     EXPECT_EQ(tally_count(&ran), ahead);
@@ -265,7 +265,7 @@ Test(memory, suspended_jobs_take_under_500_bytes_each_and_no_thread)
     AWAIT(stats().suspended == JOBS);
     EXPECT_EQ(rp_pool_running(pool, NULL, 0), JOBS);
     EXPECT_EQ(threads_named("", ids, COUNT_OF(ids)), threads);
-    if (!UNDER_ASAN && !UNDER_TSAN)
+    if (UNDER_ASAN + UNDER_TSAN == 0)
         EXPECT_IN((resident_bytes() - before) / JOBS, 2 * 128, 499);
     for (unsigned i = 0; i < JOBS; i++)
         rp_resume(handles[i], count_job);

@@ -190,7 +190,7 @@ Test(suspend, resumed_jobs_go_in_order_and_take_turns_with_new_ones)
         submit_copies(pool, 30, trace_job, AS_ARG('n'));
         drain();
         const char *order = trace();
-        for (char digit = '1'; digit < '8'; digit++)
+        for (int digit = '1'; digit < '8'; digit++)
             EXPECT(strchr(order, digit) < strchr(order, digit - 1));
         EXPECT_IN(strchr(order, '0') - order, 8, 20);
     }
