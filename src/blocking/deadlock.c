@@ -286,6 +286,8 @@ static bool could_get_room(struct review *review, const struct blocked *blocked)
     if (target->sched != review->sched ||
         (blocked->key ? rp_keys_ask(lane, blocked->key) != KEY_IS_FULL : rp_lane_level(lane).free > 0))
         return true;
+    if (!blocked->key && lane_withholds_room(lane))
+        return review->must_poll = true; /* It will get that, if nothing else. */
     if (lane_has_cancelled(lane) && !target->config.caller_driven && !review->holds_service)
         return review->must_poll = true; /* Ending those may free some. */
     if (!has_free_taker(review, target))
@@ -491,6 +493,20 @@ static bool offer_own_jobs(const struct review *review, struct blocked *blocked,
     return survey.offer != VERDICT_NONE;
 }
 
+/* A lowered limit must not be why a submit or a pause fails. Nor can it be lifted while the service thread
+ * sleeps here. */
+static void offer_withheld_room(const struct review *review, struct blocked *blocked,
+                                const struct blocked *reviewer)
+{
+    struct member *target = blocked->target;
+    if (!blocked->is_stuck || blocked->set || blocked->key || target->sched != review->sched ||
+        !lane_withholds_room(&target->lane))
+        return;
+    if (!has_free_taker(review, target) || review->holds_service ||
+        (member_is_paused(target) && load_relaxed(&review->sched->pausers)))
+        rp_sleepers_give_verdict(blocked, VERDICT_PASS_LIMIT, reviewer);
+}
+
 /* Returns whether a verdict could come with no further news. `reviewer` is the calling thread, or NULL. */
 static bool review_all(struct sched *sched, struct blocked *reviewer)
 {
@@ -503,6 +519,8 @@ static bool review_all(struct sched *sched, struct blocked *reviewer)
     if (has_offered)
         return review.must_poll;
     review.must_poll |= !has_free_worker(&review);
+    EACH_SLEEPER (blocked, sched)
+        offer_withheld_room(&review, blocked, reviewer);
     find_stuck(&review);
     EACH_SLEEPER (blocked, sched)
         has_stuck |= blocked->is_stuck;
@@ -533,7 +551,7 @@ static bool grow_if_service(struct blocked *blocked)
     if (!sched->max_workers || !rp_ctx_any(blocked->ctx, is_service_of, sched))
         return false;
     if (blocked->sleeps > 0 && workers_seeking(sched) == 0 &&
-        (rp_share_backlog(sched) > 0 || has_passed(load_time(&sched->next_due))))
+        (rp_share_backlog(sched, false) > 0 || has_passed(load_time(&sched->next_due))))
         rp_workers_grow(sched, 1);
     return true;
 }

@@ -114,7 +114,9 @@ static int wait_once(struct blocking *blocking, int64_t deadline, bool registers
               !rp_room_wait_briefly(&blocking->waiter))) /* Unregistered, it has just done so. */
         rp_room_sleep(&blocking->waiter, deadline);
     record_unwatch(record, &watch);
-    if (registers && rp_deadlock_end_sleep(&blocking->blocked) == VERDICT_DEADLOCKED)
+    enum verdict verdict = registers ? rp_deadlock_end_sleep(&blocking->blocked) : VERDICT_NONE;
+    admission->passes_limit = verdict == VERDICT_PASS_LIMIT;
+    if (verdict == VERDICT_DEADLOCKED)
         return reap_once(blocking) ? RP_OK : RP_EDEADLK;
     blocking->has_reaped = false;
     return RP_OK;
@@ -189,11 +191,12 @@ static int submit_patiently(struct blocking *blocking, int64_t deadline, bool ma
     struct admission *admission = &submission->admission;
     int result;
     while ((result = may_have_room ? RP_OK : await_room(blocking, deadline)) == RP_OK) {
-        admission->kept = (uint8_t)rp_room_kept_from(&blocking->waiter);
+        admission->kept = admission->passes_limit ? 0 : (uint8_t)rp_room_kept_from(&blocking->waiter);
         admission->nearby = false;
         size_t before = submission->accepted;
         if ((result = try_submit(submission)) != RP_EFULL)
             break;
+        admission->passes_limit = false;
         if (submission->accepted > before) /* A long batch must not keep the front for good. */
             room_leave(&blocking->waiter);
         may_have_room = wait_briefly(blocking, deadline);

@@ -43,6 +43,16 @@ enum {
     ANNOUNCE_WORDS = (MOST_MEMBERS + 63) / 64
 };
 
+/* What is known of how long a member's jobs wait; see family/target.h. */
+struct target {
+    struct link link; /* among the members that are watched; or zeros */
+    uint64_t mark;    /* how many jobs had become runnable at `marked_at`, unless that is 0 */
+    int64_t marked_at;
+    uint64_t started; /* how many had started at `polled_at` */
+    int64_t polled_at;
+    double starts, span_ns; /* two sums that decay, whose ratio is the rate of starts */
+};
+
 struct member {
     /* These seldom change. The config's pointers lead to the pool's own copies. */
     struct sched *sched;
@@ -75,6 +85,8 @@ struct member {
     bool is_active; /* it is queued or running */
     bool has_left;  /* its family */
     word paused, unpausable, resumes;
+    uint64_t growth_mark; /* how many jobs had become runnable at growth's last poll; 0 if it has been held */
+    struct target target;
     struct rate rate;
     word resume_at; /* when its rate next lets it start, if it is blocked by that; or NEVER */
     struct heap_node due;
@@ -123,10 +135,9 @@ struct service {
 
 /* What the service thread polls while jobs run; see threads/monitor.h. */
 struct monitor {
-    word grow_at, look_at; /* NEVER while there is no need */
-    word look_every;
-    word has_suspended;         /* some member with stuck_ns may have suspended jobs */
-    uint64_t backlog, progress; /* at the last poll */
+    word grow_at, look_at, adjust_at; /* NEVER while there is no need */
+    word look_every, adjust_every;    /* NEVER unless some member has had stuck_ns, or target_wait_ns */
+    word has_suspended;               /* some member with stuck_ns may have suspended jobs */
 };
 
 struct sched {
@@ -159,7 +170,7 @@ struct sched {
     word queued;   /* a copy of the run queue's length */
     word next_due; /* a copy of the timetable's earliest time, or NEVER */
     word paused, unpausable;
-    struct link levels;
+    struct link levels, targets;
     word children;
     word members_used; /* a high-water mark */
     word records;      /* of all the members, which count them without the lock; see job/cache.h */
@@ -217,6 +228,18 @@ static inline unsigned member_running(const struct member *member)
 static inline uint64_t member_places(const struct member *member)
 {
     return member_running(member) + lane_suspended(&member->lane);
+}
+
+static inline bool member_is_at_limit(const struct member *member)
+{
+    unsigned limit = member_limit(member);
+    return limit && member_places(member) >= limit;
+}
+
+/* Whether it is in the run queue. It needs the scheduler's lock. */
+static inline bool member_is_queued(const struct member *member)
+{
+    return member->share.place != 0;
 }
 
 static inline bool member_has_halted(const struct member *member)

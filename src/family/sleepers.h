@@ -13,6 +13,7 @@ enum verdict {
     VERDICT_POLL,    /* it has become the poller */
     VERDICT_RUN_OWN, /* no other thread will start the jobs that it waits for in member `run_in` */
     VERDICT_END_OWN, /* nor end those of them that are dead */
+    VERDICT_PASS_LIMIT, /* nobody could make room under its target's lowered limit, so it may go past that */
     VERDICT_DEADLOCKED
 };
 

@@ -144,11 +144,3 @@ size_t rp_statuses_count(const struct statuses *statuses, const void *member, ui
     }
     return count;
 }
-
-uint64_t rp_statuses_progress(const struct statuses *statuses)
-{
-    uint64_t begun = 0;
-    EACH_STATUS (status, statuses)
-        begun += (load_relaxed(&status->sequence) + 1) / 2;
-    return begun;
-}

@@ -121,7 +121,4 @@ uint64_t rp_status_read(struct statuses *statuses, struct status *status, const 
  * its jobs to `*others` if that is given. */
 size_t rp_statuses_count(const struct statuses *statuses, const void *member, uint64_t *others);
 
-/* How many attempts have ever begun. */
-uint64_t rp_statuses_progress(const struct statuses *statuses);
-
 #endif

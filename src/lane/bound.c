@@ -69,13 +69,21 @@ static bool has_overdrawn_shard(const struct lane *lane)
 static size_t allowance(const struct admission *admission, size_t count)
 {
     struct lane *lane = admission->lane;
-    uint64_t overdrafts = load_acquire(&lane->overdrawn); /* Pairs with rp_lane_readmit(). */
+    uint64_t overdrafts = load_acquire(&lane->overdrawn); /* Pairs with note_overdraft(). */
     if (lane->shape.shards == 1 || likely(!overdrafts && !admission->kept) || is_refused(admission))
         return count;
     if (overdrafts && !has_overdrawn_shard(lane))
         compare_swap(&lane->overdrawn, overdrafts, 0);
-    uint64_t free = rp_lane_level(lane).free;
+    struct ring_level level = rp_lane_level(lane);
+    uint64_t capacity = lane_capacity(lane);
+    uint64_t free = admission->passes_limit ? capacity - MIN(level.counted, capacity) : level.free;
     return MIN(count, free - MIN(admission->kept, free));
+}
+
+static uint64_t bound_of(const struct admission *admission, const struct shard *shard)
+{
+    return admission->passes_limit ? shard_share(admission->lane, shard, lane_capacity(admission->lane))
+                                   : ring_capacity(&shard->ring);
 }
 
 /* How many free slots of the thread's ring it must leave. With several shards, a blocked submitter's is kept
@@ -90,7 +98,7 @@ static unsigned kept_in_ring(const struct admission *admission)
         return 0;
     int64_t debt = 0;
     EACH_SHARD (shard, lane) {
-        int64_t excess = (int64_t)(rp_ring_level(&shard->ring).counted - ring_capacity(&shard->ring));
+        int64_t excess = (int64_t)(rp_ring_level(&shard->ring).counted - bound_of(admission, shard));
         debt += excess > 0 || shard < admission->thread->shard ? excess : 0;
     }
     return (unsigned)MAX(debt, 0);
@@ -98,7 +106,8 @@ static unsigned kept_in_ring(const struct admission *admission)
 
 static struct ring_terms terms_of(const struct admission *admission)
 {
-    return (struct ring_terms){kept_in_ring(admission), admission->is_continuation, admission->is_follow_up};
+    return (struct ring_terms){kept_in_ring(admission), admission->is_continuation, admission->is_follow_up,
+                               admission->passes_limit ? bound_of(admission, admission->thread->shard) : 0};
 }
 
 int rp_lane_push(struct admission *admission, uint64_t label, void *const *args, size_t count,
@@ -210,8 +219,8 @@ struct ring_level rp_lane_level(const struct lane *lane)
         sum.counted += level.counted;
         sum.free += level.free;
     }
-    uint64_t capacity = lane_capacity(lane);
-    sum.free = MIN(sum.free, capacity - MIN(sum.counted, capacity));
+    uint64_t limit = lane_limit(lane);
+    sum.free = MIN(sum.free, limit - MIN(sum.counted, limit));
     return sum;
 }
 
@@ -251,6 +260,23 @@ static bool has_room_for_waiters(const struct lane *lane)
 bool rp_lane_wake_submitter(struct lane *lane)
 {
     return has_room_for_waiters(lane) && rp_room_wake_oldest(&lane->room);
+}
+
+void rp_lane_set_limit(struct lane *lane, uint64_t limit)
+{
+    uint64_t before = lane_limit(lane);
+    limit = MAX(limit, lane->shape.shards);
+    if (limit == before)
+        return;
+    EACH_SHARD (shard, lane) {
+        ring_set_capacity(&shard->ring, shard_share(lane, shard, limit));
+        note_overdraft(lane, &shard->ring);
+    }
+    exchange(&lane->withheld, lane_capacity(lane) - limit);
+    if (limit > before && rp_lane_level(lane).free > 0) {
+        rp_room_raise_fd(&lane->room);
+        rp_lane_wake_submitter(lane);
+    }
 }
 
 void rp_lane_note_leaving(struct lane *lane)

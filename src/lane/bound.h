@@ -17,6 +17,7 @@ struct admission {
 
     bool is_follow_up; /* the lane is closed and pinned; see admission_refused_by() */
     uint8_t kept;      /* free slots to leave for a blocked submitter */
+    bool passes_limit; /* only the capacity bounds this try */
     bool nearby;       /* give up after a few shards, as the caller would wait a moment and try again */
 
     bool key_is_full; /* why the last try gave RP_EFULL */
@@ -116,11 +117,37 @@ uint64_t rp_lane_counted_at_least(const struct lane *lane);
 
 static inline uint64_t lane_capacity(const struct lane *lane)
 {
-    return lane->shape.shards == 1 ? ring_capacity(&lane->shards[0].ring) : lane->shape.capacity;
+    return lane->shape.most_capacity ? ring_capacity(&lane->shards[0].ring) : lane->shape.capacity;
 }
 
-/* For a lane with one shard. */
+/* For a lane with most_capacity. */
 void rp_lane_set_capacity(struct lane *lane, size_t capacity);
+
+/* The limit is the bound in force. It is the capacity, unless it has been lowered. */
+
+static inline uint64_t lane_withheld(const struct lane *lane)
+{
+    return load_acquire(&lane->withheld); /* Handshake P, with rp_lane_set_limit(). */
+}
+
+static inline bool lane_is_limited(const struct lane *lane)
+{
+    return unlikely(lane_withheld(lane) != 0);
+}
+
+static inline uint64_t lane_limit(const struct lane *lane)
+{
+    return lane_capacity(lane) - lane_withheld(lane);
+}
+
+/* Whether it is lowered, and a try that `passes_limit` would find room. */
+static inline bool lane_withholds_room(const struct lane *lane)
+{
+    return lane_is_limited(lane) && rp_lane_level(lane).counted < lane_capacity(lane);
+}
+
+/* For a lane with has_limit, and for one thread at a time. */
+void rp_lane_set_limit(struct lane *lane, uint64_t limit);
 
 /* Blocked submitters */
 

@@ -8,6 +8,15 @@ uint64_t rp_lane_backlog(const struct lane *lane)
     return backlog;
 }
 
+struct lane_flow rp_lane_flow(const struct lane *lane)
+{
+    uint64_t departed = 0;
+    EACH_SHARD (shard, lane)
+        departed += ring_head_ticket(&shard->ring) + load_relaxed(&shard->dequeued);
+    uint64_t started = departed - load_relaxed(&lane->lapsed);
+    return (struct lane_flow){departed + rp_lane_backlog(lane), departed, started};
+}
+
 bool rp_lane_is_idle_at(const struct lane *lane, uint64_t finished)
 {
     /* Read first, `finished` can only be behind, and by less than a wrap of the count if it is found

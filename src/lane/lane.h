@@ -104,6 +104,7 @@ struct lane_shape {
     unsigned shards;
     unsigned key_limit;
     size_t key_capacity;
+    bool has_limit;      /* its bound may be lowered below the capacity */
     bool counts_running; /* a job keeps its room until it ends */
     bool keeps_time, has_histograms;
     struct spin_rate spin_rate;
@@ -120,6 +121,7 @@ struct lane {
     word flags;
     word overdrawn; /* not 0 if one of several shards may be above its share, so admitting must check the sum
                      */
+    word withheld;  /* how far the bound in force, which is its limit, is below the capacity */
     word keys;      /* the table; NULL until the first */
     struct listener *listener;
     struct lane_shape shape;
@@ -134,6 +136,7 @@ struct lane {
     alignas(CACHE_PAIR) word finished;
     word overdrafts;  /* so that `overdrawn` never has the same value twice */
     word outstanding; /* see <ringpool/work.h> */
+    word lapsed;      /* with has_limit: jobs that died while they were runnable */
     word holders;     /* with counts_running: jobs that have been taken and still have their room */
 
     alignas(CACHE_PAIR) word check_shards_at;
@@ -387,6 +390,21 @@ static inline uint64_t lane_suspended_resumed(const struct lane *lane)
 /* About how many jobs are runnable. */
 uint64_t rp_lane_backlog(const struct lane *lane);
 
+/* About how many jobs have ever become runnable, how many of those have left the rings and ready queues, and
+ * how many did so to start. Jobs leave roughly in order, so two looks show whether any has waited between
+ * them. `started` needs has_limit. */
+struct lane_flow {
+    uint64_t arrived, departed, started;
+};
+
+struct lane_flow rp_lane_flow(const struct lane *lane);
+
+static inline void lane_note_lapsed(struct lane *lane)
+{
+    if (unlikely(lane->shape.has_limit))
+        fetch_add(&lane->lapsed, 1);
+}
+
 static inline bool lane_has_cancelled(const struct lane *lane)
 {
     return load_acquire(&lane->dead.count); /* Handshake P, with rp_dead_push(). */
@@ -433,6 +451,12 @@ static inline void lane_prefetch_tail(const struct lane *lane)
 static inline uint8_t shard_number(const struct lane *lane, const struct shard *shard)
 {
     return (uint8_t)(shard - lane->shards);
+}
+
+/* The shard's part of a bound. The parts add up to the whole. */
+static inline uint64_t shard_share(const struct lane *lane, const struct shard *shard, uint64_t bound)
+{
+    return (bound + shard_number(lane, shard)) / lane->shape.shards;
 }
 
 /* A number that is not the same for long, nor for many threads. */

@@ -19,13 +19,13 @@ static int init_shards(struct lane *lane)
     if (!lane->shards)
         return RP_ENOMEM;
     EACH_SHARD (shard, lane) {
-        size_t share = (shape->capacity + shard_number(lane, shard)) / shape->shards;
+        size_t share = shard_share(lane, shard, shape->capacity);
         struct ring_shape ring = {
             .capacity = share,
             .most_capacity = MAX(share, shape->most_capacity),
             .siblings = shape->shards,
             .counts_running = shape->counts_running,
-            .may_shrink = shape->most_capacity != 0,
+            .may_shrink = shape->most_capacity || shape->has_limit,
             .spin_rate = shape->spin_rate,
         };
         if (rp_ring_init(&shard->ring, &ring) != RP_OK)

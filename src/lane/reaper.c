@@ -93,6 +93,7 @@ static unsigned finish_reaping(struct lane *lane, struct lane_thread *thread, in
         rp_search_shard(search, shard, true);
     for (struct link *link; (link = search->found);) {
         circle_remove(&search->found, link);
+        lane_note_lapsed(lane);
         search->events |= rp_dead_push(lane, record_linked_by(link));
     }
     int64_t end = rp_sys_now();

@@ -53,6 +53,16 @@ static const char *check_unordered(const rp_config *config)
     return config->caller_driven ? "unordered conflicts with caller_driven." : NULL;
 }
 
+static const char *check_target(const rp_config *config)
+{
+    if (config->target_wait_ns <= 0)
+        return config->target_wait_ns ? "target_wait_ns is negative." : NULL;
+    if (config->handoff)
+        return "target_wait_ns conflicts with handoff: no job waits in a hand-off pool.";
+    return config->caller_driven ? "target_wait_ns conflicts with caller_driven: such a pool has no workers."
+                                 : NULL;
+}
+
 static const char *check_idle(const rp_config *config)
 {
     if ((unsigned)config->idle > RP_IDLE_LOW_CPU)
@@ -116,7 +126,7 @@ const char *rp_config_check(const rp_config *config)
         return "stuck_ns conflicts with caller_driven: such a pool runs callbacks only inside its callers' "
                "calls.";
     const char *(*const checks[])(const rp_config *) = {check_family, check_threads, check_growth,
-                                                        check_unordered, check_idle};
+                                                        check_unordered, check_target, check_idle};
     const char *problem = NULL;
     for (size_t i = 0; !problem && i < sizeof checks / sizeof checks[0]; i++)
         problem = checks[i](config);

@@ -2,6 +2,7 @@
 
 #include "family/drain.h"
 #include "family/members.h"
+#include "family/target.h"
 #include "family/timetable.h"
 #include "family/wake.h"
 #include "lane/life.h"
@@ -56,10 +57,11 @@ static struct sched *create_sched(struct member *root)
     sched->has_membarrier = rp_sys_membarrier_enable();
     rp_sys_traits_capture(&sched->traits);
     list_init(&sched->levels);
+    list_init(&sched->targets);
     list_init(&sched->blocked);
     store_relaxed(&sched->references, 1);
     word *times[] = {&sched->next_due, &sched->monitor.grow_at, &sched->monitor.look_at,
-                     &sched->monitor.look_every};
+                     &sched->monitor.look_every, &sched->monitor.adjust_at, &sched->monitor.adjust_every};
     for (size_t i = 0; i < sizeof times / sizeof times[0]; i++)
         store_relaxed(times[i], NEVER);
     if (!rp_idle_init(&sched->idle, sched->spin_rate) || !rp_idle_init(&sched->helpers, sched->spin_rate) ||
@@ -95,6 +97,7 @@ static int init_lane(struct member *member)
         .capacity = config->capacity,
         .most_capacity = config->handoff ? RP_MAX_WORKERS : 0,
         .shards = count_shards(config, member->sched->spin_rate.cpus),
+        .has_limit = config->target_wait_ns != 0,
         .key_limit = MAX(config->key_limit, 1),
         .key_capacity = config->key_capacity,
         .counts_running = config->capacity_counts_running || config->handoff,
@@ -192,6 +195,7 @@ void rp_family_leave(struct member *member)
     exchange(&sched->tables->members[member->number], 0);
     fetch_sub(&sched->children, !member_is_root(member));
     rp_timetable_remove(member);
+    rp_target_unwatch(member);
     rp_share_review(member);
     lock_release(&sched->lock);
     rp_wake_after_review(sched);

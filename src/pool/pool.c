@@ -61,7 +61,7 @@ static bool needs_service(const rp_config *config)
 {
     /* A caller-driven pool's callers discard its jobs when its token is cancelled. */
     bool for_token = config->token && (!config->caller_driven || token_deadline(config->token) != NEVER);
-    return for_token || config->rate > 0 || config->max_workers || config->stuck_ns;
+    return for_token || config->rate > 0 || config->max_workers || config->stuck_ns || config->target_wait_ns;
 }
 
 static int start(rp_pool *pool)
@@ -72,8 +72,7 @@ static int start(rp_pool *pool)
         config->caller_driven || config->parent ? RP_OK : rp_workers_resize(member->sched, config->workers);
     if (result == RP_OK && needs_service(config))
         result = rp_service_need(member->sched);
-    if (config->stuck_ns)
-        rp_monitor_watch(member);
+    rp_monitor_watch(member);
     rp_token_watch(token_retain(config->token), &pool->on_token, rp_family_halt, member);
     rp_family_heed_token(member);
     if (result == RP_OK)

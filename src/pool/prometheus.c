@@ -47,6 +47,7 @@ static const struct family numbers[] = {
     {"jobs_suspended", "gauge", "Active jobs that hold no worker now.", FIELD(stats.suspended)},
     {"workers", "gauge", "Configured worker threads.", FIELD(workers)},
     {"capacity", "gauge", "The bound on jobs.", FIELD(stats.capacity)},
+    {"limit", "gauge", "The bound in force, which a target wait may lower.", FIELD(stats.limit)},
     {"threads", "gauge", "Worker threads alive now.", FIELD(threads)},
     {"paused", "gauge", "1 while the pool is paused.", FIELD(paused)},
     {"job_longest_running_seconds", "gauge", "How long the oldest attempt in progress has run, at least.",

@@ -53,6 +53,7 @@ static void take_stats(const struct member *member, rp_stats *stats)
     stats->threads = member_is_root(member) ? workers_alive(sched) : 0;
     stats->paused = member_is_paused(member);
     stats->capacity = lane_capacity(lane);
+    stats->limit = stats->capacity - lane_withheld(lane);
 
     /* Counters move a little after a job leaves the bound, and that must not seem to break it. */
     uint64_t counted = rp_lane_counted_at_least(lane), suspended = lane_suspended(lane), batched = 0;

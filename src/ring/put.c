@@ -21,12 +21,13 @@ static uint64_t refresh_head_seen(struct ring *ring)
 }
 
 /* The room after `tail`, less what is kept: exactly, if that is less than `wanted`. */
-static uint64_t room_after(struct ring *ring, uint64_t tail, uint64_t wanted, unsigned kept)
+static uint64_t room_after(struct ring *ring, uint64_t tail, uint64_t wanted, struct ring_terms terms)
 {
-    uint64_t room = room_between(ring, load_acquire(&ring->head_seen), tail); /* R2 */
-    if (room < wanted + kept)
-        room = room_between(ring, refresh_head_seen(ring), tail);
-    return room > kept ? room - kept : 0;
+    uint64_t capacity = terms.capacity ? terms.capacity : ring_capacity(ring);
+    uint64_t room = room_under(ring, capacity, load_acquire(&ring->head_seen), tail); /* R2 */
+    if (room < wanted + terms.kept)
+        room = room_under(ring, capacity, refresh_head_seen(ring), tail);
+    return room > terms.kept ? room - terms.kept : 0;
 }
 
 /* cursor_advance(), for a tail that may be closed. */
@@ -56,7 +57,7 @@ int rp_ring_claim(struct ring *ring, size_t most, struct ring_terms terms, uint6
         uint64_t tail = load_acquire(&ring->tail); /* R5 */
         if (!terms.ignores_close && ring_says_closed(ring, tail))
             return RP_ECLOSED;
-        uint64_t room = room_after(ring, tail, most, terms.kept);
+        uint64_t room = room_after(ring, tail, most, terms);
         uint64_t ticket = ring_ticket(ring, tail);
         if (load_relaxed(&ring->tail) != tail) { /* If it is the same, it was acquired above. */
             rp_spin_after_loss(ring->spin_rate, losses++);
@@ -138,7 +139,7 @@ int rp_ring_admit(struct ring *ring, struct ring_terms terms)
         uint64_t tail = load_acquire(&ring->tail); /* R5 */
         if (!terms.ignores_close && ring_says_closed(ring, tail))
             return RP_ECLOSED;
-        if (room_after(ring, tail, 1, terms.kept) > 0 || terms.ignores_bound) {
+        if (room_after(ring, tail, 1, terms) > 0 || terms.ignores_bound) {
             if (compare_swap(&ring->tail, tail, tail + CURSOR_COUNT_ONE))
                 return RP_OK;
         } else if (load_relaxed(&ring->tail) == tail) { /* If it is the same, it was acquired above. */

@@ -15,6 +15,7 @@ struct ring_terms {
     unsigned kept;      /* how much of the room it must leave for a blocked submitter */
     bool ignores_bound; /* only for rp_ring_admit() */
     bool ignores_close; /* its caller has made sure that the job will still be taken */
+    uint64_t capacity;  /* in place of the ring's, which may be lower; or 0 */
 };
 
 /* The bound, for jobs that wait outside the ring. */

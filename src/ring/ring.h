@@ -163,12 +163,17 @@ static inline uint64_t cursor_advance(uint64_t cursor, uint64_t step)
     return (cursor + step) & ~CURSOR_CLOSED;
 }
 
-static inline uint64_t room_between(const struct ring *ring, uint64_t head, uint64_t tail)
+static inline uint64_t room_under(const struct ring *ring, uint64_t capacity, uint64_t head, uint64_t tail)
 {
-    uint64_t capacity = load_acquire(&ring->capacity); /* P, with a resize of a hand-off pool */
     uint64_t counted = counts_between(head, tail);
     uint64_t used = tickets_between(head, tail);
     return counted >= capacity || used > ring->mask ? 0 : MIN(capacity - counted, ring->mask + 1 - used);
+}
+
+static inline uint64_t room_between(const struct ring *ring, uint64_t head, uint64_t tail)
+{
+    uint64_t capacity = load_acquire(&ring->capacity); /* P, with ring_set_capacity() */
+    return room_under(ring, capacity, head, tail);
 }
 
 static inline uint64_t ring_epoch_base(const struct ring *ring)

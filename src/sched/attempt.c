@@ -69,6 +69,7 @@ ALWAYS_INLINE void attempt(struct runner *runner, taken_job job, unsigned needs)
         runner_prepare_to_work(runner);
         if (runner->slice.has_token)
             rp_slice_refund(runner, 0);
+        lane_note_lapsed(&ctx->member->lane);
         if (record)
             rp_ending_drop(runner, record);
         return;

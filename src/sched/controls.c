@@ -1,6 +1,7 @@
 #include "sched/controls.h"
 
 #include "family/members.h"
+#include "family/polls.h"
 #include "family/sleepers.h"
 #include "family/wake.h"
 #include "sched/caller.h"
@@ -20,6 +21,8 @@ static void wake_one(struct member *member, void *arg)
         rp_wake_for_job(member);
     if (parts_are_used(member->sched))
         rp_wake_for_parts(member->sched, member->number, 1);
+    if (member->config.target_wait_ns)
+        rp_monitor_arm_targets(member->sched);
 }
 
 void rp_controls_apply(struct member *member)

@@ -27,8 +27,8 @@ static bool helper_is_needed(struct helper *helper)
 
 static bool help_with_part(struct runner *runner)
 {
-    /* Helping is how a caller waits, so it helps no longer than it would wait. */
-    if ((runner->scope && runner->until(runner, true)) || !rp_parts_are_offered(runner->sched))
+    /* Helping is a way to wait, so a caller or an added worker helps no longer than it would wait. */
+    if (runner->until(runner, true) || !rp_parts_are_offered(runner->sched))
         return false;
     struct theft theft;
     rp_slice_end(runner);

@@ -1,6 +1,7 @@
 #include "sched/runner.h"
 
 #include "family/members.h"
+#include "family/target.h"
 #include "family/wake.h"
 #include "lane/bound.h"
 
@@ -29,6 +30,12 @@ void rp_runner_flush(struct runner *runner)
 {
     if (!runner->ctx.member)
         return;
+    if (lane_is_limited(&runner->ctx.member->lane) && (runner->duties & DUTY_JOBS)) {
+        /* This comes first, so that whoever waits for the pool finds the limit lifted. */
+        rp_taker_queue_successor(&runner->taker);
+        if (!lane_has_work(&runner->ctx.member->lane))
+            rp_target_relax(runner->ctx.member);
+    }
     rp_taker_flush(&runner->taker);
     runner_deliver(runner);
     if (runner->slice.is_counted)

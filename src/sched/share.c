@@ -1,5 +1,6 @@
 #include "sched/share.h"
 
+#include "family/target.h"
 #include "family/timetable.h"
 #include "family/wake.h"
 #include "sys/invariant.h"
@@ -57,8 +58,7 @@ void rp_share_forget(struct member *member)
 
 bool rp_share_is_held_back(const struct member *member)
 {
-    uint64_t limit = load_relaxed(&member->limit);
-    return member_is_paused(member) || (limit && member_places(member) >= limit);
+    return member_is_paused(member) || member_is_at_limit(member);
 }
 
 static unsigned weight_of(const struct member *member)
@@ -120,6 +120,7 @@ static void set_queued(struct member *member, bool queued)
         (queued ? rp_heap_update : rp_heap_remove)(&sched->run_queue, &member->share);
         member->level->queued += queued ? 1 : UINT_MAX;
         member->charged_until = rivals_waited_ns(member);
+        member->growth_mark = 0;
         store_relaxed(&sched->queued, sched->run_queue.count); /* The unlocking is handshake P's fence. */
     }
     note_activity(member);
@@ -167,6 +168,7 @@ static int64_t requeue(struct member *member)
 static void place(struct member *member)
 {
     int64_t resume_at = requeue(member);
+    target_watch(member);
     if (resume_at == load_time(&member->resume_at))
         return;
     exchange(&member->resume_at,
@@ -300,28 +302,29 @@ bool rp_share_leave(struct member *member, bool refunds)
     return was_out && member_is_queued(member);
 }
 
-static uint64_t startable(const struct member *member)
+static uint64_t startable(struct member *member, bool only_overdue)
 {
-    uint64_t backlog = rp_lane_backlog(&member->lane), limit = load_relaxed(&member->limit);
+    struct lane_flow flow = rp_lane_flow(&member->lane);
+    uint64_t last = only_overdue ? member->growth_mark : flow.arrived, limit = member_limit(member);
+    uint64_t jobs = last - MIN(flow.departed, last);
+    if (only_overdue)
+        member->growth_mark = flow.arrived;
     if (load_relaxed(&member->queue_state) == MEMBER_BLOCKED)
-        return MAX(lane_suspended_resumed(&member->lane), 1); /* Only jobs that have resumed. */
-    if (rate_is_set(&member->rate))
-        backlog = MIN(backlog, (uint64_t)MAX(member->rate.tokens, 1));
-    return limit ? MIN(backlog, limit - MIN(member_places(member), limit)) : backlog;
+        return MIN(jobs, MAX(lane_suspended_resumed(&member->lane), 1)); /* Only jobs that have resumed. */
+    if (rate_is_set(&member->rate)) {
+        rp_rate_ask(&member->rate, rp_sys_now());
+        jobs = MIN(jobs, (uint64_t)MAX(member->rate.tokens, 1));
+    }
+    return limit ? MIN(jobs, limit - MIN(member_places(member), limit)) : jobs;
 }
 
-uint64_t rp_share_backlog(struct sched *sched)
+uint64_t rp_share_backlog(struct sched *sched, bool only_overdue)
 {
     lock_acquire(&sched->lock);
-    uint64_t backlog = rp_share_harvest(sched) & STATE_SHARED ? 0 : rp_lane_backlog(&sched->root->lane);
-    for (size_t i = 0; i < sched->run_queue.count; i++) {
-        struct member *member = member_of(sched->run_queue.nodes[i]);
-        if (rate_is_set(&member->rate))
-            rp_rate_ask(&member->rate, rp_sys_now());
-        backlog += startable(member);
-    }
+    uint64_t backlog = rp_share_harvest(sched) & STATE_SHARED ? 0 : startable(sched->root, only_overdue);
+    for (size_t i = 0; i < sched->run_queue.count; i++)
+        backlog += startable(member_of(sched->run_queue.nodes[i]), only_overdue);
     lock_release(&sched->lock);
-    if (backlog > 0) /* A worker may have gone to sleep in the middle of the harvest. */
-        rp_wake_any(sched);
+    rp_wake_after_review(sched); /* A worker may have gone to sleep in the middle of the harvest. */
     return backlog;
 }

@@ -25,11 +25,6 @@ uint64_t rp_share_harvest(struct sched *sched);
  * shared. */
 struct member *rp_share_next(struct sched *sched, struct member *only);
 
-static inline bool member_is_queued(const struct member *member)
-{
-    return member->share.place != 0;
-}
-
 /* Whether a pause or its limit lets no more threads in. */
 bool rp_share_is_held_back(const struct member *member);
 
@@ -42,7 +37,8 @@ int64_t rp_share_take_token(struct member *member);
 /* Counts a thread out. Returns whether that has put the member back in the run queue. */
 bool rp_share_leave(struct member *member, bool refunds);
 
-/* About how many more workers could start a job now. It takes the lock itself. */
-uint64_t rp_share_backlog(struct sched *sched);
+/* About how many more workers could start a job now. With `only_overdue`, that job must have been waiting for
+ * one since the last such call. It takes the lock itself. */
+uint64_t rp_share_backlog(struct sched *sched, bool only_overdue);
 
 #endif

@@ -3,7 +3,9 @@
 #include "family/members.h"
 #include "family/polls.h"
 #include "family/report.h"
+#include "family/target.h"
 #include "family/timetable.h"
+#include "family/wake.h"
 #include "lane/suspended.h"
 #include "sched/share.h"
 #include "sched/slice.h"
@@ -20,14 +22,9 @@ static void poll_growth(struct runner *runner)
     if (!rp_workers_join(sched, false))
         rp_monitor_note_leaver(sched);
     uint64_t seeking = workers_seeking(sched);
-    uint64_t backlog = rp_monitor_may_need_to_grow(sched) ? rp_share_backlog(sched) : 0;
-    uint64_t progress = rp_statuses_progress(&sched->statuses);
-    uint64_t overdue = MIN(backlog, monitor->backlog - MIN(progress - monitor->progress, monitor->backlog));
-    overdue -= MIN(seeking, overdue);
-    if (overdue > 0)
-        rp_workers_grow(sched, overdue);
-    monitor->backlog = overdue > 0 ? 0 : backlog;
-    monitor->progress = progress;
+    uint64_t overdue = rp_monitor_may_need_to_grow(sched) ? rp_share_backlog(sched, true) : 0;
+    if (overdue > seeking)
+        rp_workers_grow(sched, overdue - seeking);
     rp_monitor_arm_growth(sched);
 }
 
@@ -91,10 +88,26 @@ static void poll_stuck(struct runner *runner)
         poll_suspended(runner);
 }
 
+static void poll_targets(struct sched *sched)
+{
+    exchange(&sched->monitor.adjust_at, NEVER);
+    lock_acquire(&sched->lock);
+    uint64_t state = sched_state(sched);
+    bool harvests = rp_share_harvest(sched) != state;
+    bool goes_on = rp_targets_adjust(sched);
+    lock_release(&sched->lock);
+    if (harvests)
+        rp_wake_after_review(sched);
+    if (goes_on || (idle_sleepers(&sched->idle) == 0 && workers_serving(sched) > 0))
+        rp_monitor_arm_targets(sched);
+}
+
 void rp_monitor_poll(struct runner *runner)
 {
     if (has_passed(load_time(&runner->sched->monitor.grow_at)))
         poll_growth(runner);
     if (has_passed(load_time(&runner->sched->monitor.look_at)))
         poll_stuck(runner);
+    if (has_passed(load_time(&runner->sched->monitor.adjust_at)))
+        poll_targets(runner->sched);
 }

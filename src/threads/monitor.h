@@ -1,4 +1,5 @@
-/* The service thread's polls, which add workers and report stuck jobs. family/polls.h says when. */
+/* The service thread's polls, which add workers, report stuck jobs and keep waits near their targets.
+ * family/polls.h says when. */
 #ifndef RP_THREADS_MONITOR_H
 #define RP_THREADS_MONITOR_H
 

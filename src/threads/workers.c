@@ -13,6 +13,7 @@
 #define DEFAULT_IDLE_NS (10 * NS_PER_S)
 
 enum {
+    GROWTH_TURN_NS = 500000,   /* growth that has taken this long gives way to maintenance that is due */
     GROWTH_REST_NS = 100000000 /* after a thread or its worker_init has failed */
 };
 
@@ -88,8 +89,7 @@ static bool begin_leaving(struct worker_runner *own, bool regardless)
     own->runner.counted_in = NULL;
     runner_note_seeking(&own->runner, false);
     stop_serving(sched);
-    if (sched->max_workers)
-        rp_monitor_arm_growth(sched);
+    monitor_note_busier(sched);
     return true;
 }
 
@@ -292,12 +292,14 @@ void rp_workers_grow(struct sched *sched, uint64_t wanted)
         return;
 
     int result = RP_OK;
+    int64_t turn_ends = rp_sys_now() + GROWTH_TURN_NS;
     for (unsigned i = (unsigned)load_relaxed(&workers->configured);
          i < sched->max_workers && wanted > 0 && result == RP_OK && idle_sleepers(&sched->idle) == 0; i++) {
         result = reserve(sched, i + 1);
         if (result == RP_OK && join_from(workers, workers->all[i], STAGE_GONE) == STAGE_NONE) {
             result = start_thread(sched, workers->all[i], true);
-            wanted--;
+            int64_t due = load_time(&sched->next_due);
+            wanted = has_passed(MAX(turn_ends, due)) ? 0 : wanted - 1;
         }
     }
     if (result != RP_OK)
