@@ -36,7 +36,7 @@ typedef struct rp_stats {
     unsigned threads;   /* workers alive now; 0 for a child */
     bool paused;
     uint64_t suspended; /* those of the active jobs that hold no worker; see pending.h */
-    size_t limit; /* the bound in force: the capacity, unless target_wait_ns has lowered it */
+    size_t limit;       /* the bound in force: the capacity, unless target_wait_ns has lowered it */
 } rp_stats;
 
 /* Fills `stats`; with zeros for a pool inherited through fork. */
@@ -53,10 +53,10 @@ size_t rp_pool_running(rp_pool *pool, rp_running *jobs, size_t max) RP_RELEASE_S
  * Writes the pools' metrics in the Prometheus text format. Like snprintf, it writes at most `size` bytes with
  * the terminator and returns the full length. The metrics are ringpool_jobs_<field>_total for each total
  * above, ringpool_jobs_active, ringpool_jobs_queued, ringpool_jobs_suspended, ringpool_workers,
- * ringpool_capacity, ringpool_limit, ringpool_threads, ringpool_paused, ringpool_job_longest_running_seconds and, with
- * `timing`, the histograms ringpool_job_wait_seconds (from when a job was due) and ringpool_job_run_seconds.
- * Each is labelled pool="<name>". A name that an earlier pool of the page has gets -2, -3 and so on, skipping
- * names in use. If memory runs out it writes an empty page and returns 0.
+ * ringpool_capacity, ringpool_limit, ringpool_threads, ringpool_paused, ringpool_job_longest_running_seconds
+ * and, with `timing`, the histograms ringpool_job_wait_seconds (from when a job was due) and
+ * ringpool_job_run_seconds. Each is labelled pool="<name>". A name that an earlier pool of the page has gets
+ * -2, -3 and so on, skipping names in use. If memory runs out it writes an empty page and returns 0.
  */
 size_t rp_prometheus(char *buffer, size_t size, rp_pool *const *pools, size_t count);
 

@@ -29,6 +29,8 @@ struct review {
     const struct blocked *holds_nothing; /* it assumes that this one has let go of all it holds */
     bool must_poll;
     struct runner *runners;
+    const struct key *last_key; /* that was asked about, or NULL; a crowd mostly waits for the same one */
+    bool holds_last_key;
     uint64_t workers, callers;
     bool holds_places, holds_service;
 };
@@ -103,6 +105,7 @@ static void gather(struct review *review)
 {
     review->sched->blocked_mark++;
     review->runners = NULL;
+    review->last_key = NULL;
     review->workers = review->callers = 0;
     review->holds_places = review->holds_service = false;
     EACH_SLEEPER (blocked, review->sched)
@@ -279,6 +282,14 @@ static bool is_full_of_dependents(const struct review *review, const struct memb
     return key && dependents_tied_up(review, member, key) >= lane_shape(&member->lane)->key_capacity;
 }
 
+static bool is_held(struct review *review, const struct key *key, unsigned limit)
+{
+    if (!key || key != review->last_key)
+        review->holds_last_key = completes_key(review->runners, NULL, key, limit);
+    review->last_key = key;
+    return review->holds_last_key;
+}
+
 static bool could_get_room(struct review *review, const struct blocked *blocked)
 {
     struct member *target = blocked->target;
@@ -295,11 +306,14 @@ static bool could_get_room(struct review *review, const struct blocked *blocked)
     if (blocked->key && is_full_of_dependents(review, target, blocked->key->awaited))
         return false;
     if (blocked->key)
-        return !completes_key(review->runners, NULL, blocked->key->awaited, lane_shape(lane)->key_limit);
-    uint64_t room = dependents_tied_up(review, target, NULL);
-    for (const struct runner *runner = review->runners; runner; runner = runner->held.next)
-        room += runner->ctx.member == target ? jobs_tied_up(runner, NULL) : 0;
-    return room < lane_capacity(lane);
+        return !is_held(review, blocked->key->awaited, lane_shape(lane)->key_limit);
+    if (target->room_mark != review->sched->blocked_mark) { /* A crowd shares one count. */
+        target->room_mark = review->sched->blocked_mark;
+        target->room_held = dependents_tied_up(review, target, NULL);
+        for (const struct runner *runner = review->runners; runner; runner = runner->held.next)
+            target->room_held += runner->ctx.member == target ? jobs_tied_up(runner, NULL) : 0;
+    }
+    return target->room_held < lane_capacity(lane);
 }
 
 /* Waits */
@@ -507,11 +521,23 @@ static void offer_withheld_room(const struct review *review, struct blocked *blo
         rp_sleepers_give_verdict(blocked, VERDICT_PASS_LIMIT, reviewer);
 }
 
+/* A key gets room in silence when its holder is cancelled, and no thread may be left to end that job. */
+static void offer_key_room(struct blocked *blocked, const struct blocked *reviewer)
+{
+    if (blocked->key && !blocked_has_verdict(blocked) &&
+        rp_keys_ask(&blocked->target->lane, blocked->key) != KEY_IS_FULL)
+        rp_sleepers_give_verdict(blocked, VERDICT_RETRY, reviewer);
+}
+
 /* Returns whether a verdict could come with no further news. `reviewer` is the calling thread, or NULL. */
 static bool review_all(struct sched *sched, struct blocked *reviewer)
 {
     struct review review = {.sched = sched};
     assume_all_stuck(&review);
+    EACH_SLEEPER (blocked, sched) {
+        offer_withheld_room(&review, blocked, reviewer);
+        offer_key_room(blocked, reviewer);
+    }
     /* Whoever runs its own jobs reviews again after each, so one that is awake already will do. */
     bool has_stuck = false, has_offered = reviewer && offer_own_jobs(&review, reviewer, reviewer);
     EACH_SLEEPER (blocked, sched)
@@ -519,8 +545,6 @@ static bool review_all(struct sched *sched, struct blocked *reviewer)
     if (has_offered)
         return review.must_poll;
     review.must_poll |= !has_free_worker(&review);
-    EACH_SLEEPER (blocked, sched)
-        offer_withheld_room(&review, blocked, reviewer);
     find_stuck(&review);
     EACH_SLEEPER (blocked, sched)
         has_stuck |= blocked->is_stuck;
@@ -565,6 +589,27 @@ static bool is_worth_a_review(const struct blocked *blocked)
            (blocked->set && (count >= workers_allowed(sched) || (member && member_limit(member))));
 }
 
+/* Whether the context's slice is one that a pause of this member, or of any for NULL, waits for. */
+static bool is_awaited_by_pause(rp_ctx *ctx, void *arg)
+{
+    const struct member *member = arg;
+    const struct runner *runner = ctx->runner;
+    if (!runner || !runner->slice.is_open || load_relaxed(&runner->status->excused))
+        return false;
+    return member ? runner->sched == member->sched && (member_is_root(member) || ctx->member == member)
+                  : member_is_under_pause(ctx->member);
+}
+
+/* The last sleeper that is in such a slice, or NULL. */
+static struct blocked *find_awaited(struct sched *sched, struct member *member, bool only_stuck)
+{
+    struct blocked *found = NULL;
+    EACH_SLEEPER (blocked, sched)
+        if ((blocked->is_stuck || !only_stuck) && rp_ctx_any(blocked->ctx, is_awaited_by_pause, member))
+            found = blocked;
+    return found;
+}
+
 int64_t rp_deadlock_begin_sleep(struct blocked *blocked)
 {
     struct sched *sched = blocked->sched;
@@ -580,12 +625,9 @@ int64_t rp_deadlock_begin_sleep(struct blocked *blocked)
         fetch_add(&sched->blocked_count, 1);
     }
     blocked->is_listed = blocked->is_asleep = true;
-    /* A key gets room in silence when its holder is cancelled, so a submit that waits for that looks itself.
-     */
-    polls |= blocked->key != NULL;
     bool must_poll = !is_worth_a_review(blocked) || review_all(sched, blocked);
     /* Handshake P, with rp_pause(). Room that a pause sees may go to another submitter, who tells nobody. */
-    bool has_pausers = load_relaxed(&sched->pausers);
+    bool has_pausers = load_acquire(&sched->pausers) && find_awaited(sched, NULL, false);
     if (!sched->poller || sched->poller == blocked)
         sched->poller = must_poll || has_pausers ? blocked : NULL;
     polls |= sched->poller == blocked;
@@ -608,24 +650,13 @@ enum verdict rp_deadlock_end_sleep(struct blocked *blocked)
     return verdict;
 }
 
-static bool is_awaited_by_pause(rp_ctx *ctx, void *arg)
-{
-    const struct member *member = arg;
-    const struct runner *runner = ctx->runner;
-    return runner && runner->sched == member->sched && runner->slice.is_open &&
-           (member_is_root(member) || ctx->member == member) && !load_relaxed(&runner->status->excused);
-}
-
 bool rp_deadlock_blocks_pause(struct member *member)
 {
     struct sched *sched = member->sched;
     bool blocks = false;
     lock_acquire(&sched->blocked_lock);
     find_stuck(&(struct review){sched, .pauses_last = true});
-    struct blocked *suspect = NULL;
-    EACH_SLEEPER (blocked, sched)
-        if (blocked->is_stuck && rp_ctx_any(blocked->ctx, is_awaited_by_pause, member))
-            suspect = blocked;
+    struct blocked *suspect = find_awaited(sched, member, true);
     /* One that is stuck with no pause is about to fail by itself. */
     blocks = suspect && !is_stuck(suspect, false, false);
     lock_release(&sched->blocked_lock);

@@ -107,12 +107,16 @@ static int wait_once(struct blocking *blocking, int64_t deadline, bool registers
     int64_t dies_at = record_deadline(record);
     deadline = MIN(deadline, dies_at);
     record_watch(record, &watch, rp_room_wake, &blocking->waiter);
+    if (record_entry(record))
+        fetch_add(&record->entry->blocked, 1);
     if (admission->key_is_full)
         rp_room_wait_aside(&blocking->waiter, deadline);
     else if (!registers ||
              (!blocked_has_verdict(&blocking->blocked) &&
               !rp_room_wait_briefly(&blocking->waiter))) /* Unregistered, it has just done so. */
         rp_room_sleep(&blocking->waiter, deadline);
+    if (record_entry(record))
+        fetch_sub(&record->entry->blocked, 1);
     record_unwatch(record, &watch);
     enum verdict verdict = registers ? rp_deadlock_end_sleep(&blocking->blocked) : VERDICT_NONE;
     admission->passes_limit = verdict == VERDICT_PASS_LIMIT;

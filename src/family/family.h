@@ -64,10 +64,10 @@ struct member {
     rp_config config;
     struct lane lane;
 
-    struct eventcount watchers; /* of a child; the root's use the scheduler's */
+    struct eventcount watchers; /* of its own lane becoming idle */
     struct stderr_log log;
 
-    uint64_t blocked_mark, places_held; /* for blocking/deadlock.c, under its lock */
+    uint64_t blocked_mark, places_held, room_mark, room_held; /* for blocking/deadlock.c, under its lock */
 
     /* For a destroy; see family/drain.h. */
     void (*destroy)(struct member *member);
@@ -180,7 +180,7 @@ struct sched {
     word undrained;                      /* members */
     word visitors;                       /* threads that are going through the members without the lock */
     word callers;                        /* threads in rp_pool_run that are not workers */
-    struct eventcount watchers;          /* of the family becoming idle, drained, paused or staffed */
+    struct eventcount watchers;          /* of the family becoming drained, paused or staffed */
 
     struct lock blocked_lock; /* guards the next five; see blocking/deadlock.h */
     struct link blocked;
@@ -248,21 +248,21 @@ static inline bool member_has_halted(const struct member *member)
         &member->halted); /* Pairs with rp_family_abandon(): all that it does has been done. */
 }
 
-static inline struct eventcount *member_watchers(struct member *member)
-{
-    return member_is_root(member) ? &member->sched->watchers : &member->watchers;
-}
-
 /* The acquires are handshake P, with sched/controls.c. */
 static inline bool member_is_unpausable(const struct member *member)
 {
     return load_acquire(&member->unpausable) || load_acquire(&member->sched->unpausable);
 }
 
+/* Whether a pause covers it, and so waits for its running jobs, even if a drain lets it start more. */
+static inline bool member_is_under_pause(const struct member *member)
+{
+    return load_acquire(&member->paused) || load_acquire(&member->sched->paused);
+}
+
 static inline bool member_is_paused(const struct member *member)
 {
-    return (load_acquire(&member->paused) || load_acquire(&member->sched->paused)) &&
-           !member_is_unpausable(member);
+    return member_is_under_pause(member) && !member_is_unpausable(member);
 }
 
 /* Whether its jobs that have resumed may go on. */

@@ -64,8 +64,7 @@ static void note_finished(struct member *member)
     if ((lane_flags(&member->lane) & LANE_CLOSED) && !load_relaxed(&member->drained) &&
         member_is_root(member))
         rp_wake_for_closing(sched, member);
-    if (!(is_draining || eventcount_has_waiters(&member->watchers) ||
-          eventcount_has_waiters(&sched->watchers)) ||
+    if (!(is_draining || eventcount_has_waiters(&member->watchers) || (sched_state(sched) & STATE_DRAINED)) ||
         !rp_lane_is_idle_at(&member->lane, lane_finished(&member->lane)))
         return;
     if (is_draining && rp_lane_end(&member->lane) && set_bit_first(&member->drained, 1) &&
@@ -74,7 +73,8 @@ static void note_finished(struct member *member)
         rp_wake_everyone(sched);
     }
     rp_eventcount_notify(&member->watchers);
-    rp_eventcount_notify(&sched->watchers);
+    if (sched_state(sched) & STATE_DRAINED)
+        rp_eventcount_notify(&sched->watchers);
 }
 
 void rp_family_notify(struct member *member, unsigned events)
@@ -188,14 +188,70 @@ static bool is_idle(struct member *member, bool counts_outstanding)
     }
 }
 
-bool rp_family_is_idle(void *member)
-{
-    return is_idle(member, false);
-}
-
-bool rp_family_may_be_sealed(void *member)
+bool rp_family_may_be_sealed(struct member *member)
 {
     return is_idle(member, true);
+}
+
+/* A wait for one member's own jobs. */
+struct idle_wait {
+    struct member *member;
+    bool counts_outstanding;
+    struct lane_thread *thread; /* a call in flight there, which keeps it alive */
+};
+
+static bool member_is_idle(void *arg)
+{
+    const struct idle_wait *wait = arg;
+    struct census census = {true, wait->counts_outstanding, 0};
+    count_one(wait->member, &census);
+    return census.is_idle;
+}
+
+/* Enters the first busy member whose number is at least `from`, if there is one. */
+static bool enter_busy(struct sched *sched, size_t from, struct idle_wait *wait)
+{
+    wait->thread = NULL;
+    fetch_add(&sched->visitors, 1);
+    for (size_t i = from; !wait->thread && i < members_used(sched); i++) {
+        if (!(wait->member = member_numbered(sched, i)))
+            continue;
+        tsan_acquire(wait->member);
+        if (!member_is_idle(wait))
+            wait->thread = lane_enter(&wait->member->lane);
+    }
+    end_visit(sched);
+    return wait->thread != NULL;
+}
+
+/* It sleeps on one busy member at a time, so no other's jobs wake it. */
+static bool await_idle(struct member *member, bool counts_outstanding, int64_t deadline)
+{
+    struct idle_wait wait = {member, counts_outstanding, NULL};
+    if (!member_is_root(member))
+        return rp_eventcount_await(&member->watchers, member_is_idle, &wait, deadline);
+    while (!is_idle(member, counts_outstanding)) {
+        if (has_passed(deadline))
+            return false;
+        for (size_t from = 0; enter_busy(member->sched, from, &wait);) {
+            bool is_over = rp_eventcount_await(&wait.member->watchers, member_is_idle, &wait, deadline);
+            from = wait.member->number + 1;
+            lane_leave(wait.thread);
+            if (!is_over)
+                return false;
+        }
+    }
+    return true;
+}
+
+bool rp_family_await_idle(struct member *member, int64_t deadline)
+{
+    return await_idle(member, false, deadline);
+}
+
+bool rp_family_await_sealable(struct member *member, int64_t deadline)
+{
+    return await_idle(member, true, deadline);
 }
 
 /* Whether every worker_exit has returned. */
@@ -211,9 +267,16 @@ bool rp_family_has_ended(void *arg)
 {
     struct member *member = arg;
     struct sched *sched = member->sched;
-    if (!rp_family_is_idle(member))
+    if (!is_idle(member, false))
         return false;
     if (!member_is_root(member))
         return load_acquire(&member->drained); /* Handshake P, with note_finished(). */
     return (sched_state(sched) & STATE_DRAINED) && workers_have_gone(sched);
+}
+
+bool rp_family_await_end(struct member *member, int64_t deadline)
+{
+    struct eventcount *watchers = member_is_root(member) ? &member->sched->watchers : &member->watchers;
+    return rp_family_await_idle(member, deadline) &&
+           rp_eventcount_await(watchers, rp_family_has_ended, member, deadline);
 }

@@ -29,11 +29,17 @@ void rp_family_halt(void *member);
 /* Halts the pool if its token has been cancelled or has expired. */
 void rp_family_heed_token(struct member *member);
 
-/* Whether no job is unfinished; whether, besides, no work is outstanding; and whether, besides, all is closed
- * and any workers have gone. */
-bool rp_family_is_idle(void *member);
-bool rp_family_may_be_sealed(void *member);
+/* Whether no job is unfinished and no work is outstanding; and whether, besides, all is closed and any
+ * workers have gone. */
+bool rp_family_may_be_sealed(struct member *member);
 bool rp_family_has_ended(void *member);
+
+/* These wait until no job is unfinished, and until each of those two holds. They return false at the
+ * deadline.
+ */
+bool rp_family_await_idle(struct member *member, int64_t deadline);
+bool rp_family_await_sealable(struct member *member, int64_t deadline);
+bool rp_family_await_end(struct member *member, int64_t deadline);
 
 /* Calls `visit` for each, which must be brief. Async-signal-safe. */
 void rp_family_visit(struct member *member, void (*visit)(struct member *member, void *arg), void *arg);

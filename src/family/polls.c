@@ -62,7 +62,8 @@ void rp_monitor_watch(struct member *member)
     struct monitor *monitor = &member->sched->monitor;
     const rp_config *config = &member->config;
     if (config->stuck_ns)
-        poll_at_least(member->sched, &monitor->look_at, &monitor->look_every, config->stuck_ns / LOOKS_PER_STUCK);
+        poll_at_least(member->sched, &monitor->look_at, &monitor->look_every,
+                      config->stuck_ns / LOOKS_PER_STUCK);
     if (config->target_wait_ns)
         poll_at_least(member->sched, &monitor->adjust_at, &monitor->adjust_every,
                       config->target_wait_ns / POLLS_PER_TARGET);

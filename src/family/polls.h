@@ -1,7 +1,7 @@
 /*
  * When the service thread polls, while jobs run, for whether the pool should grow, whether a job is stuck,
- * and whether jobs wait longer than their target. The start of a slice arms a poll, and a poll that finds nobody busy disarms itself, so an idle pool
- * wakes nobody.
+ * and whether jobs wait longer than their target. The start of a slice arms a poll, and a poll that finds
+ * nobody busy disarms itself, so an idle pool wakes nobody.
  */
 #ifndef RP_FAMILY_POLLS_H
 #define RP_FAMILY_POLLS_H

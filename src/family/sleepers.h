@@ -10,9 +10,10 @@
 
 enum verdict {
     VERDICT_NONE,
-    VERDICT_POLL,    /* it has become the poller */
-    VERDICT_RUN_OWN, /* no other thread will start the jobs that it waits for in member `run_in` */
-    VERDICT_END_OWN, /* nor end those of them that are dead */
+    VERDICT_POLL,       /* it has become the poller */
+    VERDICT_RUN_OWN,    /* no other thread will start the jobs that it waits for in member `run_in` */
+    VERDICT_END_OWN,    /* nor end those of them that are dead */
+    VERDICT_RETRY,      /* its key has room */
     VERDICT_PASS_LIMIT, /* nobody could make room under its target's lowered limit, so it may go past that */
     VERDICT_DEADLOCKED
 };

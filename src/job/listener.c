@@ -3,28 +3,31 @@
 #include <stdlib.h>
 
 enum {
-    IS_LIST = 1 /* in a set's address */
+    IS_TABLE = 1, /* in a set's address */
+    FEWEST_SLOTS = 8
 };
 
-/* The rest is again a set, so the last listener needs no node. */
-struct node {
-    struct listener *listener;
-    uint64_t rest;
+/* A set of several, by open addressing. At most half its slots are used, so every probe ends. */
+struct listener_table {
+    size_t size, used;
+    struct listener *slots[];
 };
 
-static struct node *node_of(uint64_t set)
+/* The members of a set, among NULLs. A set of one is its own slot. */
+struct slots_view {
+    struct listener *const *slots;
+    size_t size;
+};
+
+static struct listener_table *table_of(const void *set)
 {
-    return set & IS_LIST ? (struct node *)(uintptr_t)(set & ~(uint64_t)IS_LIST) : NULL;
+    return (uintptr_t)set & IS_TABLE ? (struct listener_table *)((uintptr_t)set - IS_TABLE) : NULL;
 }
 
-static struct listener *first_of(uint64_t set)
+static struct slots_view view_of(struct listener *const *set)
 {
-    return node_of(set) ? node_of(set)->listener : (struct listener *)(uintptr_t)set;
-}
-
-static uint64_t rest_of(uint64_t set)
-{
-    return node_of(set) ? node_of(set)->rest : 0;
+    const struct listener_table *table = table_of(*set);
+    return table ? (struct slots_view){table->slots, table->size} : (struct slots_view){set, 1};
 }
 
 struct listener *rp_listener_create(void (*fire)(void *arg), void *arg)
@@ -59,40 +62,53 @@ void rp_listener_destroy(struct listener *listener)
     release(listener);
 }
 
-/* Frees the first of a set, and returns the rest. */
-static uint64_t drop_first(uint64_t set)
+/* The listener's slot, or the free one where it belongs. */
+static struct listener **slot_for(struct listener_table *table, const struct listener *listener)
 {
-    struct node *node = node_of(set);
-    if (!node) {
-        release((struct listener *)(uintptr_t)set);
-        return 0;
-    }
-    uint64_t rest = node->rest;
-    release(node->listener);
-    free(node);
-    return rest;
+    size_t i = (size_t)((uintptr_t)listener * UINT64_C(0x9E3779B97F4A7C15) >> 40) % table->size;
+    while (table->slots[i] && table->slots[i] != listener)
+        i = (i + 1) % table->size;
+    return &table->slots[i];
 }
 
-/* Needs the lock. Drops closed listeners on the way, or a long-lived token would collect one for each pool.
- */
-static bool add_to_list(word *set, struct listener *listener)
+/* Moves a set to a table with room to spare, or returns NULL. It drops closed listeners on the way, or a
+ * long-lived token would collect one for each pool. */
+static struct listener_table *rebuild(struct listener *set)
 {
-    uint64_t all = load_relaxed(set), *place = &all;
-    while (node_of(*place) && first_of(*place) != listener) {
-        if (load_relaxed(&first_of(*place)->closed))
-            *place = drop_first(*place);
-        else
-            place = &node_of(*place)->rest;
+    struct slots_view old = view_of(&set);
+    size_t size = FEWEST_SLOTS;
+    for (size_t i = 0; i < old.size; i++)
+        size += old.slots[i] && !load_relaxed(&old.slots[i]->closed) ? 4 : 0;
+    struct listener_table *table = calloc(1, sizeof *table + size * sizeof(struct listener *));
+    if (!table)
+        return NULL;
+    table->size = size;
+    for (size_t i = 0; i < old.size; i++) {
+        if (old.slots[i] && load_relaxed(&old.slots[i]->closed)) {
+            release(old.slots[i]);
+        } else if (old.slots[i]) {
+            *slot_for(table, old.slots[i]) = old.slots[i];
+            table->used++;
+        }
     }
-    bool present = first_of(*place) == listener;
-    struct node *node = present ? NULL : malloc(sizeof *node);
-    if (node) {
-        fetch_add(&listener->references, 1);
-        *node = (struct node){listener, all};
-        all = (uintptr_t)node + IS_LIST;
-    }
-    store_relaxed(set, all);
-    return present || node;
+    free(table_of(set));
+    return table;
+}
+
+/* Needs the lock, and a set that is not empty. */
+static bool add_to_table(word *set, struct listener *listener)
+{
+    struct listener *first = load_pointer_acquire(set); /* Pairs with the swap that added the first. */
+    struct listener_table *table = table_of(first);
+    if (first == listener || (table && *slot_for(table, listener)))
+        return true;
+    if ((!table || 2 * table->used >= table->size) && !(table = rebuild(first)))
+        return false;
+    fetch_add(&listener->references, 1);
+    *slot_for(table, listener) = listener;
+    table->used++;
+    store_relaxed(set, (uintptr_t)table + IS_TABLE);
+    return true;
 }
 
 /* Each copy of the library in a process counts from a place of its own. */
@@ -111,7 +127,7 @@ bool rp_listeners_add(struct listeners *set, struct lock *lock, struct listener 
     }
     lock_acquire(lock);
     tsan_acquire(set);
-    bool added = add_to_list(&set->first, listener);
+    bool added = add_to_table(&set->first, listener);
     if (!load_relaxed(&set->serial))
         store_relaxed(&set->serial, new_serial());
     uint64_t serial = load_relaxed(&set->serial);
@@ -124,8 +140,12 @@ bool rp_listeners_add(struct listeners *set, struct lock *lock, struct listener 
 void rp_listeners_fire(const struct listeners *set)
 {
     /* Handshake P, with the swap in rp_listeners_add(), after which a submitter reads the token's status. */
-    for (uint64_t rest = load_acquire(&set->first); rest; rest = rest_of(rest)) {
-        struct listener *listener = first_of(rest);
+    struct listener *first = load_pointer_acquire(&set->first);
+    struct slots_view view = view_of(&first);
+    for (size_t i = 0; i < view.size; i++) {
+        struct listener *listener = view.slots[i];
+        if (!listener)
+            continue;
         tsan_acquire(set);
         lock_acquire(&listener->lock);
         if (!load_relaxed(&listener->closed))
@@ -136,6 +156,10 @@ void rp_listeners_fire(const struct listeners *set)
 
 void rp_listeners_release(const struct listeners *set)
 {
-    for (uint64_t rest = load_relaxed(&set->first); rest;)
-        rest = drop_first(rest);
+    struct listener *first = (struct listener *)(uintptr_t)load_relaxed(&set->first);
+    struct slots_view view = view_of(&first);
+    for (size_t i = 0; i < view.size; i++)
+        if (view.slots[i])
+            release(view.slots[i]);
+    free(table_of(first));
 }

@@ -32,7 +32,7 @@ void rp_listener_destroy(struct listener *listener);
 
 /* A set of listeners. Its token's lock guards one that is not empty. */
 struct listeners {
-    word first;  /* 0, a listener, or a list of several */
+    word first;  /* 0, a listener, or a table of several */
     word serial; /* once it has several, a number that no other set ever has */
 };
 

@@ -32,6 +32,7 @@ struct entry {
     unsigned unregistering; /* calls that wait on it; guarded by the registry's lock */
     struct job_count jobs;
     word retired;
+    word blocked; /* submits of it that sleep for room, which its retiring must wake */
     uint64_t hash;
     rp_definition definition; /* `fn` is never NULL, as it also stands for a batch function in rp_running */
     struct link lingering;    /* these three are lane/linger.c's: its jobs, */

@@ -98,9 +98,8 @@ void rp_lane_destroy(struct lane *lane)
     rp_table_destroy(&lane->histograms);
 }
 
-unsigned rp_lane_note_retired(struct lane *lane)
+static unsigned end_beats_and_lingering(struct lane *lane)
 {
-    rp_room_wake_all(&lane->room);
     /* The load is handshake P, with rp_linger_add(). */
     bool ends_lingering = load_relaxed(&lane->linger.count) && lower_time(&lane->linger.due, 1);
     if (!(lane_flags(lane) & LANE_HAS_BEATS))
@@ -108,6 +107,13 @@ unsigned rp_lane_note_retired(struct lane *lane)
     set_bits(&lane->flags, LANE_BEATS_OVER);
     rp_due_note_cancel(lane); /* Those whose beat is due are in a ring or a ready queue. */
     return EVENT_MAINTENANCE;
+}
+
+unsigned rp_lane_note_retired(struct lane *lane, const struct entry *entry)
+{
+    if (load_acquire(&entry->blocked)) /* Handshake P, with a submitter that is about to sleep. */
+        rp_room_wake_all(&lane->room);
+    return end_beats_and_lingering(lane);
 }
 
 static void close_rings(struct lane *lane, uint64_t follow_ups)
@@ -122,7 +128,8 @@ unsigned rp_lane_close(struct lane *lane, uint64_t follow_ups)
     close_rings(lane, follow_ups);
     set_bits(&lane->flags, LANE_CLOSED);
     rp_room_raise_fd(&lane->room);
-    return rp_lane_note_retired(lane) | EVENT_FINISHED;
+    rp_room_wake_all(&lane->room);
+    return end_beats_and_lingering(lane) | EVENT_FINISHED;
 }
 
 unsigned rp_lane_abandon(struct lane *lane)

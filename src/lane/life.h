@@ -20,6 +20,6 @@ unsigned rp_lane_close(struct lane *lane, uint64_t follow_ups);
 unsigned rp_lane_abandon(struct lane *lane);
 
 /* Call after retiring a name. */
-unsigned rp_lane_note_retired(struct lane *lane);
+unsigned rp_lane_note_retired(struct lane *lane, const struct entry *entry);
 
 #endif

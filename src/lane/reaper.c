@@ -12,8 +12,11 @@
 enum {
     GRACE_NS = 8000000,     /* two of these and a scan are well within the 50 ms that dead jobs may take */
     REST_PER_SCAN = 3,      /* so scanning takes at most a quarter of a CPU */
-    BRIEF_SCAN_NS = 500000, /* needs no rest */
-    PROMPT_BACKLOG = 65536  /* jobs; a caller must scan this many in its next run, without a rest */
+    BRIEF_SCAN_NS = 500000, /* needs no rest, unless expiries will repeat it */
+    /* Then it rests until the next multiple of this. So many small lanes are scanned no more often than one
+     * large one, and in the same wake. */
+    RESCAN_GRID_NS = 20000000,
+    PROMPT_BACKLOG = 65536 /* jobs; a caller must scan this many in its next run, without a rest */
 };
 
 static int64_t next_reaping(const struct lane *lane)
@@ -67,14 +70,18 @@ static void begin_reaping(struct lane *lane, int64_t now)
 struct reaping {
     struct search search;
     int64_t deadline; /* the earliest of the live jobs' */
+    int64_t began;
 };
 
 static enum pick pick_dead(struct search *search, const struct record *job)
 {
     struct reaping *reaping = container_of(search, struct reaping, search);
-    if (lane_job_status(search->lane, job) != RP_OK)
-        return PICK_EXTRACT;
     int64_t deadline = record_deadline(job);
+    /* Reading the clock for each job would be half the cost of a scan. */
+    bool may_be_dead =
+        deadline <= reaping->began || record_token(job) || record_group(job) || (job->options & JOB_PERIODIC);
+    if (may_be_dead && lane_job_status(search->lane, job) != RP_OK)
+        return PICK_EXTRACT;
     reaping->deadline = MIN(reaping->deadline, deadline);
     return PICK_LEAVE;
 }
@@ -84,7 +91,8 @@ static unsigned finish_reaping(struct lane *lane, struct lane_thread *thread, in
 {
     struct reaping reaping = {{lane, thread, pick_dead, JOB_CANCELLABLE, .is_thorough = true,
                                .sees = SEES_STARTING | SEES_LINGERING},
-                              NEVER};
+                              NEVER,
+                              now};
     struct search *search = &reaping.search;
     search->events = rp_after_reap(lane, &reaping.deadline);
     search->events |= rp_keys_reap(lane, &reaping.deadline);
@@ -97,8 +105,11 @@ static unsigned finish_reaping(struct lane *lane, struct lane_thread *thread, in
         search->events |= rp_dead_push(lane, record_linked_by(link));
     }
     int64_t end = rp_sys_now();
-    if (end - now > BRIEF_SCAN_NS)
-        store_relaxed(&lane->reaper.rest_until, (uint64_t)(end + MIN((end - now) * REST_PER_SCAN, TRIM_NS)));
+    int64_t rest = end - now > BRIEF_SCAN_NS ? MIN((end - now) * REST_PER_SCAN, TRIM_NS) : 0;
+    if (reaping.deadline != NEVER)
+        rest = MAX(rest, RESCAN_GRID_NS - end % RESCAN_GRID_NS);
+    if (rest)
+        store_relaxed(&lane->reaper.rest_until, (uint64_t)(end + rest));
     lower_time(&lane->reaper.due, search->is_incomplete ? 1 : reaping.deadline);
     exchange(&lane->reaper.scan_at, NEVER);
     return search->events;

@@ -60,7 +60,7 @@ static struct sched *create_sched(struct member *root)
     list_init(&sched->targets);
     list_init(&sched->blocked);
     store_relaxed(&sched->references, 1);
-    word *times[] = {&sched->next_due, &sched->monitor.grow_at, &sched->monitor.look_at,
+    word *times[] = {&sched->next_due,           &sched->monitor.grow_at,   &sched->monitor.look_at,
                      &sched->monitor.look_every, &sched->monitor.adjust_at, &sched->monitor.adjust_every};
     for (size_t i = 0; i < sizeof times / sizeof times[0]; i++)
         store_relaxed(times[i], NEVER);

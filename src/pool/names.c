@@ -67,7 +67,7 @@ int rp_unregister(rp_pool *pool, const char *name, rp_deadline deadline)
     struct lane_thread *thread = pool_enter(pool);
     struct entry *entry = rp_registry_retire(lane_registry(lane), name);
     if (entry)
-        rp_family_notify(&pool->member, rp_lane_note_retired(lane));
+        rp_family_notify(&pool->member, rp_lane_note_retired(lane, entry));
     bool is_stuck =
         entry && time_of(deadline) == NEVER &&
         rp_ctx_any(ctx_innermost(), has_one_behind, &(struct retired){&pool->member, {.entry = entry}});

@@ -34,20 +34,11 @@ static int from_outside(rp_pool *pool, rp_deadline deadline, bool (*forbids)(rp_
     return result;
 }
 
-static bool wait_idle(struct member *member, int64_t deadline)
-{
-    return rp_eventcount_await(member_watchers(member), rp_family_is_idle, member, deadline);
-}
-
-static bool wait_ended(struct member *member, int64_t deadline)
-{
-    return rp_eventcount_await(member_watchers(member), rp_family_has_ended, member, deadline);
-}
-
 /* A caller-driven pool has no other thread to end the jobs that are left. */
 static bool see_ended(struct member *member, int64_t deadline)
 {
-    return member->config.caller_driven ? rp_caller_drain(member, deadline) : wait_ended(member, deadline);
+    return member->config.caller_driven ? rp_caller_drain(member, deadline)
+                                        : rp_family_await_end(member, deadline);
 }
 
 static bool shut_down(struct member *member, int64_t deadline)
@@ -55,8 +46,7 @@ static bool shut_down(struct member *member, int64_t deadline)
     rp_family_drain(member);
     rp_unpause(member, true);
     /* With no job left, no follow-up can come. A caller-driven pool's drain sees that for itself. */
-    if (!member->config.caller_driven &&
-        rp_eventcount_await(member_watchers(member), rp_family_may_be_sealed, member, deadline))
+    if (!member->config.caller_driven && rp_family_await_sealable(member, deadline))
         rp_family_close(member);
     if (see_ended(member, deadline))
         return true;
@@ -74,7 +64,7 @@ static bool stop(struct member *member, int64_t deadline)
 
 int rp_pool_wait(rp_pool *pool, rp_deadline deadline)
 {
-    return from_outside(pool, deadline, is_awaited, wait_idle);
+    return from_outside(pool, deadline, is_awaited, rp_family_await_idle);
 }
 
 int rp_pool_shutdown(rp_pool *pool, rp_deadline deadline)

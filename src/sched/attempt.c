@@ -109,8 +109,11 @@ unsigned rp_attempt_take_and_run(struct runner *runner, unsigned most)
             attempt(runner, job, COMMON_NEEDS);
         else
             rp_attempt_run(runner, job);
-        if (unlikely(runner->slice.ends_at != NEVER) && has_passed(runner->slice.ends_at))
+        if (likely(runner->slice.ends_at == NEVER))
+            continue;
+        if (has_passed(runner->slice.ends_at))
             break;
+        runner_owe_wake(runner); /* So that rivals are told if the next job is the member's last. */
     }
     return most - left;
 }

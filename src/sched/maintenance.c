@@ -7,6 +7,11 @@
 #include "sched/share.h"
 #include "sched/slice.h"
 
+enum {
+    SWEEP_SLICE_NS =
+        50000 /* choosing a member again costs as much as ending a job, and no timer minds this */
+};
+
 static void maintain(struct runner *runner, bool at_once)
 {
     struct member *member = runner->ctx.member;
@@ -89,8 +94,13 @@ bool rp_maintenance_find_dead(struct runner *runner, taken_job *job)
         return find_in_scope(runner, job);
     if (timetable_take_rescan(sched))
         rp_family_visit(sched->root, schedule_one, NULL);
+    int64_t now = rp_sys_now();
+    if (now < runner->sweeps_until && runner->ctx.member && take_dead(runner, job)) {
+        rp_timetable_hand_to_workers(sched);
+        return true;
+    }
     /* A member that has more to do goes back with a later time than this. */
-    for (int64_t now = rp_sys_now(); load_time(&sched->next_due) <= now;) {
+    while (load_time(&sched->next_due) <= now) {
         rp_slice_end(runner);
         if (!visit_due(runner, now))
             break;
@@ -98,8 +108,10 @@ bool rp_maintenance_find_dead(struct runner *runner, taken_job *job)
         bool found = !sched->caller_driven && take_dead(runner, job);
         taker_add_events(&runner->taker, EVENT_MAINTENANCE);
         runner_deliver(runner);
-        if (found && (runner->duties & DUTY_SERVICE))
+        if (found && (runner->duties & DUTY_SERVICE)) {
+            runner->sweeps_until = now + SWEEP_SLICE_NS;
             rp_timetable_hand_to_workers(sched);
+        }
         if (found || (runner->duties & DUTY_JOBS))
             return found;
     }

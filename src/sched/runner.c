@@ -4,6 +4,7 @@
 #include "family/target.h"
 #include "family/wake.h"
 #include "lane/bound.h"
+#include "sched/share.h"
 
 void rp_runner_visit(struct runner *runner, struct member *member)
 {
@@ -49,9 +50,20 @@ void rp_runner_pay(struct runner *runner)
     if (!taker_events(&runner->taker))
         return;
     taker_clear_events(&runner->taker, EVENT_OWES_WAKE);
-    runner_note_seeking(runner, false);
     if ((idle_state(&sched->idle) | idle_state(&sched->helpers)) &&
         !rp_wake_for_the_rest(sched, runner->ctx.member ? runner->ctx.member : sched->root) &&
         parts_are_used(sched) && rp_parts_want_a_wake(sched))
         rp_idle_wake_sleeper(&sched->idle, 1);
+}
+
+void rp_runner_prepare(struct runner *runner)
+{
+    struct sched *sched = runner->sched;
+    runner_note_seeking(runner, false);
+    if (unlikely(runner->slice.ends_at != NEVER) && !lane_peek(&runner->ctx.member->lane)) {
+        lock_acquire(&sched->lock);
+        rp_share_note_empty(runner->ctx.member);
+        lock_release(&sched->lock);
+    }
+    rp_runner_pay(runner);
 }

@@ -67,6 +67,8 @@ struct runner {
     uint64_t most;           /* attempts, or else drops, after which a call stops */
     uint64_t drops;          /* jobs that it has ended without running them */
     uint64_t drops_in_a_row;
+    int64_t
+        sweeps_until; /* the service thread ends one member's dead jobs until this, before it chooses again */
     bool is_sweeping; /* it is in the callbacks of one job, and will go on to discard the rest */
 
     struct slice slice;
@@ -111,11 +113,13 @@ static inline void runner_owe_wake(struct runner *runner)
 /* The same, and it pays any wake that it owes. */
 void rp_runner_pay(struct runner *runner);
 
+void rp_runner_prepare(struct runner *runner);
+
 /* Call after taking something, and before running it. */
 ALWAYS_INLINE void runner_prepare_to_work(struct runner *runner)
 {
     if (unlikely(taker_events(&runner->taker)))
-        rp_runner_pay(runner);
+        rp_runner_prepare(runner);
 }
 
 /* Tells growth whether a worker is on its way to a job. */

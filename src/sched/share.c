@@ -14,7 +14,8 @@ struct level {
     int priority;
     unsigned members, active, queued;
     uint64_t active_weight;
-    double floor; /* the virtual run time of the last one chosen; one that was idle starts from it */
+    struct member *loner; /* the last that ran with no rival, and so may be queued with no job; or NULL */
+    double floor;         /* the virtual run time of the last one chosen; one that was idle starts from it */
 
     /* A member is charged only while a rival waits. So the level keeps two clocks, which run while at least
      * one of its members is queued and while at least two are. They stand still while it has no rivals. */
@@ -50,6 +51,8 @@ bool rp_share_add(struct member *member)
 void rp_share_forget(struct member *member)
 {
     INVARIANT(!member_is_queued(member) && member_running(member) == 0 && !member->is_active);
+    if (member->level && member->level->loner == member)
+        member->level->loner = NULL;
     if (!member->level || --member->level->members > 0)
         return;
     list_remove(&member->level->link);
@@ -273,12 +276,22 @@ struct member *rp_share_next(struct sched *sched, struct member *only)
 
 int64_t rp_share_enter(struct member *member)
 {
+    struct level *level = member->level;
     charge(member);
     store_relaxed(&member->running, member_running(member) + 1);
     if (rp_share_is_held_back(member))
         place(member);
     note_activity(member);
-    return member->level->active > 1 ? member->level->now : NEVER;
+    if (level->loner && level->loner != member)
+        rp_share_note_empty(level->loner);
+    level->loner = level->active > 1 ? NULL : member;
+    return level->loner ? NEVER : level->now;
+}
+
+void rp_share_note_empty(struct member *member)
+{
+    if (member_is_queued(member)) /* Queueing a dormant one here would end no other worker's slice. */
+        place(member);
 }
 
 int64_t rp_share_take_token(struct member *member)

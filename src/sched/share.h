@@ -31,6 +31,10 @@ bool rp_share_is_held_back(const struct member *member);
 /* Counts a thread in. Returns the time if the member has rivals of its own priority, or else NEVER. */
 int64_t rp_share_enter(struct member *member);
 
+/* Call when a thread has taken what seems to be the last job of a member with rivals. They must not be
+ * charged while it runs, as if another waited. The caller owes a wake. */
+void rp_share_note_empty(struct member *member);
+
 /* Takes a token of the member's rate. Returns when that may be used, which is very soon. */
 int64_t rp_share_take_token(struct member *member);
 

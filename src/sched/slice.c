@@ -36,9 +36,19 @@ static void engage(struct runner *runner, struct member *member)
     *slice = (struct slice){.is_open = member != NULL, .ends_at = NEVER};
 }
 
-static void tell_pausers(struct sched *sched)
+/* Whether a pause may be waiting for the runner's slice, or for the one that it has just closed. */
+static bool is_awaited_by_pause(const struct runner *runner)
 {
-    if (unlikely(load_relaxed(&sched->pausers))) /* Handshake P, with rp_pause(); only a wake follows. */
+    /* The acquire is handshake P, with rp_pause(), which has set the member's flag by then. */
+    return unlikely(load_acquire(&runner->sched->pausers)) && runner->ctx.member &&
+           member_is_under_pause(runner->ctx.member);
+}
+
+/* Releases the lock, under which the runner has ended a slice that `was_awaited` or not. */
+static void unlock_and_tell(struct sched *sched, bool was_awaited)
+{
+    lock_release(&sched->lock);
+    if (was_awaited)
         rp_eventcount_notify(&sched->watchers);
 }
 
@@ -103,6 +113,7 @@ static int64_t begin_shared(struct runner *runner)
     struct sched *sched = runner->sched;
     int64_t start = NEVER;
     lock_acquire(&sched->lock);
+    bool was_awaited = runner->slice.is_open && is_awaited_by_pause(runner);
     struct member *requeued = uncount(runner);
     uint64_t state = rp_share_harvest(sched);
     runner_owe_wake(runner); /* Another worker may have gone to sleep in the middle of the harvest. */
@@ -121,8 +132,7 @@ static int64_t begin_shared(struct runner *runner)
     taker_set_version(&runner->taker, state);
     if (!member)
         engage(runner, NULL);
-    lock_release(&sched->lock);
-    tell_pausers(sched);
+    unlock_and_tell(sched, was_awaited);
     return start;
 }
 
@@ -166,13 +176,13 @@ bool rp_slice_begin_helping(struct runner *runner, struct member *member)
     claim_status(runner);
     if (!member_is_root(member) || !begin_unshared(runner)) {
         lock_acquire(&sched->lock);
+        bool was_awaited = runner->slice.is_open && is_awaited_by_pause(runner);
         if (rp_share_is_held_back(member))
             engage(runner, NULL);
         else
             count(runner, member);
         taker_set_version(&runner->taker, sched_state(sched));
-        lock_release(&sched->lock);
-        tell_pausers(sched);
+        unlock_and_tell(sched, was_awaited);
     }
     runner->slice.is_over = true; /* It has not been chosen for jobs. */
     if (runner->slice.is_open)
@@ -247,5 +257,6 @@ void rp_slice_end(struct runner *runner)
     engage(runner, NULL);
     if (locks)
         lock_release(&sched->lock);
-    tell_pausers(sched);
+    if (is_awaited_by_pause(runner))
+        rp_eventcount_notify(&sched->watchers);
 }

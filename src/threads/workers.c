@@ -96,8 +96,9 @@ static bool begin_leaving(struct worker_runner *own, bool regardless)
 static void count_down(struct sched *sched, word *count)
 {
     tsan_release(count);
-    fetch_sub(count, 1);
-    rp_eventcount_notify(&sched->watchers);
+    /* A resize waits for each worker's start, but a shutdown only for the last one's end. */
+    if (fetch_sub(count, 1) == 1 || count == &sched->workers.starting)
+        rp_eventcount_notify(&sched->watchers);
 }
 
 static void note_failed_start(struct sched *sched)
@@ -120,7 +121,6 @@ static void *worker_main(void *arg)
     rp_runner_open(&own.runner, sched, NULL, DUTY_JOBS | DUTY_PARTS);
     own.runner.counted_in = &sched->workers.serving;
     own.runner.idle.is_seeking = sched->max_workers != 0;
-    runner_owe_wake(&own.runner); /* Paying it is what ends the seeking. */
     ctx->worker = (int)worker->index;
     int result = config->worker_init ? config->worker_init(config->user, worker->index, &ctx->local) : 0;
     if (result != 0) {
@@ -132,6 +132,7 @@ static void *worker_main(void *arg)
     count_down(sched, &sched->workers.starting);
     if (result == 0) {
         do {
+            runner_owe_wake(&own.runner); /* So that taking a job ends any seeking. */
             rp_run_until(&own.runner, should_stop_running);
             if (sched_state(sched) & STATE_SPAWN)
                 rp_spawn_answer(sched);

@@ -16,7 +16,7 @@ FAULTS = [
           "ticket & (ring->mask + 1) ? GATE_ODD_LAP : 0", "0"),
     Fault("later-laps-death-taken-for-own", "ring.late_owner", "rp_ring_resolve_doubt",
           "load_relaxed(&slot->sequence) == ticket", "true"),
-    Fault("skipped-ticket-eats-capacity", "frozen.single", "room_between",
+    Fault("skipped-ticket-eats-capacity", "frozen.single", "room_under",
           "capacity - counted", "capacity - MIN(used, capacity)"),
     Fault("skipped-ticket-gives-back-room", "frozen.single", "rp_ring_pass_voids",
           "!(gate & GATE_SKIPPED)", "true"),
@@ -173,7 +173,7 @@ FAULTS = [
           "rp_sleepers_recheck(sched);", ""),
 
     # Stopping
-    Fault("close-leaves-submitters-blocked", "stop.closing_releases", "rp_lane_note_retired",
+    Fault("close-leaves-submitters-blocked", "stop.closing_releases", "rp_lane_close",
           "rp_room_wake_all(...);", ""),
     Fault("claim-ignores-close", "stop.close_races", "ring_begin_run", "(tail & CURSOR_CLOSED) ||", ""),
     Fault("destroy-ignores-calls-inside", "stop.destroy_waits", "rp_slots_await_empty",
@@ -197,7 +197,7 @@ FAULTS = [
           "int64_t timer =", "at_once = at_once && rp_lane_suspects_dead(lane); int64_t timer ="),
     Fault("blocked-merge-ignores-its-key", "held.blocked_merge", "has_other_answer",
           "answer == KEY_WOULD_MERGE", "false"),
-    Fault("close-leaves-beats-on-their-timers", "periodic.", "rp_lane_note_retired",
+    Fault("close-leaves-beats-on-their-timers", "periodic.", "end_beats_and_lingering",
           "set_bits(&lane->flags, LANE_BEATS_OVER);", ""),
     Fault("discard-misses-a-firing-timer", "held.discard_finds", "rp_lane_take_any",
           "return take_runnable(...);", "return false;"),
@@ -280,7 +280,7 @@ FAULTS = [
           "rp_taker_queue_successor(taker);", "taker->successor = NULL;"),
 
     # Families, pauses and growth
-    Fault("limit-one-too-high", "family.limit", "rp_share_is_held_back",
+    Fault("limit-one-too-high", "family.limit", "member_is_at_limit",
           "member_places(member) >= limit", "member_places(member) > limit"),
     Fault("one-count-of-a-family-is-trusted", "family.wait_for_the_parent", "is_idle",
           "if (!first.is_idle ||", "if (true ||"),
@@ -293,7 +293,7 @@ FAULTS = [
     Fault("resume-wakes-nobody", "pause.resume", "rp_controls_apply",
           "rp_family_visit(member, wake_one, NULL); rp_wake_after_review(sched);", "(void)wake_one;"),
     Fault("growth-overlooks-a-worker-on-its-way", "growth.adds_no_worker", "poll_growth",
-          "MIN(seeking, overdue)", "MIN(seeking, 0)"),
+          "workers_seeking(sched);", "0;"),
     Fault("dormant-without-second-look", "family.child_that_empties", "requeue",
           "has_work = lane_has_work(...);", ""),
     Fault("queue-state-is-no-fence", "family.", "set_queue_state", "exchange", "store_release"),
@@ -305,6 +305,10 @@ FAULTS = [
           "rp_share_leave", "!= MEMBER_QUEUED", "== MEMBER_BLOCKED"),
     Fault("member-found-by-a-caller-ends-no-slice", "family.slice_ends_for_a_higher_priority_that_a_caller",
           "begin_shared", "requeued = runner->scope;", ";"),
+    Fault("lowered-limit-gives-a-deadlock", "target.only_the_capacity", "lane_withholds_room",
+          "lane_is_limited(lane)", "!lane"),
+    Fault("merge-keeps-the-first-start-by", "keyed.merge_races_the_expiry", "merge",
+          "MAX(record_start_by(waiter), record_start_by(request))", "record_start_by(waiter)"),
 
     # Fork-join
     Fault("owner-leaves-a-pinned-slot", "split.deque_changes", "rp_parts_finish_withdrawing",

@@ -132,6 +132,13 @@ Test(config, refuses_bad_rates_durations_and_most_workers)
     EXPECT_STR(rp_config_check(&(rp_config){.workers = 4096, .max_workers = 4096}), NULL);
 }
 
+Test(config, refuses_a_target_that_is_negative_or_has_no_workers_to_wait_for)
+{
+    EXPECT_REFUSED("target_wait_ns", .target_wait_ns = -1);
+    EXPECT_CONFLICT("target_wait_ns", "handoff", .target_wait_ns = 1, .handoff = true);
+    EXPECT_CONFLICT("target_wait_ns", "caller_driven", .target_wait_ns = 1, .caller_driven = true);
+}
+
 Test(config, refuses_what_conflicts_with_unordered_or_growth)
 {
     EXPECT_CONFLICT("unordered", "handoff", .unordered = true, .handoff = true);

@@ -1,5 +1,5 @@
 /* Crowds of calling threads, up to more than a pool or a queue first maps private state for. */
-#include "fixture.h"
+#include "scenes.h"
 
 #include <sys/resource.h>
 
@@ -135,6 +135,60 @@ static void blocked_submitters_keep_out_no_worker_deadline_or_stop(void)
     gate_open(&probes[0].go);
 }
 
+enum {
+    CREW = THRONG / 4 /* workers */
+};
+
+static struct tally crew_in, crew_refused;
+
+static int submit_from_job(rp_ctx *ctx, void *key)
+{
+    meet_job(ctx, AS_ARG(1 + CREW));
+    int result = SUBMIT(.fn = count_job, .key = key);
+    EXPECT(result == RP_OK || result == RP_ECLOSED);
+    tally_add(result == RP_OK ? &crew_in : &crew_refused);
+    return 0;
+}
+
+/* One worker is held, so the others may all wait for the room that it could make. */
+static void blocked_jobs_keep_out_no_worker_deadline_or_stop(const char *key)
+{
+    rp_token *token = new_token(NULL, RP_FOREVER);
+    crew_in = crew_refused = (struct tally){0};
+    OPEN_POOL(.workers = 1 + CREW, .capacity = key ? 2 : 1, .key_capacity = 1, .stack_size = STACK_BYTES);
+    EXPECT_OK(SUBMIT(PROBE(probe_holds, 0)));
+    AWAIT_START(0);
+    EXPECT_OK(SUBMIT(.fn = count_job, .key = key, .not_before = FAR, .token = token));
+    submit_copies(NEW_CHILD(.capacity = CREW), CREW, submit_from_job, (void *)key);
+    AWAIT(tally_count(&ran) == 1 + CREW && process_sleeps());
+    EXPECT_TIMES_OUT(SUBMIT_BY(deadline, .fn = count_job, .key = key));
+    EXPECT_EQ(tally_count(&crew_in) + tally_count(&crew_refused), 0);
+    if (key) {
+        EXPECT_TIMES_OUT(rp_pool_shutdown(pool, deadline));
+        tally_await(&crew_refused, CREW);
+    } else {
+        rp_token_cancel(token);
+        tally_await(&crew_in, CREW);
+    }
+    gate_open(&probes[0].go);
+    destroy_pool();
+}
+
+static int wait_for_idle(unsigned number)
+{
+    return wait_for_pool(AS_ARG(number));
+}
+
+static void pool_waits_keep_out_no_deadline_and_all_end(void)
+{
+    OPEN_POOL(.workers = 1);
+    hold_workers(1);
+    block_throng(wait_for_idle);
+    EXPECT_TIMES_OUT(rp_pool_shutdown(pool, deadline));
+    release_workers();
+    EXPECT_EQ(join_throng(), THRONG);
+}
+
 static int run_a_job(unsigned number)
 {
     (void)number;
@@ -203,6 +257,9 @@ static void readers_get_an_item_or_the_close(void)
 Test(crowd, thousands_of_threads_sleep_in_any_wait)
 {
     blocked_submitters_keep_out_no_worker_deadline_or_stop();
+    blocked_jobs_keep_out_no_worker_deadline_or_stop(NULL);
+    blocked_jobs_keep_out_no_worker_deadline_or_stop("k");
+    pool_waits_keep_out_no_deadline_and_all_end();
     callers_each_run_a_job_that_is_timed();
     writers_get_in_roughly_in_order();
     readers_get_an_item_or_the_close();

@@ -428,10 +428,12 @@ enum {
     FEEDERS = UNDER_TSAN ? 100 : 500
 };
 
+static const char *feeds_key;
+
 static int feed(rp_ctx *ctx, void *target)
 {
     meet_job(ctx, AS_ARG(1 + FEEDERS));
-    return rp_submit(target, count_job, NULL);
+    return SUBMIT_TO(target, .fn = count_job, .key = feeds_key);
 }
 
 /* How many of the threads run at all while the clock goes through several of the longest polls. */
@@ -447,13 +449,14 @@ static unsigned count_wakeful(const pid_t *ids, size_t count)
     return wakeful;
 }
 
-Test(gridlock, of_hundreds_of_jobs_that_wait_to_feed_another_child_only_one_polls)
+static void expect_one_feeder_polls(void)
 {
     pid_t ids[FEEDERS + 1];
     OPEN_POOL(.workers = FEEDERS + 1, .stack_size = 1 << 20);
-    rp_pool *source = NEW_CHILD(.workers = FEEDERS), *sink = NEW_CHILD(.workers = 1, .capacity = 1);
+    rp_pool *source = NEW_CHILD(.workers = FEEDERS);
+    rp_pool *sink = NEW_CHILD(.workers = 1, .capacity = feeds_key ? 2 : 1, .key_capacity = 1);
     start_holder(sink, 0, NULL);
-    submit_copies(sink, 1, count_job, NULL);
+    EXPECT_OK(SUBMIT_TO(sink, .fn = count_job, .key = feeds_key));
     submit_copies(source, FEEDERS, feed, sink);
     tally_await(&ran, 1 + FEEDERS);
     EXPECT_EQ(threads_named("ringpool-", ids, COUNT_OF(ids)), COUNT_OF(ids));
@@ -461,4 +464,11 @@ Test(gridlock, of_hundreds_of_jobs_that_wait_to_feed_another_child_only_one_poll
     release_probes();
     drain();
     EXPECT_EQ(stats_of(sink).succeeded, 2 + FEEDERS);
+}
+
+Test(gridlock, of_hundreds_of_jobs_that_wait_to_feed_another_child_or_its_key_only_one_polls)
+{
+    expect_one_feeder_polls();
+    feeds_key = "k";
+    expect_one_feeder_polls();
 }

@@ -292,3 +292,49 @@ Test(growth, goes_on_past_a_worker_whose_init_waits_for_room)
     tally_await(&ran, 3);
     release_probes();
 }
+
+static struct gate chain_may_end;
+
+static int pass_it_on(rp_ctx *ctx, void *unused)
+{
+    tally_add(&ran);
+    return gate_is_open(&chain_may_end) ? 0 : rp_submit(rp_ctx_pool(ctx), pass_it_on, unused);
+}
+
+Test(growth, adds_one_for_a_job_that_waits_while_a_chain_of_urgent_ones_makes_progress)
+{
+    OPEN_POOL(.workers = 1, .max_workers = 2, .worker_init = claim_index, .worker_exit = release_index,
+              .user = AS_ARG(2));
+    init_fails = true; /* so that growth for the chain itself, should its worker lose the CPU, adds nobody */
+    EXPECT_OK(rp_submit(NEW_CHILD(.priority = 1), pass_it_on, NULL));
+    tally_await(&ran, 100);
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 0)));
+    init_fails = false;
+    EXPECT_SUCCEEDED(0);
+    gate_open(&chain_may_end);
+    drain();
+}
+
+static int nap_for_range(rp_ctx *ctx, void *unused, size_t begin, size_t end)
+{
+    (void)ctx, (void)unused, (void)begin, (void)end;
+    sleep_until_ns(now_ns() + NS_PER_MS / 10);
+    return stats().threads == 1 ? JOB_ERROR : 0;
+}
+
+static int loop_until_alone(rp_ctx *ctx, void *probe)
+{
+    probe_succeeds(ctx, probe);
+    tally_await(&ran, 2);
+    return rp_parallel_for(pool, UINT32_MAX, 1, nap_for_range, NULL);
+}
+
+Test(growth, helping_with_a_split_does_not_keep_an_added_worker)
+{
+    OPEN_POOL(.workers = 1, .max_workers = 2, .idle_ns = AMPLE_NS);
+    await_quiet();
+    EXPECT_OK(SUBMIT(PROBE(loop_until_alone, 0)));
+    tally_await(&ran, 1);
+    EXPECT_OK(submit_plain(NULL));
+    EXPECT_ENDING(0, RP_END_FAILED, JOB_ERROR, 1);
+}

@@ -226,3 +226,61 @@ Test(key_limits, the_only_worker_may_wait_for_the_room_of_a_cancelled_job)
         EXPECT_EQ(tally_count(&probes[0].runs), in_backoff);
     }
 }
+
+static struct gate offers_may_end;
+
+static int keep_offering(void *unused)
+{
+    (void)unused;
+    while (!gate_is_open(&offers_may_end))
+        TRY_SUBMIT(.fn = count_job, .key = "k");
+    return RP_OK;
+}
+
+/* Returns false if the waiter took so long to get its room that this may have stopped being kept. */
+static bool outrun_a_rival(void)
+{
+    OPEN_POOL(.workers = 1, .key_capacity = 1);
+    offers_may_end = (struct gate){0};
+    start_holder(pool, 0, "k");
+    EXPECT_OK(SUBMIT(PROBE(probe_holds, 1), .key = "k"));
+    struct call *waiter = call_start_blocked(submit_job, &(rp_job){PROBE(probe_succeeds, 2), .key = "k"});
+    sleep_until_ns(now_ns() + 20 * NS_PER_MS);
+    struct call *rival = call_start(keep_offering, NULL);
+    int64_t freed_at = now_ns();
+    gate_open(&probes[0].go);
+    AWAIT_START(1);
+    AWAIT(stats().submitted == 3);
+    bool was_prompt = now_ns() - freed_at < 10 * NS_PER_MS;
+    gate_open(&offers_may_end);
+    EXPECT_OK(call_join(rival));
+    release_probes();
+    EXPECT_OK(call_join(waiter));
+    EXPECT_SUCCEEDED(2);
+    EXPECT(!was_prompt || probes[2].position == 3);
+    return was_prompt;
+}
+
+Test(key_limits, a_newcomer_cannot_take_the_room_of_one_who_has_waited_long)
+{
+    while (!outrun_a_rival())
+        continue;
+}
+
+Test(key_limits, waiters_for_a_key_get_in_in_order_of_arrival)
+{
+    rp_job jobs[5];
+    struct call *waiters[COUNT_OF(jobs)];
+    OPEN_POOL(.workers = 1, .key_capacity = 1);
+    hold_workers(1);
+    EXPECT_OK(SUBMIT(.fn = count_job, .key = "k"));
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        jobs[i] = (rp_job){TRACED('a' + i), .key = "k"};
+        waiters[i] = call_start_blocked(submit_job, &jobs[i]);
+    }
+    release_workers();
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        EXPECT_OK(call_join(waiters[i]));
+    drain();
+    EXPECT_STR(trace(), "abcde");
+}

@@ -165,3 +165,25 @@ Test(merges, a_request_that_a_closed_pool_refuses_changes_nothing)
     EXPECT_EQ(rp_pool_run(pool, 1, RP_NO_WAIT), RP_ETIMEDOUT);
     EXPECT_EQ(rp_pool_discard(pool, 1), 1);
 }
+
+Test(merges, a_blocked_request_merges_once_its_twin_has_got_in)
+{
+    for (unsigned by_key = 0; by_key < 2; by_key++) {
+        rp_job twin = {.fn = count_job, .key = "k", .key_mode = RP_KEY_MERGE};
+        struct call *twins[3];
+        int sum = 0;
+        OPEN_POOL(.workers = 1, .capacity = by_key ? 8 : 1, .key_capacity = by_key);
+        hold_workers(1);
+        EXPECT_OK(
+            SUBMIT(PROBE(probe_holds, 0), .key = by_key ? "k" : NULL, .token = new_token(NULL, RP_FOREVER)));
+        for (size_t i = 0; i < COUNT_OF(twins); i++)
+            twins[i] = call_start_blocked(submit_job, &twin);
+        release_workers();
+        for (size_t i = 0; i < COUNT_OF(twins); i++)
+            sum += call_join(twins[i]);
+        EXPECT_EQ(sum, RP_OK + 2 * RP_EALREADY);
+        release_probes();
+        drain();
+        EXPECT_EQ(tally_count(&ran), 2);
+    }
+}

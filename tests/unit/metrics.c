@@ -56,6 +56,7 @@ Test(metrics, each_counter_counts_its_own_event)
         {"jobs_queued", now.queued, 19},
         {"workers", now.workers, 1},
         {"capacity", now.capacity, 19},
+        {"limit", now.limit, 19},
     };
     for (size_t i = 0; i < COUNT_OF(figures); i++) {
         char line[128];

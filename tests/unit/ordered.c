@@ -3,6 +3,7 @@
 #include "scenes.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 KINDS_SUITE(ordered);
 
@@ -398,4 +399,80 @@ Test(ordered, a_discard_is_such_a_failure_and_a_job_that_never_ran_is_still_disc
     EXPECT_DISCARDED(0, RP_ECANCELED);
     EXPECT_ENDING(1, RP_END_FAILED, RP_ECANCELED, 1);
     EXPECT_DISCARDED(2, RP_ECANCELED);
+}
+
+enum {
+    FINISHED = 100
+};
+
+/* Jobs that have run wait for their turns behind a delayed one, which this token cancels. */
+static rp_token *finish_behind_a_delay(rp_done_fn done)
+{
+    rp_token *token = new_token(NULL, RP_FOREVER);
+    group = new_group(NULL, RP_ORDERED);
+    turn = 0;
+    EXPECT_OK(SUBMIT(IN_TURN(probe_succeeds, 0), .not_before = FAR, .token = token));
+    for (unsigned i = 1; i <= FINISHED; i++)
+        EXPECT_OK(SUBMIT(.fn = count_job, .arg = AS_ARG(i), .done = done, .group = group));
+    tally_await(&ran, FINISHED);
+    return token;
+}
+
+Test(ordered, a_pause_holds_back_the_endings_that_a_cancel_lets_through)
+{
+    for (enum pool_kind kind = 0; kind < POOL_KINDS; kind++) {
+        OPEN_POOL_AS(kind, .workers = 2);
+        rp_token *token = finish_behind_a_delay(end_in_turn);
+        EXPECT_OK(rp_pool_pause(pool, PATIENTLY));
+        rp_token_cancel(token);
+        EXPECT_DISCARDED(0, RP_ECANCELED);
+        await_quiet();
+        EXPECT_EQ(stats().completed, 1);
+        rp_pool_resume(pool);
+        drain();
+        EXPECT_EQ(turn, 1 + FINISHED);
+    }
+}
+
+static pid_t stopper;
+static unsigned ended_by_stopper;
+
+/* The first on the stopping thread outlasts that call's deadline, and any grace beyond it. */
+static void end_slowly(void *number, const rp_outcome *outcome)
+{
+    end_in_turn(number, outcome);
+    if (gettid() == stopper && ended_by_stopper++ == 0)
+        sleep_until_ns(now_ns() + 25 * NS_PER_MS);
+}
+
+Test(ordered, a_shutdown_or_a_stop_leaves_the_endings_to_others_at_its_deadline)
+{
+    stopper = gettid();
+    for (unsigned stops = 0; stops < 2; stops++) {
+        OPEN_POOL(.workers = 2);
+        ended_by_stopper = 0;
+        finish_behind_a_delay(end_slowly);
+        EXPECT_OK(rp_pool_pause(pool, PATIENTLY));
+        (stops ? rp_pool_stop : rp_pool_shutdown)(pool, BRIEFLY);
+        EXPECT_OK(rp_group_wait(group, PATIENTLY));
+        EXPECT_IN(ended_by_stopper, 0, 1);
+        EXPECT_EQ(turn, 1 + FINISHED);
+    }
+}
+
+Test(ordered, the_only_worker_gets_the_room_of_cancelled_jobs_that_nobody_has_taken)
+{
+    for (unsigned form = 0; form < 2 * POOL_KINDS; form++) {
+        OPEN_POOL_AS(form / 2, .workers = 1, .capacity = 3);
+        group = new_group(NULL, RP_ORDERED);
+        turn = 0;
+        FOLLOW_UP(3, pool);
+        START_SUBMITTER(pool, 3);
+        for (unsigned i = 0; i < 3; i++)
+            EXPECT_OK(
+                SUBMIT(IN_TURN(probe_succeeds, i), .not_before = form % 2 && i == 1 ? FAR : RP_FOREVER));
+        rp_group_cancel(group);
+        EXPECT_OK(follow_up_result(3));
+        EXPECT_DISCARDED(2, RP_ECANCELED);
+    }
 }

@@ -177,6 +177,59 @@ Test(shares, being_idle_or_paused_earns_no_credit)
     }
 }
 
+Test(shares, a_tenant_that_holds_its_share_starts_nothing_while_a_rival_is_below_its_own)
+{
+    OPEN_POOL(.workers = 6);
+    rp_pool *light = NEW_CHILD(.weight = 1), *heavy = NEW_CHILD(.weight = 5);
+    hold_workers(6);
+    for (unsigned i = 0; i < 8; i++)
+        EXPECT_OK(rp_submit(light, probe_holds, &probes[i]));
+    submit_copies(heavy, 10, meet_job, AS_ARG(7));
+    EXPECT_EQ(rp_pool_pause(pool, RP_NO_WAIT), RP_ETIMEDOUT);
+    release_workers();
+    EXPECT_OK(rp_pool_pause(pool, PATIENTLY)); /* The parent's own jobs have no share any more. */
+    rp_pool_resume(pool);
+    EXPECT_RAN_ONLY(6);
+    EXPECT_EQ(stats_of(light).active, 1);
+    EXPECT_EQ(stats_of(heavy).active, 5);
+    tally_add(&ran);
+    release_probes();
+}
+
+#define DEBT_NS (MEASURED * JOB_NS) /* would keep a tenant out for the whole of a measurement */
+
+Test(shares, a_tenant_has_no_debt_from_while_its_rival_was_all_but_idle)
+{
+    OPEN_POOL(.workers = 2);
+    struct side busy = {NEW_CHILD(0), 1, JOB_NS, 0}, rested = {NEW_CHILD(0), 1, JOB_NS, 0};
+    start_holder(busy.pool, 2, NULL);
+    for (unsigned i = 0; i < 3; i++) {
+        submit_copies(rested.pool, 1, count_job, NULL);
+        EXPECT_OK(rp_pool_wait(rested.pool, PATIENTLY));
+        sleep_until_ns(now_ns() + DEBT_NS);
+    }
+    gate_open(&probes[2].go);
+    EXPECT_OK(rp_pool_resize(pool, 1));
+    AWAIT(stats().threads == 1);
+    expect_fair(busy, rested);
+}
+
+Test(shares, nor_from_while_its_rival_was_running_its_only_job)
+{
+    for (unsigned later = 0; later < 2; later++) {
+        OPEN_POOL(.workers = 2);
+        rp_pool *tenants[] = {NEW_CHILD(0), NEW_CHILD(0)};
+        start_holder(tenants[0], 2, NULL);
+        start_holder(tenants[1], 3, NULL);
+        sleep_until_ns(now_ns() + 2 * DEBT_NS);
+        gate_open(&probes[2].go);
+        gate_open(&probes[3].go);
+        EXPECT_OK(rp_pool_resize(pool, 1));
+        AWAIT(stats().threads == 1);
+        expect_fair((struct side){tenants[later], 1, JOB_NS, 0}, (struct side){pool, 1, JOB_NS, 0});
+    }
+}
+
 static struct gate enough;
 
 static int breed(rp_ctx *ctx, void *unused)

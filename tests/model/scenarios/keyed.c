@@ -144,7 +144,9 @@ SCENARIO(keyed, merge_races_the_expiry, MEDIUM, ONE_CPU | WEAK)
         await_rest();
     }
     rp_deadline expires = rp_in_ms(1);
-    int result = request((rp_job){.expires = expires, .not_before = place == 2 ? rp_in_ms(2) : RP_FOREVER});
+    rp_job first = {.not_before = place == 2 ? rp_in_ms(2) : RP_FOREVER};
+    *(pick(2) ? &first.start_by : &first.expires) = expires;
+    int result = request(first);
     CHECK(result == RP_OK || result == RP_ETIMEDOUT);
     /* Each reading of the clock takes 20 ns. */
     rp_sys_nap(MAX(expires.ns - rp_sys_now() - 20 * (int64_t)pick(8), 0));

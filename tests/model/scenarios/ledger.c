@@ -94,11 +94,16 @@ static bool may_be_pulled(const struct job *job, const struct job *next)
     return false;
 }
 
+static bool has_time_limit(const rp_job *options)
+{
+    return options->expires.ns || options->start_by.ns;
+}
+
 static bool may_die_waiting(const struct job *job, const struct job *next)
 {
     const rp_job *options = &job->options;
     return job->runs == 0 &&
-           (options->token || options->group || options->expires.ns || may_be_pulled(job, next));
+           (options->token || options->group || has_time_limit(options) || may_be_pulled(job, next));
 }
 
 /* For each attempt and callback, those of a discarded job too. */
@@ -301,7 +306,7 @@ static void check_bound(struct ledger *owner)
             continue;
         /* A job that is cancelled or expires gives up its room before it is reported. */
         const rp_job *options = &job->options;
-        bool may_be_dead = options->token || (options->group && !is_ordered(job)) || options->expires.ns;
+        bool may_be_dead = options->token || (options->group && !is_ordered(job)) || has_time_limit(options);
         bool awaits_turn = is_ordered(job) && !job->running && job->dones == 0;
         waiting += job->answer == RP_OK && (awaits_turn || !has_begun(job)) && !may_be_dead;
         running += job->running;
@@ -326,7 +331,7 @@ static void check_full(const struct job *refused)
         with_its_key += !same_call && share_a_key(job, refused);
     }
     unsigned holders = others - refused->known_gone + (keepings > refused->known_keepings_ended);
-    if (holders < owner->capacity &&
+    if (holders < (owner->config.target_wait_ns ? 1 : owner->capacity) &&
         !(owner->config.key_capacity && with_its_key >= owner->config.key_capacity))
         fail("full with at most %u jobs, at capacity %u", holders, owner->capacity);
 }

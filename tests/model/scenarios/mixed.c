@@ -67,6 +67,7 @@ static void submit_any_job(rp_deadline deadline, bool is_nested)
     job.token = one_in(3) ? props.token : NULL;
     job.not_before = one_in(4) ? rp_in_ms(1 + vary(3)) : RP_FOREVER;
     job.expires = one_in(6) ? rp_in_ms(1 + vary(12)) : RP_FOREVER;
+    job.start_by = one_in(6) ? rp_in_ms(1 + vary(12)) : RP_FOREVER;
     job.timeout_ns = one_in(8) ? NS_PER_MS : 0;
     job.group = one_in(3) ? props.group : NULL;
     unsigned kind = vary(6);
@@ -213,6 +214,7 @@ static rp_config any_config(void)
     config.key_capacity = one_in(4);
     config.timing = one_in(8);
     config.stuck_ns = one_in(8) ? 5 * NS_PER_MS : 0;
+    config.target_wait_ns = one_in(5) ? 4 * NS_PER_MS : 0;
     config.unordered = one_in(3);
     config.capacity_counts_running = !config.unordered && one_in(4);
     return config;

@@ -193,6 +193,27 @@ static void stuck_job(void)
     EXPECT(strcmp(listed.note, "held"), 0);
 }
 
+static size_t limit_now(void)
+{
+    rp_stats stats;
+    rp_pool_stats(pool, &stats);
+    return stats.limit;
+}
+
+static void target_wait(void)
+{
+    if (!open_pool((rp_config){.workers = 1, .capacity = MANY, .target_wait_ns = NS_PER_MS}) ||
+        !submit((rp_job){.fn = hold_worker}))
+        return;
+    tally_await(&holding.arrived, 1);
+    if (submit((rp_job){.fn = succeed, .start_by = PATIENTLY})) {
+        AWAIT(limit_now() == 1);
+        EXPECT(rp_try_submit(pool, succeed, new_job()), RP_EFULL);
+    }
+    gate_open(&holding.gate);
+    AWAIT(limit_now() == MANY);
+}
+
 const struct scenario worker_scenarios[] = {
     {"default pool", default_pool},
     {"resizing pinned workers", resizing_pinned_workers},
@@ -204,5 +225,6 @@ const struct scenario worker_scenarios[] = {
     {"growth", growth},
     {"fork and join", fork_and_join},
     {"stuck job", stuck_job},
+    {"target wait", target_wait},
     {NULL, NULL},
 };

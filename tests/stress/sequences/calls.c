@@ -58,6 +58,7 @@ void note_submit(int result, int when_full)
         EXPECT(result, RP_EALREADY);
         model.totals.merged++;
         target->expires = MAX(target->expires, job->expires);
+        target->start_by = MAX(target->start_by, job->start_by);
         if (hurries)
             hurry(target->hurries ? model.jobs : target, target, job);
     } else if (result == RP_OK) {

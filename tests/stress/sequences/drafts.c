@@ -21,7 +21,7 @@ static struct job *draft(unsigned offset, bool plain)
 {
     REQUIRE(model.totals.submitted + offset < MOST_JOBS);
     struct job *job = &model.jobs[model.totals.submitted + offset];
-    *job = (struct job){.plain = plain, .expires = NO_HOUR};
+    *job = (struct job){.plain = plain, .expires = NO_HOUR, .start_by = NO_HOUR};
     job->failures = one_in(3) ? below(4) : 0;
     job->panics = one_in(4);
     return job;
@@ -64,6 +64,8 @@ static void draft_options(struct job *job, rp_job *options, rp_retry *retry)
         options->not_before = at_hour(job->due = some_hour());
     if (one_in(6))
         options->expires = at_hour(job->expires = some_hour());
+    if (one_in(6))
+        options->start_by = at_hour(job->start_by = some_hour());
     if (one_in(6))
         options->timeout_ns = (job->timeout = 1 + (int)below(2)) * NS_PER_HOUR;
     if (one_in(2)) { /* the limit comes from the policy or from should_retry */

@@ -96,7 +96,11 @@ static bool has_room_beside(const struct member *member, size_t finished)
 
 bool has_room(const struct member *member)
 {
-    return has_room_beside(member, count_tasks(member, FINISHED));
+    /* The limit moves with the clock, but is never below one job. */
+    size_t counted = count_tasks(member, QUEUED) + count_tasks(member, FINISHED) +
+                     (member->config.capacity_counts_running ? count_tasks(member, AT_GATE) : 0);
+    return has_room_beside(member, count_tasks(member, FINISHED)) &&
+           (!member->config.target_wait_ns || counted == 0);
 }
 
 bool may_have_room(const struct member *member)
@@ -298,6 +302,8 @@ static void check_member(const struct member *member)
     EXPECT(stats.workers, member->config.workers);
     REQUIRE(stats.paused == member->paused || PARENT->paused);
     REQUIRE(member == PARENT || stats.threads == 0);
+    REQUIRE(stats.limit <= stats.capacity &&
+            stats.limit >= (member->config.target_wait_ns ? 1 : stats.capacity));
     check_listing(member);
 
     bool idle = true, group_idle = true;

@@ -49,7 +49,8 @@ bool is_closed(void)
 bool has_cause(const struct job *job, int status)
 {
     return has_status(job->token, status) || has_status(job->group, status) ||
-           (status == RP_ETIMEDOUT && job->expires <= model.hour);
+           (status == RP_ETIMEDOUT &&
+            (job->expires <= model.hour || (!job->runs && job->start_by <= model.hour)));
 }
 
 int status_of(const struct job *job)

@@ -55,8 +55,8 @@ struct job {
     bool hurries; /* it is an RP_KEY_MERGE_SOONEST that could not merge, so the jobs ahead are due no later */
     struct scope *token, *group;
     struct name *name;
-    int due, expires, timeout, backoff; /* hours */
-    int every, grid;                    /* hours: the period, and the first beat */
+    int due, expires, start_by, timeout, backoff; /* hours */
+    int every, grid;                              /* hours: the period, and the first beat */
     bool between_beats;
     unsigned good_beats;                  /* it fails only after this many */
     unsigned failures, attempts, allowed; /* in a beat, it fails its first `failures` attempts */

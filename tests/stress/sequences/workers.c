@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#define BRIEF_TARGET_NS (50 * NS_PER_US) /* shorter than most steps, so the limit often moves */
 #define TRICKLE 1e-5 /* attempts a second: in the life of a sequence, a rate allows its burst and no more */
 
 static struct member *some_member(void)
@@ -25,6 +26,7 @@ static void open_member(rp_config config)
     if (!config.parent)
         config.idle = below(config.handoff ? RP_IDLE_LOW_CPU : RP_IDLE_LOW_CPU + 1);
     config.timing = one_in(4);
+    config.target_wait_ns = !config.handoff && one_in(5) ? BRIEF_TARGET_NS : 0;
     config.key_limit = below(3);
     config.key_capacity = one_in(3) ? 1 + below(2) : 0;
     if (one_in(8)) {
@@ -96,7 +98,7 @@ static void submit(void)
     struct task *task = &family.tasks[family.task_count];
     *task = (struct task){.member = member, .split_seed = one_in(4) ? below(UINT_MAX) : 0};
     int result = offer(task);
-    bool fits = has_room(member) || (result == RP_OK && may_have_room(member));
+    bool fits = result == RP_OK ? may_have_room(member) : has_room(member);
     int if_open = fits && key_has_room(member, task->key) ? RP_OK : RP_EFULL;
     EXPECT(result, member->closed ? RP_ECLOSED : if_open);
     member->totals.rejected += result == RP_EFULL;
@@ -146,7 +148,8 @@ static bool could_hide_dead_jobs(void)
 static void cancel_behind_running_job(struct task *task)
 {
     struct member *member = task->member;
-    if (member->closed || may_have_room(member) || count_tasks(member, FINISHED) > 0)
+    if (member->closed || may_have_room(member) || count_tasks(member, FINISHED) > 0 ||
+        member->config.target_wait_ns)
         return;
     task->state = BEHIND_KEY;
     task->cancelled = has_room(member);

@@ -31,6 +31,7 @@ enum {
     FLOWING_RUN = 50000,
     FLOWING_FROM = 10000000, /* jobs asked for; a shorter soak would be over in one such round */
     LEAST_ROUNDS = 12,       /* however few jobs are asked for */
+    CONTEST_EVERY = 6,       /* rounds */
     REFUSAL_ODDS = 8,
     QUEUE_CAPACITY = 3,
     /* Records are kept for reuse: for each lasting pool and size, up to the capacity and what threads hoard.
@@ -296,6 +297,8 @@ static void print_figures(int64_t took_ns)
         {books.sums[WAITS_REFUSED], "waits refused with RP_EDEADLK"},
         {books.sums[VALUES], "values through the queue"},
         {rounds, "rounds"},
+        {disturbances.contests, "contests of tenants, each with its share"},
+        {disturbances.limited, "looks that found a limit below the capacity"},
         {stops, "stops"},
         {disturbances.resizes, "resizes"},
         {disturbances.pauses, "pauses"},
@@ -348,6 +351,8 @@ int main(int argc, char **argv)
             play_round(&passing, below(ENDINGS), false);
             close_subject(&passing);
         }
+        if (traffic.seed % CONTEST_EVERY == 0)
+            play_tenants();
         note_peak(&peak);
         if (books.accepted <= options.count / 4 || rounds <= LEAST_ROUNDS / 2)
             early = peak;

@@ -77,6 +77,8 @@ static rp_config random_config(rp_config config, int64_t round_ns)
     config.key_limit = one_in(4) ? 2 + below(3) : 0;
     config.key_capacity = one_in(4) ? 1 + below(8) : 0;
     config.stuck_ns = !config.caller_driven && one_in(6) ? NS_PER_MS : 0;
+    if (!config.handoff && !config.caller_driven && one_in(3))
+        config.target_wait_ns = 1 + below(one_in(2) ? BRIEF_US : 10 * BRIEF_US) * NS_PER_US;
     if (one_in(8)) {
         config.rate = SLOWEST_RATE * (1 + below(20));
         config.burst = below(200);
@@ -197,10 +199,13 @@ void disturb(struct subject *subject)
     }
 }
 
-static void check_gauges(rp_pool *pool, rp_stats *last)
+static void check_gauges(const struct site *site, rp_stats *last)
 {
     rp_stats stats;
-    rp_pool_stats(pool, &stats);
+    rp_pool_stats(site->pool, &stats);
+    REQUIRE(site->config.target_wait_ns ? stats.limit >= 1 && stats.limit <= stats.capacity
+                                        : stats.limit == stats.capacity);
+    ADD(disturbances.limited, stats.limit < stats.capacity);
     REQUIRE(stats.submitted >= last->submitted && stats.started >= last->started);
     REQUIRE(stats.completed >= last->completed && stats.failed >= last->failed);
     REQUIRE(stats.completed + stats.active + stats.queued <= stats.submitted);
@@ -229,7 +234,7 @@ int watch(void *arg)
     while (!PEEK(traffic.over)) {
         unsigned index = below(subject->site_count);
         rp_pool *pool = subject->sites[index].pool;
-        check_gauges(pool, &last[index]);
+        check_gauges(&subject->sites[index], &last[index]);
         for (unsigned looks = below(16); looks > 0; looks--)
             check_listing(pool);
         if (one_in(32))
@@ -250,8 +255,9 @@ static void describe_site(unsigned index, const struct site *site)
             config->unordered, (int)config->idle);
     rp_stats stats;
     rp_pool_stats(site->pool, &stats);
-    dprintf(STDERR_FILENO, "  %" PRIu64 " queued, %" PRIu64 " active, %u workers, %u threads, paused %d\n",
-            stats.queued, stats.active, stats.workers, stats.threads, stats.paused);
+    dprintf(STDERR_FILENO,
+            "  %" PRIu64 " queued, %" PRIu64 " active, %u workers, %u threads, paused %d, limit %zu\n",
+            stats.queued, stats.active, stats.workers, stats.threads, stats.paused, stats.limit);
     rp_running jobs[MOST_WORKERS];
     size_t count = rp_pool_running(site->pool, jobs, MOST_WORKERS);
     for (const rp_running *job = jobs; job < jobs + MIN(count, MOST_WORKERS); job++) {

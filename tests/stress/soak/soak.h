@@ -1,6 +1,6 @@
 /*
  * The soak's parts. main.c plays the rounds, pools.c makes and disturbs the pools, traffic.c submits, jobs.c
- * runs and ends the jobs, and books.c shows that each ended once.
+ * runs and ends the jobs, and books.c shows that each ended once. tenants.c has rounds of its own.
  */
 #ifndef TESTS_STRESS_SOAK_SOAK_H
 #define TESTS_STRESS_SOAK_SOAK_H
@@ -169,8 +169,8 @@ int watch(void *arg);
 void describe_pools(struct subject *subject);
 
 extern struct disturbances {
-    uint64_t resizes, pauses, rates, unregisters;
-    atomic_uint_fast64_t listed, stuck, guests, destroys_inside;
+    uint64_t resizes, pauses, rates, unregisters, contests;
+    atomic_uint_fast64_t listed, limited, stuck, guests, destroys_inside;
 } disturbances;
 
 /* traffic.c */
@@ -182,6 +182,11 @@ int submit_traffic(void *index);
 int offer(rp_pool *pool, uint64_t id, const rp_job *options, rp_deadline deadline);
 
 void describe_submitters(void);
+
+/* tenants.c */
+
+/* Lets some children compete for their parent's workers, and dies unless each had its share. */
+void play_tenants(void);
 
 /* jobs.c */
 

@@ -52,7 +52,7 @@ int offer(rp_pool *pool, uint64_t id, const rp_job *options, rp_deadline deadlin
     if (result == RP_OK)
         book_accepted(id);
     else if (!(result == RP_ECLOSED || is_refusal(result) ||
-               (result == RP_ETIMEDOUT && (deadline.ns || options->expires.ns)) ||
+               (result == RP_ETIMEDOUT && (deadline.ns || options->expires.ns || options->start_by.ns)) ||
                (result == RP_ECANCELED && kind_of(id) == FAILING_FAST) ||
                (result == RP_ENOENT && options->name) || (result == RP_EALREADY && kind_of(id) == MERGING) ||
                (result == RP_EDEADLK && kind_of(id) == SPAWNED)))
@@ -160,6 +160,7 @@ static void submit_rare(struct submitter *self, enum kind kind)
     if (!options.key && !options.key_len && !options.every_ns && one_in(4))
         options.group = ordered_group(self);
     options.name = one_in(4) ? JOB_NAME : NULL;
+    options.start_by = one_in(6) ? soon() : RP_FOREVER;
     offer_copy(self, kind, options, NULL);
     if (options.token) {
         if (one_in(2))
