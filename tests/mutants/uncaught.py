@@ -93,7 +93,7 @@ UNCAUGHT: dict[str, tuple[str, str]] = {
     "parts_are_used: load_acquire(&sched->deques_used)": MARK,
     "statuses_used: load_acquire(&statuses->used)": MARK,
     "rp_family_has_ended: load_acquire(&member->drained)":
-        (COVERED, "rp_family_is_idle() has just acquired the count of finished jobs."),
+        (COVERED, "is_idle() has just acquired the count of finished jobs."),
     "rp_join: load_acquire(pins_of(slot))":
         (UNREACHED, "It puts a failed thief's reads of the context before the owner's next write to it."),
     "find_offer: load_acquire(&deque->slots[i])":
