@@ -43,7 +43,7 @@ typedef int (*rp_range_fn)(rp_ctx *ctx, void *arg, size_t begin, size_t end);
 /* Covers [0, count) with ranges, in no fixed order. RP_OK means that every index was covered exactly once.
  * Directly inside a job of the pool it splits that job; anywhere else it acts through rp_pool_call.
  *
- * With a `grain`, every range begins at a multiple of it and is exactly that long, the last aside. With 0,
+ * With a `grain`, every range begins at a multiple of it and is exactly that long, except the last. With 0,
  * ranges begin at one index and are sized by time, to well under a millisecond unless the cost jumps.
  *
  * Any range that has not started can go to another thread, and a helping worker goes to a waiting job between

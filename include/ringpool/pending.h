@@ -31,7 +31,7 @@
 extern "C" {
 #endif
 
-/* The handle of a suspended job. Exactly one of the three calls below must spend it. */
+/* The handle of a suspended job. Exactly one rp_complete, rp_resume or rp_resume_at must spend it. */
 typedef struct rp_pending rp_pending;
 
 /*
@@ -53,8 +53,7 @@ rp_pending *rp_ctx_suspend(rp_ctx *ctx, void (*on_cancel)(void *arg));
  * to what follows it.
  */
 
-/* Ends the attempt as if the function had returned `result`, so retries, periods and callbacks work as usual.
- */
+/* Ends the attempt as if the function had returned `result`. Retries, periods and callbacks work as usual. */
 void rp_complete(rp_pending *job, int result);
 
 /* Runs next(ctx, arg) on a worker, as part of the same attempt and after the function has returned. It may

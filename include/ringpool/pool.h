@@ -80,8 +80,8 @@ typedef struct rp_config {
      * the settings for threads: max_workers, unblock_signals, worker_init, worker_exit, stack_size, cpus. */
     rp_pool *parent;
     int priority; /* children only: higher goes first, and may starve lower; the parent's own jobs have 0 */
-    unsigned
-        weight; /* children only: the share of worker time among equal priorities; 0 = 1, as the parent */
+    /* Children only: the share of worker time among equal priorities; 0 = 1, which the parent has. */
+    unsigned weight;
 
     double rate;    /* in any t seconds, at most burst + rate * t attempts start; 0 = no limit */
     unsigned burst; /* how many may start at once after a rest; 0 = 10 ms of the rate, and at least 1 */
@@ -167,7 +167,7 @@ int rp_pool_resize(rp_pool *pool, unsigned workers);
 /*
  * Takes no more jobs, then waits until none is running, callbacks and parts included; jobs that are
  * themselves in this call do not count. Submits, delays and cancellation go on. Pauses do not nest, and a
- * child's own pause is apart from its parent's.
+ * child's own pause is separate from its parent's.
  *
  * The pool stays paused after RP_ETIMEDOUT, and after RP_EDEADLK, which means that a running job waits
  * with no deadline for room, or for jobs, that only a resume could bring, of this pool or another of its

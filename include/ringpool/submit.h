@@ -53,9 +53,9 @@ int rp_submit_batch(rp_pool *pool, rp_job_fn fn, void *const *args, size_t count
 typedef enum {
     RP_KEY_SERIAL,
     /* Gives RP_EALREADY, even on a full pool, if the key's newest live job has not started. That job takes
-     * the later `expires` and `start_by` of the two, none being latest; its arg and other options stand. If
-     * it has a token or a group that the request lacks, or is running, the request is a job of its own, and
-     * runs after it. Needs a key. */
+     * the later `expires` and `start_by` of the two, where having none is latest, and keeps its own arg and
+     * other options. The request is instead a job of its own, which runs later, if that job is running or has
+     * a token or a group that the request lacks, or if either has `after`. Needs a key. */
     RP_KEY_MERGE,
     /* As RP_KEY_MERGE, and the waiting job takes the earlier of the two start times. It keeps its place. A
      * request that is a job of its own brings the waiting jobs ahead of it forward to its start. */
@@ -92,10 +92,11 @@ typedef struct rp_job {
      * returns. Up to 64 bytes, a steady load does not allocate. */
     size_t arg_size;
 
-    /* Runs again at this period, on the grid that starts at not_before or now. Beats never overlap, and
-     * missed ones are skipped. Attempt numbers, timeout_ns and the retry policy start again with each beat.
-     * It is one job with one ending: when a beat fails for good, it is cancelled or expires, its name is
-     * unregistered or the pool closes. Waits wait for it, so cancel it first. Not with a key. */
+    /* Repeats the job at this fixed rate, starting at not_before or else now. Each repetition is a beat.
+     * Beats never overlap, and missed ones are skipped. Attempt numbers, timeout_ns and the retry policy
+     * start again with each beat. It is one job, which ends when a beat fails and is not retried, when it is
+     * cancelled or expires, when its name is unregistered, or when the pool closes. A wait for its pool or
+     * group lasts until then, so cancel it first. Not with a key. */
     int64_t every_ns;
 
     /* Waits, on no worker, until each of these groups has had no unfinished job at some moment since the

@@ -318,7 +318,7 @@ static bool could_get_room(struct review *review, const struct blocked *blocked)
 
 /* Waits */
 
-/* Whether the waiter is a worker, outside any split. A bare rp_pool_call makes no difference. */
+/* Whether the waiter is a worker, outside any split. It may be in an rp_pool_call that has not split. */
 static bool is_whole_worker(const struct blocked *blocked)
 {
     const rp_ctx *ctx = blocked->ctx;
@@ -529,7 +529,7 @@ static void offer_key_room(struct blocked *blocked, const struct blocked *review
         rp_sleepers_give_verdict(blocked, VERDICT_RETRY, reviewer);
 }
 
-/* Returns whether a verdict could come with no further news. `reviewer` is the calling thread, or NULL. */
+/* Returns whether a verdict could come with no further event. `reviewer` is the calling thread, or NULL. */
 static bool review_all(struct sched *sched, struct blocked *reviewer)
 {
     struct review review = {.sched = sched};

@@ -145,8 +145,8 @@ rp_ctx *rp_ctx_innermost_within(const rp_ctx *given);
  * Those are the outer ones and, for a stolen part, the one that offered it. `ctx` may be NULL. */
 bool rp_ctx_any(rp_ctx *ctx, bool (*test)(rp_ctx *ctx, void *arg), void *arg);
 
-/* Whether it belongs to a job or callback, or to a split that a worker may share: anything but a bare call.
- */
+/* Whether it belongs to a job or callback, or to a split that a worker may share. That is every context
+ * but that of an rp_pool_call which has not split. */
 static inline bool ctx_ties_pool(const rp_ctx *ctx)
 {
     return ctx->runner || ctx->origin || ctx->deque;

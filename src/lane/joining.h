@@ -16,7 +16,7 @@ enum {
     KEYS_NEED_TIMERS = 1
 };
 
-/* Returns what rp_lane_admit() does, or asks to be called again with the timers locked. */
+/* Returns what lane_admit() does, or asks to be called again with the timers locked. */
 int rp_keys_admit(struct admission *admission, struct record *record);
 
 /* For a job whose groups have finished. It releases HOLD_AFTER, and returns as rp_keys_release_hold() does.

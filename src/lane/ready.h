@@ -4,8 +4,8 @@
  *
  *   late      runnable since a hold was released. Its `order` is the ring's tail at that moment.
  *   resumed   it only has to go on from where it was. Its `order` is how many late jobs had come before it.
- *   dead      cancelled or expired, and waiting for its callbacks; or suspended, and waiting for its
- * on_cancel
+ *   dead      cancelled or expired, and waiting for its callbacks; or suspended, and waiting for
+ *             its on_cancel.
  */
 #ifndef RP_LANE_READY_H
 #define RP_LANE_READY_H

@@ -40,7 +40,7 @@ ALWAYS_INLINE void lane_note_taken(const struct taker *taker, const struct shard
 taken_job rp_lane_take_in_turn(struct taker *taker);
 
 /* Takes the next runnable job: the ring's, unless some other needs its turn. It may miss those behind a
- * frozen submitter's ticket. The promise of a plain path is about this: it has no lock and no system call.
+ * frozen submitter's ticket. For a plain job it takes no lock and makes no system call.
  * Only the case of a taker that has had the head to itself is inlined. */
 ALWAYS_INLINE bool lane_take(struct taker *taker, taken_job *job)
 {

@@ -13,7 +13,7 @@ static bool is_inside(rp_ctx *ctx, void *arg)
     return member_is_root(member) ? ctx->sched == member->sched : ctx->member == member;
 }
 
-/* A bare rp_pool_call is not a job, so it may wait for its pool. It still may not stop it. */
+/* An rp_pool_call that has not split is no job, so it may wait for its pool. It still may not stop it. */
 static bool is_awaited(rp_ctx *ctx, void *member)
 {
     return is_inside(ctx, member) && ctx_ties_pool(ctx);

@@ -33,8 +33,9 @@
  * The head and the tail are cursors:
  *
  *   bits 0-36   the next ticket, modulo 2^37
- *   bit  37     in the tail, closed; in the head, locked; the carry out of the ticket also lands here and is
- * cleared bits 38-63  a count modulo 2^26: in the tail, of admissions; in the head, of rooms given back
+ *   bit  37     in the tail, closed; in the head, locked; the carry out of the ticket also lands here,
+ *               and is cleared
+ *   bits 38-63  a count modulo 2^26: in the tail, of admissions; in the head, of rooms given back
  *
  * The difference of the counts is what the capacity bounds. A job held outside the ring counts without a
  * ticket, and a skipped ticket does not count, so one compare-and-swap admits a job of any kind exactly.

@@ -71,8 +71,8 @@ void rp_ring_decide(struct ring *ring, uint64_t ticket);
 /* Moves the head past void tickets. Returns how many of them had been counted: their room is now free. */
 unsigned rp_ring_pass_voids(struct ring *ring);
 
-/* Gets the head past whatever stops ring_take() on a ring that is not empty, abandoning the ticket there if
- * its submitter does not publish soon. Returns as rp_ring_pass_voids() does. */
+/* Gets the head past whatever stops rp_ring_take() on a ring that is not empty, abandoning the ticket there
+ * if its submitter does not publish soon. Returns as rp_ring_pass_voids() does. */
 unsigned rp_ring_clear_head(struct ring *ring);
 
 #endif

@@ -89,7 +89,7 @@ bool rp_idle_wake(struct idle_set *idle, uint64_t wanted);
 /* The same, leaving the descriptor alone. */
 bool rp_idle_wake_sleeper(struct idle_set *idle, uint64_t wanted);
 
-/* The same for news that all of them need. Async-signal-safe. */
+/* Wakes every sleeper, for a change that concerns them all. Async-signal-safe. */
 void rp_idle_wake_all(struct idle_set *idle);
 
 /* Waits briefly without sleeping. Returns whether it saw something. */
