@@ -137,6 +137,7 @@ struct lane {
     word overdrafts;  /* so that `overdrawn` never has the same value twice */
     word outstanding; /* see <ringpool/work.h> */
     word lapsed;      /* with has_limit: jobs that died while they were runnable */
+    word unfilled;    /* while it is limited: places in batches for which there was no job */
     word holders;     /* with counts_running: jobs that have been taken and still have their room */
 
     alignas(CACHE_PAIR) word check_shards_at;
@@ -391,8 +392,8 @@ static inline uint64_t lane_suspended_resumed(const struct lane *lane)
 uint64_t rp_lane_backlog(const struct lane *lane);
 
 /* About how many jobs have ever become runnable, how many of those have left the rings and ready queues, and
- * how many did so to start. Jobs leave roughly in order, so two looks show whether any has waited between
- * them. `started` needs has_limit. */
+ * how many did so to start or would have fitted in a batch that started. Jobs leave roughly in order, so two
+ * looks show whether any has waited between them. `started` needs has_limit. */
 struct lane_flow {
     uint64_t arrived, departed, started;
 };

@@ -1,5 +1,6 @@
 #include "sched/batch.h"
 
+#include "lane/bound.h"
 #include "sched/slice.h"
 #include "sched/starting.h"
 
@@ -59,10 +60,12 @@ static void gather(struct runner *runner, struct batch_call *call, taken_job job
     struct taker *taker = &runner->taker;
     size_t most = runner->slice.has_token ? 1 + rp_slice_take_more(runner, call->most - 1) : call->most;
     struct link *taken = rp_lane_take_batch(taker, call->entry, runner->own, most - 1);
+    struct lane *lane = &runner->ctx.member->lane;
+    bool was_starved = lane_is_limited(lane) && !lane_has_work(lane);
     add_taken(runner, call, &taken, rp_lane_count_older(taker, job, taken));
     add(call, first);
     /* A key with several places offers them one at a time, each as the job before it is taken. */
-    bool has_places = lane_shape(&runner->ctx.member->lane)->key_limit > 1;
+    bool has_places = lane_shape(lane)->key_limit > 1;
     for (size_t seen = 0;;) {
         add_taken(runner, call, &taken, SIZE_MAX);
         bool has_keyed = false;
@@ -73,6 +76,9 @@ static void gather(struct runner *runner, struct batch_call *call, taken_job job
         taken = rp_lane_take_batch(taker, call->entry, runner->own, most - call->count);
     }
     lane_end_gathering(taker);
+    /* Otherwise a low limit would shrink the batches, and those would lower the limit again. */
+    if (was_starved)
+        fetch_add(&lane->unfilled, most - call->count);
     if (runner->slice.has_token) {
         runner->slice.has_token = false;
         rp_slice_refund(runner, most - call->count);

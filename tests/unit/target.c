@@ -1,8 +1,8 @@
 /* A bound in time: the limit that a target wait lowers and lifts. Benchmarks show how well it keeps the
  * target. */
-#include "scenes.h"
+#include "later.h"
 
-SUITE(target);
+LATER_SUITE(target);
 
 enum {
     CAPACITY = 64
@@ -50,6 +50,21 @@ Test(target, with_none_or_a_long_one_the_limit_is_the_capacity)
     OPEN_POOL(.workers = 2, .handoff = true);
     EXPECT_OK(rp_pool_resize(pool, 3));
     EXPECT_EQ(stats().limit, 3);
+}
+
+Test(target, it_falls_and_returns_in_every_idle_mode)
+{
+    for (rp_idle idle = RP_IDLE_BALANCED; idle <= RP_IDLE_LOW_CPU; idle++) {
+        struct census census;
+        OPEN_POOL(.workers = 2, WITH_TARGET, .idle = idle, .name = "moody");
+        for (unsigned i = 0; i < 1000; i++) /* So that its workers begin to spin or nap. */
+            EXPECT_OK(submit_plain(NULL));
+        hold_workers(2);
+        overload(pool, 2);
+        drain();
+        AWAIT(stats().limit == CAPACITY);
+        await_asleep("moody", AMPLE_NS, &census);
+    }
 }
 
 Test(target, the_limit_falls_to_the_worker_count_exactly_and_returns_when_they_run_out)
@@ -138,6 +153,89 @@ Test(target, jobs_that_are_running_or_wait_for_a_key_or_a_time_have_room_beside_
         rp_pool_cancel(pool);
         release_probes();
     }
+}
+
+Test(target, a_continuation_passes_it_and_counts_against_it)
+{
+    for (enum pool_kind kind = 0; kind < POOL_KINDS; kind++) {
+        OPEN_HELD(kind, 2);
+        overload(pool, 2);
+        for (unsigned i = 0; i < 2 * CAPACITY; i++)
+            EXPECT_OK(TRY_SUBMIT(.fn = count_job, .continuation = true));
+        EXPECT_EQ(fill(pool), 0);
+        drain();
+        EXPECT_EQ(tally_count(&ran), 1 + 2 * CAPACITY);
+    }
+}
+
+Test(target, a_suspended_job_has_room_beside_it_until_it_is_resumed)
+{
+    OPEN_POOL(.workers = 1, WITH_TARGET);
+    START_SUSPENDED(0);
+    START_SUSPENDED(1);
+    hold_workers(1);
+    overload(pool, 2 + 1);
+    rp_resume(HANDLE(0), count_job);
+    AWAIT(stats().limit == 1 + 1);
+    rp_complete(HANDLE(1), 0);
+    drain();
+    EXPECT_SUCCEEDED(0);
+    EXPECT_SUCCEEDED(1);
+}
+
+Test(target, it_falls_while_suspended_jobs_hold_a_childs_places)
+{
+    OPEN_POOL(.workers = 2);
+    rp_pool *child = NEW_CHILD(WITH_TARGET, .workers = 1);
+    EXPECT_OK(SUBMIT_TO(child, PROBE(probe_suspends, 0)));
+    AWAIT(stats_of(child).suspended == 1);
+    EXPECT_OK(rp_submit(child, count_job, NULL));
+    AWAIT(stats_of(child).limit == 1 + 1);
+    rp_complete(HANDLE(0), 0);
+    AWAIT(stats_of(child).limit == CAPACITY);
+}
+
+static atomic_size_t last_batch;
+
+/* Like an fsync, it takes as long for many jobs as for one. */
+static int slow_batch(rp_ctx *ctx, void *const *args, int *results, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        results[i] = count_job(ctx, args[i]);
+    sleep_until_ns(now_ns() + AMPLE_NS);
+    last_batch = count;
+    return 0;
+}
+
+Test(target, lingering_jobs_have_room_beside_it_and_go_once_it_is_reached)
+{
+    OPEN_POOL(.workers = 1, WITH_TARGET);
+    EXPECT_OK(REGISTER("log", .batch = slow_batch, .linger_ns = FAR_NS));
+    for (unsigned i = 0; i < 5; i++)
+        EXPECT_OK(TRY_SUBMIT(.name = "log"));
+    hold_workers(1);
+    overload(pool, 5 + 1);
+    EXPECT_EQ(TRY_SUBMIT(.name = "log"), RP_EFULL);
+    release_workers();
+    EXPECT_RAN_ONLY(5 + 1);
+}
+
+static size_t flood_with_batches(void)
+{
+    while (TRY_SUBMIT(.name = "log") == RP_OK)
+        continue;
+    return last_batch;
+}
+
+Test(target, it_does_not_shrink_batches_that_outlast_the_target_to_one_job)
+{
+    OPEN_POOL(.workers = 1, WITH_TARGET);
+    EXPECT_OK(REGISTER("log", .batch = slow_batch));
+    hold_workers(1);
+    EXPECT_OK(TRY_SUBMIT(.name = "log"));
+    AWAIT(stats().limit == 1);
+    release_workers();
+    AWAIT(flood_with_batches() >= 8);
 }
 
 Test(target, jobs_that_wait_for_a_key_a_time_a_rate_or_a_resume_do_not_lower_it)
