@@ -8,7 +8,8 @@ A block's language says how it is checked:
   json     parsed
   text     not checked
 
-A C or C++ block that includes nothing gets the usual headers.
+A C or C++ block that includes nothing gets the usual headers. A recipe for a bad day is run on one: if
+bad_days/PAGE.FUNCTION.c exists, it is appended to the block of that page which defines that function.
 """
 
 import json
@@ -27,6 +28,7 @@ ROOT = Path(__file__).resolve().parents[2]
 README = ROOT / "README.md"
 MANUAL = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*.md")])
 PAGES = MANUAL + sorted(ROOT.glob("benchmarks/**/*.md"))
+BAD_DAYS = Path(__file__).with_name("bad_days")
 FENCE = re.compile(r"^( *)```(.*)\n((?:.*\n)*?)\1```$", re.M)
 
 COMPILERS = {"c": ["gcc", "-std=gnu11"], "cpp": ["g++", "-std=c++17"]}
@@ -59,6 +61,9 @@ def read_blocks(page: Path) -> list[Block]:
             [block for block in blocks if block.language in COMPILERS][-1].output = match[3]
         else:
             blocks.append(Block(f"{page.relative_to(ROOT)}:{line}", match[2], match[3]))
+    for bad_day in BAD_DAYS.glob(f"{page.stem}.*.c"):
+        [recipe] = [block for block in blocks if f" {bad_day.name.split('.')[1]}(" in block.code]
+        recipe.code += bad_day.read_text("utf-8")
     return blocks
 
 
@@ -156,6 +161,10 @@ class References(unittest.TestCase):
                     self.assertTrue(target.exists())
                     if url.fragment:
                         self.assertIn(url.fragment, anchors(target))
+
+    def test_every_bad_day_has_a_page(self) -> None:
+        named = {path.name.split(".")[0] for path in BAD_DAYS.iterdir()}
+        self.assertEqual(named - {page.stem for page in PAGES}, set())
 
     def test_readme_lists_every_page(self) -> None:
         names = [str(page.relative_to(ROOT)) for page in MANUAL if page != README]
