@@ -32,6 +32,7 @@ static const char usage[] =
     "  --port N              0 picks a free one (default 8080)\n"
     "  --workers N           bodies compressed at once; 0 is one for each usable CPU (default 0)\n"
     "  --capacity N          requests that may wait for a worker; more get 503 (default 64)\n"
+    "  --target-wait-ms N    while they wait longer, fewer may wait; 0 is no target (default 100)\n"
     "  --max-body BYTES      larger bodies get 413 (default 8388608)\n"
     "  --max-buffered BYTES  held for all requests together; an upload beyond it gets 503\n"
     "                        (default 268435456, or twice --max-body if that is more)\n"
@@ -43,6 +44,7 @@ static const char usage[] =
 
 static const char *address = "127.0.0.1";
 static long port = 8080, workers, capacity = 64, max_body = 8 << 20, level = 6, drain_ms = 5000;
+static long target_wait_ms = 100;
 static size_t max_buffered;
 
 static struct evhttp *http;
@@ -51,12 +53,17 @@ static struct event *accept_timer;
 
 static void parse_options(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"address", required_argument, NULL, 'a'},  {"port", required_argument, NULL, 'p'},
-        {"workers", required_argument, NULL, 'w'},  {"capacity", required_argument, NULL, 'c'},
-        {"max-body", required_argument, NULL, 'm'}, {"max-buffered", required_argument, NULL, 'b'},
-        {"level", required_argument, NULL, 'l'},    {"drain-ms", required_argument, NULL, 'd'},
-        {"help", no_argument, NULL, 'h'},           {0}};
+    static const struct option known[] = {{"address", required_argument, NULL, 'a'},
+                                          {"port", required_argument, NULL, 'p'},
+                                          {"workers", required_argument, NULL, 'w'},
+                                          {"capacity", required_argument, NULL, 'c'},
+                                          {"max-body", required_argument, NULL, 'm'},
+                                          {"max-buffered", required_argument, NULL, 'b'},
+                                          {"level", required_argument, NULL, 'l'},
+                                          {"drain-ms", required_argument, NULL, 'd'},
+                                          {"target-wait-ms", required_argument, NULL, 't'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
     for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
         if (option == 'a')
             address = optarg;
@@ -66,6 +73,8 @@ static void parse_options(int argc, char **argv)
             workers = whole_number("--workers", 0, RP_MAX_WORKERS);
         else if (option == 'c')
             capacity = whole_number("--capacity", 1, 1 << 20);
+        else if (option == 't')
+            target_wait_ms = whole_number("--target-wait-ms", 0, INT32_MAX);
         else if (option == 'm')
             max_body = whole_number("--max-body", 1, INT32_MAX);
         else if (option == 'b')
@@ -189,7 +198,8 @@ static bool create_pools(struct server *server)
                       .priority = -1,
                       .workers = limit,
                       .capacity = capacity,
-                      .timing = true};
+                      .timing = true,
+                      .target_wait_ns = (int64_t)target_wait_ms * 1000000};
     server->max_open = limit + capacity + MAX_UNSENT;
     return rp_pool_resize(server->control, limit + 1) == RP_OK &&
            rp_pool_create(&server->bulk, &bulk) == RP_OK;

@@ -34,7 +34,8 @@ class CompressdTest(ExampleTest):
     def start(self, *options: object) -> None:
         self.port = self.reserve_port()
         self.server = self.spawn(example("compressd"), "--port", self.port, "--workers", 1, "--level", 9,
-                                 "--max-body", 32 << 20, "--drain-ms", NEVER_MS, *options)
+                                 "--max-body", 32 << 20, "--drain-ms", NEVER_MS, "--target-wait-ms", 0,
+                                 *options)
         self.server.stderr.expect(f"listening on 127.0.0.1 port {self.port}\n")
         self.client = self.connect()
 
@@ -175,6 +176,17 @@ class Requests(CompressdTest):
         blocker.close()
         self.assert_compressed(waiting, b"waiting")
         self.assert_compressed(self.post(b"later"), b"later")
+        self.assertEqual(self.stop()["rejected"], 1)
+
+    def test_while_requests_wait_too_long_fewer_may_wait(self) -> None:
+        self.start("--target-wait-ms", 5)
+        blocker = self.occupy_worker()
+        waiting = self.post(b"waiting")
+        self.await_metrics(queued=1, limit=1, capacity=64)
+        self.assertEqual(self.fetch("POST", "/compress", b"refused")[0].status, 503)
+        blocker.close()
+        self.assert_compressed(waiting, b"waiting")
+        self.await_metrics(limit=64)
         self.assertEqual(self.stop()["rejected"], 1)
 
     def test_health_and_metrics_are_answered_while_bulk_work_fills_the_pool(self) -> None:
