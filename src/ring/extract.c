@@ -3,7 +3,9 @@
 #include "ring/take.h"
 
 enum {
-    HOLE = 0 /* the label of a slot whose job has been extracted */
+    HOLE = 0, /* the label of a slot whose job has been extracted */
+    /* Tries at one ticket. The first may return just as another thread asks the gate; the next ends that. */
+    MOST_DECISIONS = 2
 };
 
 /* Once a ticket between the head and the tail is void it stays so, and only the head's owner acts on that. */
@@ -19,8 +21,8 @@ static uint64_t skip_others(const struct ring *ring, uint64_t end, unsigned flag
 {
     for (uint64_t head = ring_head_ticket(ring); end > head; end--) {
         const struct slot *slot = ring_slot(ring, end - 1);
-        if (load_acquire(&slot->sequence) != end - 1 ||
-            (label_flags(load_relaxed(&slot->label)) & flags)) /* R1 */
+        if (load_acquire(&slot->sequence) != end - 1 || /* R1 */
+            (label_flags(load_relaxed(&slot->label)) & flags))
             return end;
     }
     return 0;
@@ -32,9 +34,12 @@ static uint64_t pick_jobs(struct ring *ring, struct extraction *extraction, uint
     uint64_t after_last = ticket;
     for (; ticket < end; ticket++) {
         struct slot *slot = ring_slot(ring, ticket);
-        if (!slot_has_job(slot, ticket) && extraction->abandons)
+        bool has_job = slot_has_job(slot, ticket);
+        for (int i = 0; !has_job && extraction->abandons && i < MOST_DECISIONS; i++) {
             rp_ring_decide(ring, ticket);
-        if (!slot_has_job(slot, ticket)) {
+            has_job = slot_has_job(slot, ticket);
+        }
+        if (!has_job) {
             if ((extraction->met_submitter = !void_gate(ring, ticket)))
                 break;
             continue;

@@ -85,6 +85,8 @@ FAULTS = [
           "load_acquire(&slot->sequence) != end - 1", "false"),
     Fault("frozen-submitter-stops-a-reaping", "extract.dead_job_behind", "pick_jobs",
           "rp_ring_decide(...);", ";"),
+    Fault("another-threads-doubt-stops-a-search", "ring.extraction_gets_past", "pick_jobs",
+          "i < MOST_DECISIONS", "i < 1"),
     Fault("late-job-overtakes-those-that-moved", "extract.late_job", "rp_search_shard",
           "order += (uint32_t)walk.extraction.extracted", "order += 0"),
     Fault("late-job-falls-behind-those-that-stayed", "extract.late_job", "visit_late_until",

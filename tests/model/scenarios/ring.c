@@ -473,6 +473,34 @@ SCENARIO(ring, extraction_moves_jobs_over_an_abandoned_ticket, MEDIUM, WEAK | FE
     RACE(extract_the_wanted, take_or_clear, publish_late);
 }
 
+static void publish_the_first(void)
+{
+    bench.items[0].accepted = publish(bench.first_ticket, any_function, &bench.items[0]);
+}
+
+static void doubt_the_first(void)
+{
+    rp_ring_decide(ring, bench.first_ticket);
+}
+
+static void extract_the_wanted_for_sure(void)
+{
+    extract_the_wanted();
+    CHECK(bench.wanted->taken);
+}
+
+/* A worker that waits for a job must find it, or it would be told of a deadlock that is not there. */
+SCENARIO(ring, extraction_gets_past_a_ticket_that_another_thread_is_deciding, SMALL, WEAK | FENCED)
+{
+    open_ring(2, 0);
+    bench.flags = A_ROW;
+    bench.items[bench.item_count++].offered = this_moment();
+    CHECK(rp_ring_claim(ring, 1, (struct ring_terms){0}, &bench.first_ticket) == 1);
+    put_one();
+    bench.wanted = &bench.items[1];
+    RACE(extract_the_wanted_for_sure, doubt_the_first, publish_the_first);
+}
+
 static void pass_a_held_job_anyhow(void)
 {
     rp_ring_readmit(ring);
