@@ -10,8 +10,16 @@
 #include <type_traits>
 #include <utility>
 
+namespace rp
+{
+template <class T = void> class task; /* See <ringpool/coro.hpp>. */
+}
+
 namespace rp::detail
 {
+
+template <class T> inline constexpr bool is_task = false;
+template <class T> inline constexpr bool is_task<task<T>> = true;
 
 /* Calls fn(args...) if that compiles, and otherwise fn(ctx, args...). */
 template <class F, class... Args> decltype(auto) call(F &fn, [[maybe_unused]] rp_ctx *ctx, Args... args)
@@ -19,8 +27,9 @@ template <class F, class... Args> decltype(auto) call(F &fn, [[maybe_unused]] rp
     if constexpr (std::is_invocable_v<F &, Args...>) {
         return fn(args...);
     } else {
-        static_assert(std::is_invocable_v<F &, rp_ctx *, Args...>,
-                      "a job takes nothing and a loop's body takes its indexes, after an optional rp_ctx *");
+        static_assert(
+            std::is_invocable_v<F &, rp_ctx *, Args...>,
+            "after an optional rp_ctx *, a job takes nothing, a loop its indexes and a batch its span");
         return fn(ctx, args...);
     }
 }
@@ -35,6 +44,7 @@ inline constexpr bool gives_error_code = std::is_same_v<std::decay_t<value_of<F,
 template <class F, class... Args> int call_for_result(F &fn, rp_ctx *ctx, Args... args)
 {
     using value = value_of<F, Args...>;
+    static_assert(!is_task<value>, "the task would never run: give it to pool.spawn()");
     if constexpr (std::is_same_v<value, int> || std::is_same_v<value, decltype(RP_OK)>) {
         return detail::call(fn, ctx, args...);
     } else if constexpr (gives_error_code<F, Args...>) {
@@ -65,10 +75,10 @@ inline int fail_with(rp_ctx *ctx, int result, const std::exception *thrown) noex
 }
 
 /* Runs a posted callable, and turns an exception into a panic. */
-template <class F> int call_as_job(F &fn, rp_ctx *ctx) noexcept
+template <class F, class... Args> int call_as_job(F &fn, rp_ctx *ctx, Args... args) noexcept
 {
     try {
-        return detail::call_for_result(fn, ctx);
+        return detail::call_for_result(fn, ctx, args...);
     } catch (const std::exception &thrown) {
         return detail::fail_with(ctx, RP_EPANIC, &thrown);
     } catch (...) {

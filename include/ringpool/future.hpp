@@ -97,6 +97,8 @@ template <class T> class relay final : subscriber
     std::promise<T> promise_;
 };
 
+template <class T> class future_awaiter;
+
 } // namespace detail
 
 template <class T> class future
@@ -163,6 +165,8 @@ template <class T> class future
     }
 
   private:
+    friend detail::future_awaiter<T>;
+
     rp_latch *latch() const
     {
         if (!state_)

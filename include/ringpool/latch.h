@@ -1,5 +1,5 @@
 /*
- * The wait behind rp::future. Nothing here is for programs to use.
+ * The waits behind rp::future and rp::task. Nothing here is for programs to use.
  *
  * A latch stands for the ending of one job: the job whose `arg` is the latch's address, and whose `done`
  * opens it. Waiting for it is like waiting for a group that has only that job.
@@ -8,6 +8,7 @@
 #define RINGPOOL_LATCH_H
 
 #include <ringpool/deadline.h>
+#include <ringpool/job.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -28,6 +29,16 @@ void rp_latch_open(rp_latch *latch);
 /* RP_OK once it is open, and then all that came before the opening is visible; RP_ETIMEDOUT; RP_EDEADLK, as
  * for rp_group_wait; or RP_EFORKED if it was inherited through fork before it opened. */
 int rp_latch_wait(rp_latch *latch, rp_deadline deadline);
+
+/* A wait for a group that needs no thread. It must last until `on_idle`, which must not block, is called. */
+typedef struct rp_subscription {
+    void (*on_idle)(struct rp_subscription *self);
+    struct rp_subscription *next; /* the library's */
+} rp_subscription;
+
+/* Calls `on_idle` once the group has no unfinished job, which may be at once. The group must be one that
+ * rp_group_wait accepts, and may be released meanwhile. */
+void rp_group_subscribe(rp_group *group, rp_subscription *subscription);
 
 #ifdef __cplusplus
 }

@@ -10,9 +10,11 @@
 #include <ringpool/group.hpp>
 #include <ringpool/submit.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace rp
 {
@@ -96,6 +98,30 @@ class options
         return idempotent();
     }
 
+    /* The job waits for this group, and for any that were given before. */
+    options &after(rp_group *handle)
+    {
+        after_.push_back(handle);
+        return *this;
+    }
+
+    options &after(const rp::group &owner)
+    {
+        return after(owner.get());
+    }
+
+    options &continuation() noexcept
+    {
+        job_.continuation = true;
+        return *this;
+    }
+
+    options &tag(std::uint64_t number) noexcept
+    {
+        job_.tag = number;
+        return *this;
+    }
+
     /* A job with these options and no function. It points into this object. */
     rp_job get() const noexcept
     {
@@ -108,6 +134,8 @@ class options
         }
         if (retry_)
             job.retry = &*retry_;
+        job.after = after_.data();
+        job.after_count = after_.size();
         return job;
     }
 
@@ -116,6 +144,7 @@ class options
     std::string key_; /* An optional string would set off gcc's -Wmaybe-uninitialized. */
     bool has_key_ = false;
     std::optional<rp_retry> retry_;
+    std::vector<rp_group *> after_;
 };
 
 } // namespace rp

@@ -117,7 +117,8 @@ class pool
     template <class F> [[nodiscard]] detail::future_of<F> submit(const options &how, F &&fn)
     {
         detail::future_of<F> accepted;
-        detail::check(detail::submit(handle_, how.get(), RP_FOREVER, std::forward<F>(fn), accepted));
+        detail::check(
+            detail::submit<detail::submitted>(handle_, how.get(), RP_FOREVER, std::forward<F>(fn), accepted));
         return accepted;
     }
 
@@ -136,7 +137,45 @@ class pool
     [[nodiscard]] std::optional<detail::future_of<F>> try_submit(deadline limit, const options &how, F &&fn)
     {
         detail::future_of<F> accepted;
-        if (!detail::in_time(detail::submit(handle_, how.get(), limit.get(), std::forward<F>(fn), accepted)))
+        if (!detail::in_time(detail::submit<detail::submitted>(handle_, how.get(), limit.get(),
+                                                               std::forward<F>(fn), accepted)))
+            return std::nullopt;
+        return accepted;
+    }
+
+    /* As submit and try_submit, for an rp::task or a callable that returns one. These need
+     * <ringpool/coro.hpp>. */
+    template <class F> detail::future_of_task<F> spawn(F &&work)
+    {
+        return spawn(options(), std::forward<F>(work));
+    }
+
+    template <class F> detail::future_of_task<F> spawn(const options &how, F &&work)
+    {
+        detail::future_of_task<F> accepted;
+        detail::check(
+            detail::submit<detail::spawned>(handle_, how.get(), RP_FOREVER, std::forward<F>(work), accepted));
+        return accepted;
+    }
+
+    template <class F> [[nodiscard]] std::optional<detail::future_of_task<F>> try_spawn(F &&work)
+    {
+        return try_spawn(no_wait, std::forward<F>(work));
+    }
+
+    template <class F>
+    [[nodiscard]] std::optional<detail::future_of_task<F>> try_spawn(deadline limit, F &&work)
+    {
+        return try_spawn(limit, options(), std::forward<F>(work));
+    }
+
+    template <class F>
+    [[nodiscard]] std::optional<detail::future_of_task<F>> try_spawn(deadline limit, const options &how,
+                                                                     F &&work)
+    {
+        detail::future_of_task<F> accepted;
+        if (!detail::in_time(detail::submit<detail::spawned>(handle_, how.get(), limit.get(),
+                                                             std::forward<F>(work), accepted)))
             return std::nullopt;
         return accepted;
     }

@@ -21,6 +21,42 @@
 namespace rp::detail
 {
 
+/* Holds what a function returned, which may be a reference or void. */
+template <class T> class value_slot
+{
+  public:
+    template <class F> void set_from(F produce)
+    {
+        if constexpr (std::is_void_v<T>) {
+            produce();
+        } else if constexpr (std::is_reference_v<T>) {
+            T referent = produce();
+            value_.emplace(std::addressof(referent));
+        } else {
+            value_.emplace(produce());
+        }
+    }
+
+    T take()
+    {
+        if constexpr (std::is_reference_v<T>)
+            return static_cast<T>(**value_);
+        else if constexpr (!std::is_void_v<T>)
+            return std::move(*value_);
+    }
+
+    void reset() noexcept
+    {
+        value_.reset();
+    }
+
+  private:
+    /* A reference is kept as a pointer, and for void the field stays empty. */
+    using stored = std::conditional_t<std::is_object_v<T>, std::remove_cv_t<T>, std::add_pointer_t<T>>;
+
+    std::optional<stored> value_;
+};
+
 /* Something that learns of a job's ending without a thread to wait for it. */
 class subscriber
 {
@@ -51,14 +87,7 @@ template <class T> class shared_state : rp_latch, subscriber
     /* Stores what `produce` returns. */
     template <class F> void set_value_from(F produce)
     {
-        if constexpr (std::is_void_v<T>) {
-            produce();
-        } else if constexpr (std::is_reference_v<T>) {
-            T referent = produce();
-            value_.emplace(std::addressof(referent));
-        } else {
-            value_.emplace(produce());
-        }
+        value_.set_from(produce);
     }
 
     void set_exception(std::exception_ptr thrown) noexcept
@@ -98,10 +127,7 @@ template <class T> class shared_state : rp_latch, subscriber
 
     T take_value()
     {
-        if constexpr (std::is_reference_v<T>)
-            return static_cast<T>(**value_);
-        else if constexpr (!std::is_void_v<T>)
-            return std::move(*value_);
+        return value_.take();
     }
 
     /* The future lets go. It never waits, and a result that is ready is destroyed on this thread. */
@@ -121,9 +147,6 @@ template <class T> class shared_state : rp_latch, subscriber
     }
 
   private:
-    /* A reference is kept as a pointer, and for void the field stays empty. */
-    using stored = std::conditional_t<std::is_object_v<T>, std::remove_cv_t<T>, std::add_pointer_t<T>>;
-
     void fail(const rp_outcome &outcome) noexcept
     {
         value_.reset();
@@ -160,7 +183,7 @@ template <class T> class shared_state : rp_latch, subscriber
 
     std::atomic<void *> subscriber_{nullptr}; /* null, a subscriber, or ended() once the job has let go */
     std::exception_ptr thrown_;
-    std::optional<stored> value_;
+    value_slot<T> value_;
 };
 
 struct release_state {

@@ -88,36 +88,57 @@ template <class F> struct posted {
 /* The result of a job whose exception went to its future. */
 inline constexpr int thrown_to_future = 1;
 
-/* A submitted callable. It is destroyed when the job ends, and its memory goes with the future's state. */
-template <class F> struct submitted final : shared_state<value_of<F>> {
+/* What every job with a future has. `fn` is destroyed when the job ends, and its memory goes with the state.
+ */
+template <class F, class T> struct promised : shared_state<T> {
+    using future_type = future<T>;
+
     std::optional<F> fn;
 
-    template <class G> submitted(std::in_place_t, G &&source) : fn(std::in_place, std::forward<G>(source))
+    template <class G> promised(std::in_place_t, G &&source) : fn(std::in_place, std::forward<G>(source))
     {
     }
 
-    static int run(rp_ctx *ctx, void *arg) noexcept
+    /* Calls `step`, and gives its exception to the future. Returns the job's result. */
+    template <class Step> int attempt(rp_ctx *ctx, Step step) noexcept
     {
-        auto *self = static_cast<submitted *>(submitted::of(arg));
         try {
-            self->set_value_from([self, ctx]() -> value_of<F> { return detail::call(*self->fn, ctx); });
+            step();
             return 0;
         } catch (const std::exception &thrown) {
-            self->set_exception(std::current_exception());
+            this->set_exception(std::current_exception());
             return detail::fail_with(ctx, thrown_to_future, &thrown);
         } catch (...) {
-            self->set_exception(std::current_exception());
+            this->set_exception(std::current_exception());
             return detail::fail_with(ctx, thrown_to_future, nullptr);
         }
     }
 
     static void end(void *arg, const rp_outcome *outcome) noexcept
     {
-        auto *self = static_cast<submitted *>(submitted::of(arg));
+        auto *self = static_cast<promised *>(promised::of(arg));
         self->fn.reset();
         self->publish(*outcome);
     }
 };
+
+template <class F> struct submitted final : promised<F, value_of<F>> {
+    static_assert(!has_done<F>, "a callable with a done() must be posted, not submitted");
+    static_assert(!is_task<value_of<F>>, "the task would never run: give it to pool.spawn()");
+
+    using promised<F, value_of<F>>::promised;
+
+    static int run(rp_ctx *ctx, void *arg) noexcept
+    {
+        auto *self = static_cast<submitted *>(submitted::of(arg));
+        return self->attempt(ctx, [self, ctx] {
+            self->set_value_from([self, ctx]() -> value_of<F> { return detail::call(*self->fn, ctx); });
+        });
+    }
+};
+
+/* The same for a task, or a callable that returns one. <ringpool/coro.hpp> defines it. */
+template <class F> struct spawned;
 
 /* Moves a refused callable back to where it came from, if it was moved from there and that cannot throw. A
  * lambda cannot be assigned to, so it is constructed again in place. */
@@ -167,21 +188,24 @@ template <class G> int post(rp_pool *pool, rp_job job, rp_deadline limit, G &&fn
 
 template <class G> using future_of = future<value_of<std::decay_t<G>>>;
 
-template <class G> int submit(rp_pool *pool, rp_job job, rp_deadline limit, G &&fn, future_of<G> &accepted)
+template <class G> using future_of_task = typename spawned<std::decay_t<G>>::future_type;
+
+/* Box is `submitted` or `spawned`. */
+template <template <class> class Box, class G, class T>
+int submit(rp_pool *pool, rp_job job, rp_deadline limit, G &&fn, future<T> &accepted)
 {
-    using F = std::decay_t<G>;
-    static_assert(!has_done<F>, "a callable with a done() must be posted, not submitted");
+    using box = Box<std::decay_t<G>>;
     if (job.idempotent || job.every_ns != 0)
         throw error(RP_EINVAL, "a job with a future runs once: post it to have it retried or repeated");
-    auto owned = std::make_unique<submitted<F>>(std::in_place, std::forward<G>(fn));
-    job.fn = submitted<F>::run;
-    job.done = submitted<F>::end;
+    auto owned = std::make_unique<box>(std::in_place, std::forward<G>(fn));
+    job.fn = box::run;
+    job.done = box::end;
     job.arg = owned->latch();
     int result = rp_latch_init(owned->latch());
     if (result == RP_OK)
         result = rp_submit_job(pool, &job, limit);
     if (result == RP_OK)
-        accepted = future_of<G>(*owned.release());
+        accepted = future<T>(*owned.release());
     else
         detail::give_back<G>(fn, *owned->fn);
     return result;

@@ -77,6 +77,22 @@ void rp_group_note_idle(rp_group *group)
     rp_token_drop(&group->token);
 }
 
+void rp_group_subscribe(rp_group *group, rp_subscription *subscription)
+{
+    group_expect_dependents(group);
+    lock_acquire(&group->lock);
+    bool waits = !is_finished(group);
+    if (waits) {
+        subscription->next = group->subscriptions;
+        group->subscriptions = subscription;
+    }
+    lock_release(&group->lock);
+    if (waits)
+        return;
+    tsan_acquire(&group->token.jobs);
+    subscription->on_idle(subscription);
+}
+
 void rp_group_note_failure(rp_group *group, int result)
 {
     if (compare_swap(&group->result, 0, (uint32_t)result) && group->cancel_on_failure)

@@ -11,6 +11,7 @@
 #include "sync/list.h"
 
 #include <ringpool/group.h>
+#include <ringpool/latch.h>
 
 struct rp_group {
     rp_token token;
@@ -22,6 +23,7 @@ struct rp_group {
 
     struct lock lock;        /* guards the rest; it is taken before any lock of a lane */
     struct link *dependents; /* a circle of those that wait now */
+    rp_subscription *subscriptions;
     bool raised;
     struct link turns; /* if ordered: the jobs that have not ended, in the order accepted */
     const void *pool;  /* of those jobs, while there are any */
@@ -65,6 +67,15 @@ static inline void group_watch(rp_group *group)
 static inline void group_unwatch(rp_group *group)
 {
     count_unwatch(&group->token.jobs);
+}
+
+/* Has its last job leave under the lock from now on, so that it finds whatever depends on the group. */
+static inline void group_expect_dependents(rp_group *group)
+{
+    if (!load_acquire(&group->has_dependents)) { /* Pairs with the release below: the count is exact. */
+        group_watch(group);
+        store_release(&group->has_dependents, 1);
+    }
 }
 
 /* For a group that is watched. */

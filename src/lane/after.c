@@ -223,10 +223,7 @@ unsigned rp_after_begin(struct record *record, struct dependencies *dependencies
     for (size_t i = 0; i < dependencies->count; i++) {
         struct edge *edge = &dependencies->edges[i];
         rp_group *group = edge->group;
-        if (!load_acquire(&group->has_dependents)) { /* Pairs with the release below: the count is exact. */
-            group_watch(group);
-            store_release(&group->has_dependents, 1);
-        }
+        group_expect_dependents(group);
         lock_acquire(&group->lock);
         if (group_unfinished(group) > 0) {
             circle_append(&group->dependents, &edge->link);
@@ -257,7 +254,14 @@ struct record *rp_after_finish_group(rp_group *group, unsigned thread, uint64_t 
         if (change(owner, 1, result != 0))
             list_append(&claimed, &owner->claimed);
     }
+    rp_subscription *due = has_finished ? group->subscriptions : NULL;
+    if (due)
+        group->subscriptions = NULL;
     lock_release(&group->lock);
+    for (rp_subscription *each; (each = due);) {
+        due = each->next;
+        each->on_idle(each);
+    }
     struct record *kept = NULL;
     for (struct dependencies *next; (next = pop_claimed(&claimed));) {
         struct lane *lane = next->lane;

@@ -23,3 +23,5 @@ foreach(compiler g++ clang++)
              WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   endif()
 endforeach()
+
+add_subdirectory(cxx20)

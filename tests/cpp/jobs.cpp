@@ -265,3 +265,47 @@ Test(jobs, an_error_code_is_a_failure_with_its_value_and_message)
     std::string report = full.message() + ';';
     REQUIRE(group.result() == ENOSPC && pool.stats().failed == 3 && reports == report + report + report);
 }
+
+Test(jobs, options_give_dependencies_continuations_and_tags)
+{
+    std::string order;
+    rp::pool pool = driven(3), other = driven();
+    rp::group first, second;
+    other.post(rp::options().group(first), [&order] { order += "first "; });
+    pool.post(rp::options().group(second).not_before(1ms), [&order] { order += "second "; });
+    pool.post(rp::options().after(first).after(second).tag(7),
+              [&order](rp_ctx *ctx) { order += std::to_string(rp_ctx_tag(ctx)); });
+    pool.post([] {});
+    REQUIRE(!pool.try_post([] {}) && pool.try_post(rp::no_wait, rp::options().continuation(), [] {}));
+    run_all(other);
+    run_all(pool);
+    REQUIRE(order == "first second 7");
+    REQUIRE(CODE_OF(pool.post(rp::options().group(first).after(first), [] {})) == RP_EINVAL);
+}
+
+Test(jobs, a_suspended_job_ends_when_its_handle_is_spent_or_dropped)
+{
+    static_assert(!std::is_copy_constructible_v<rp::pending>);
+    rp::pool pool = driven();
+    rp::pending handles[3];
+    pool.post([&handles](rp_ctx *ctx) { handles[0] = rp::suspend(ctx); });
+    pool.post([&handles, state = tracked()](rp_ctx *ctx) { handles[1] = rp::suspend(ctx); });
+    rp::future<int> value = pool.submit([&handles](rp_ctx *ctx) {
+        handles[2] = rp::suspend(ctx);
+        return CODE_OF(static_cast<void>(rp::suspend(ctx)));
+    });
+    REQUIRE(rp_pool_run(pool.get(), 3, RP_NO_WAIT) == 3 && pool.stats().suspended == 3);
+    REQUIRE(tracked::alive == 1 && value.wait_for(0s) == std::future_status::timeout);
+    handles[0].complete(5);
+    handles[0].complete(6);
+    handles[1] = {};
+    handles[2].complete();
+    run_all(pool);
+    REQUIRE(!handles[0] && tracked::alive == 0 && value.get() == RP_EINVAL);
+    pool.post([](rp_ctx *ctx) {
+        rp::pending unwound = rp::suspend(ctx);
+        boom();
+    });
+    run_all(pool);
+    REQUIRE(reports == "5;" + std::to_string(RP_ECANCELED) + ";panic boom;");
+}

@@ -161,3 +161,73 @@ Test(owners, a_group_that_its_own_job_destroys_cancels_the_rest)
         REQUIRE(CODE_OF(sibling.get()) == RP_ECANCELED && calls == 0 && tracked::alive == 0);
     }
 }
+
+struct item {
+    int value;
+    tracked state{};
+};
+
+Test(owners, a_batch_gets_its_items_in_order_and_each_has_its_own_result)
+{
+    std::string calls;
+    rp::pool pool = driven();
+    auto function = [&calls](rp::batch_span<item> items) {
+        for (const item &each : items)
+            calls += std::to_string(each.value);
+        calls += ';';
+        if (items[0].value == 1)
+            items.fail(items.size() - 1, 9);
+        if (items[0].value == 4)
+            boom();
+    };
+    rp::batch<item> numbers(pool, "numbers", function, 3);
+    numbers.post({1});
+    rp::future<void> futures[] = {numbers.submit({2}), numbers.submit({3}), numbers.submit({4})};
+    numbers.post({5});
+    run_all(pool);
+    REQUIRE(calls == "123;45;" && reports == "9;panic boom;panic boom;" && tracked::alive == 0);
+    REQUIRE(CODE_OF(futures[0].get()) == RP_OK && CODE_OF(futures[1].get()) == 9);
+    REQUIRE(MESSAGE_OF(futures[2].get()) == "boom");
+    REQUIRE(CODE_OF(rp::batch<item>(pool, "numbers", function)) == RP_EEXIST);
+    REQUIRE(CODE_OF(rp::batch<item>(pool, "other", function, 0, -1s)) == RP_EINVAL);
+}
+
+Test(owners, an_item_that_is_refused_is_given_back_and_one_that_is_discarded_is_destroyed)
+{
+    using number = std::unique_ptr<int>;
+    rp::pool pool = driven(1);
+    rp::batch<number> numbers(pool, "numbers", [](rp_ctx *, rp::batch_span<number>) { die("it ran"); });
+    auto accepted = numbers.try_submit(rp::no_wait, rp::options().key("k"), std::make_unique<int>(1));
+    numbers.post(rp::options().key("k", RP_KEY_MERGE), std::make_unique<int>(2));
+    number refused = std::make_unique<int>(3);
+    REQUIRE(!numbers.try_post(1ms, {}, std::move(refused)) && refused); // NOLINT(bugprone-use-after-move)
+    pool.cancel();
+    REQUIRE(CODE_OF(accepted->get()) == RP_ECANCELED && CODE_OF(numbers.post(nullptr)) == RP_ECLOSED);
+}
+
+Test(owners, a_batch_waits_for_its_jobs_and_may_outlive_its_pool_or_go_inside_its_function)
+{
+    std::size_t seen = 0;
+    std::optional<rp::batch<int>> numbers;
+    auto count = [&seen](rp::batch_span<int> items) { seen += items.size(); };
+    {
+        rp::pool pool = threaded(1);
+        numbers.emplace(pool, "numbers", count, 0, 1h);
+        numbers->post(1);
+        numbers.reset();
+        REQUIRE(seen == 1);
+        numbers.emplace(pool, "numbers", count, 0, 1h);
+        numbers->post(2);
+    }
+    REQUIRE(seen == 2 && CODE_OF(numbers->post(3)) == RP_ECLOSED);
+    rp::pool pool = driven();
+    auto destroy = [&, state = tracked()](rp::batch_span<int>) {
+        numbers.reset();
+        seen += tracked::alive == 1;
+    };
+    numbers.emplace(pool, "numbers", std::move(destroy), 1);
+    numbers->post(4);
+    numbers->post(5);
+    run_all(pool);
+    REQUIRE(seen == 4 && tracked::alive == 0);
+}
