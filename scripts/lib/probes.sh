@@ -6,7 +6,7 @@
 declare -gA provided_by=(
     ["libc6-dev"]=pthread.h ["libck-dev"]=ck_md.h ["liburcu-dev"]=urcu/urcu-bp.h
     ["libcriterion-dev"]=criterion/criterion.h ["libcurl4-openssl-dev"]=curl/curl.h ["libevent-dev"]=event2/event.h
-    ["zlib1g-dev"]=zlib.h ["libboost-dev"]=boost/version.hpp
+    ["zlib1g-dev"]=zlib.h ["libboost-dev"]=boost/version.hpp ["libasio-dev"]=asio/version.hpp
     ["libconcurrentqueue-dev"]="concurrentqueue/blockingconcurrentqueue.h"
     ["libglib2.0-dev"]=glib-2.0.pc ["libuv1-dev"]=libuv.pc
     ["ninja-build"]=ninja ["binutils"]=readelf ["util-linux"]=setarch ["golang-go"]=go ["musl-tools"]=musl-gcc

@@ -8,7 +8,7 @@ source scripts/lib/packages.sh
 build_packages=(
     gcc g++ libc6-dev clang cmake ninja-build pkg-config git python3
     libck-dev liburcu-dev                        # the library
-    libcriterion-dev                             # the tests
+    libcriterion-dev libasio-dev                 # the tests
     libcurl4-openssl-dev libevent-dev zlib1g-dev # the examples
     libhiredis-dev                               # the streamworker example
     # the benchmarks' peers

@@ -328,6 +328,12 @@ static inline bool lane_has_outstanding(const struct lane *lane)
     return load_acquire(&lane->outstanding) && !(lane_flags(lane) & LANE_DISCARDING);
 }
 
+/* For a lane that has ended. The acquire pairs with the change in lane_add_outstanding(). */
+static inline bool lane_has_abandoned_work(const struct lane *lane)
+{
+    return load_acquire(&lane->outstanding) && (lane_flags(lane) & LANE_DISCARDING);
+}
+
 /* Marks a sealed lane as ended, if it is idle and has no outstanding work. Returns whether it has ended. */
 bool rp_lane_end(struct lane *lane);
 

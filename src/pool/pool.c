@@ -9,8 +9,6 @@
 #include "threads/service.h"
 #include "threads/workers.h"
 
-#include <ringpool/work.h>
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -115,7 +113,31 @@ void rp_pool_free(rp_pool *pool)
 {
     rp_token_unwatch(pool->member.config.token, &pool->on_token);
     rp_family_leave(&pool->member);
+    for (rp_attachment *each; (each = pool->attachments);) {
+        pool->attachments = each->next;
+        tsan_acquire(&pool->lock);
+        each->on_destroy(each, lane_has_abandoned_work(&pool->member.lane));
+    }
     rp_pool_release(pool);
+}
+
+int rp_pool_attach(rp_pool *pool, rp_attachment *(*create)(rp_pool *pool), rp_attachment **attachment)
+{
+    int result = pool_check(pool);
+    if (result != RP_OK)
+        return result;
+    lock_acquire(&pool->lock);
+    rp_attachment *found = pool->attachments;
+    while (found && found->create != create)
+        found = found->next;
+    if (!found && (found = create(pool))) {
+        found->create = create;
+        found->next = pool->attachments;
+        pool->attachments = found;
+    }
+    lock_release(&pool->lock);
+    *attachment = found;
+    return found ? RP_OK : RP_ENOMEM;
 }
 
 void rp_pool_retain(rp_pool *pool)

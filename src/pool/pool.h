@@ -4,9 +4,13 @@
 
 #include "family/family.h"
 
+#include <ringpool/work.h>
+
 struct rp_pool {
     struct member member; /* first, so that rp_ctx_pool() can convert */
     word references;      /* see <ringpool/work.h>; it has one itself until it is destroyed */
+    struct lock lock;     /* guards the attachments */
+    rp_attachment *attachments;
     struct watch on_token;
     rp_retry retry;
     unsigned *cpus;

@@ -20,3 +20,18 @@ if(path_of_clang++ AND NOT RINGPOOL_SANITIZE AND NOT CMAKE_CXX_COMPILER_ID STREQ
   add_cxx20_tests(coro_by_clang coro_by_clang.o)
   set_target_properties(coro_by_clang_tests PROPERTIES LINKER_LANGUAGE CXX)
 endif()
+
+find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
+add_cxx20_tests(asio asio.cpp)
+target_include_directories(asio_tests SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})
+# ThreadSanitizer takes no fences. The pool and the locks of strands order the handlers without them.
+target_compile_definitions(asio_tests PRIVATE ASIO_DISABLE_FENCED_BLOCK)
+
+# Asio is slow to compile and the two kinds are the same code, so the sanitizers and the linter see only one.
+if(NOT RINGPOOL_SANITIZE)
+  find_package(Boost REQUIRED)
+  add_cxx20_tests(boost_asio asio.cpp)
+  target_compile_definitions(boost_asio_tests PRIVATE WITH_BOOST)
+  target_link_libraries(boost_asio_tests PRIVATE Boost::boost)
+  set_target_properties(boost_asio_tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()
