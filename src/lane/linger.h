@@ -11,9 +11,16 @@
 
 #include "lane/lane.h"
 
-/* These two append the jobs of ripe names to `ripe`. The first returns events. */
+/* The lane's time while ripe jobs are on their way to the queue. It has passed, so nobody finds that nothing
+ * is due and nothing is queued. A close or an unregister may still lower it. */
+enum {
+    LINGER_COLLECTING = 2
+};
+
+/* These two append the jobs of ripe names to `ripe`. The first returns events. The second returns the next
+ * time, which the caller swaps for LINGER_COLLECTING once it has queued those. */
 unsigned rp_linger_add(struct lane *lane, struct record *record, struct link *ripe);
-void rp_linger_collect(struct lane *lane, bool even_unripe, struct link *ripe);
+int64_t rp_linger_collect(struct lane *lane, bool even_unripe, struct link *ripe);
 
 void rp_linger_remove(struct lane *lane, struct record *record);
 

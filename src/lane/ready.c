@@ -76,8 +76,8 @@ ALWAYS_INLINE bool lock_and_append(struct lane *lane, struct shard *shard, struc
     return true;
 }
 
-/* Queues the ripe jobs, and releases the first shard's lock. */
-static unsigned queue_ripe_and_unlock(struct lane *lane, struct link *ripe)
+/* Needs the first shard's lock. */
+static unsigned queue_ripe(struct lane *lane, struct link *ripe)
 {
     struct shard *shard = lane->shards;
     uint32_t count = 0, order = list_is_empty(ripe) ? 0 : order_in_ring(&shard->ring);
@@ -87,7 +87,6 @@ static unsigned queue_ripe_and_unlock(struct lane *lane, struct link *ripe)
     }
     shard->late_in += count;
     publish(shard, count);
-    lock_release(&shard->lock);
     return count ? EVENT_RUNNABLE : 0;
 }
 
@@ -96,8 +95,11 @@ unsigned rp_ready_end_lingering(struct lane *lane, bool even_unripe)
     struct link ripe;
     list_init(&ripe);
     lock_acquire(&lane->shards->lock);
-    rp_linger_collect(lane, even_unripe, &ripe);
-    return queue_ripe_and_unlock(lane, &ripe);
+    int64_t next = rp_linger_collect(lane, even_unripe, &ripe);
+    unsigned events = queue_ripe(lane, &ripe);
+    compare_swap(&lane->linger.due, LINGER_COLLECTING, (uint64_t)next);
+    lock_release(&lane->shards->lock);
+    return events;
 }
 
 static unsigned push_lingering(struct lane *lane, struct record *record)
@@ -108,7 +110,8 @@ static unsigned push_lingering(struct lane *lane, struct record *record)
     lock_acquire(&lane->shards->lock);
     bool is_live = lane_job_status(lane, record) == RP_OK;
     unsigned events = is_live ? rp_linger_add(lane, record, &ripe) : 0;
-    events |= queue_ripe_and_unlock(lane, &ripe);
+    events |= queue_ripe(lane, &ripe);
+    lock_release(&lane->shards->lock);
     return is_live ? events | due_note_waiting(lane, deadline) | ready_end_lingering_if_full(lane)
                    : rp_dead_push(lane, record);
 }
