@@ -35,9 +35,9 @@ static int from_outside(rp_pool *pool, rp_deadline deadline, bool (*forbids)(rp_
 }
 
 /* A caller-driven pool has no other thread to end the jobs that are left. */
-static bool see_ended(struct member *member, int64_t deadline)
+static bool see_ended(struct member *member, int64_t deadline, bool halts)
 {
-    return member->config.caller_driven ? rp_caller_drain(member, deadline)
+    return member->config.caller_driven ? rp_caller_drain(member, deadline, halts)
                                         : rp_family_await_end(member, deadline);
 }
 
@@ -48,7 +48,7 @@ static bool shut_down(struct member *member, int64_t deadline)
     /* With no job left, no follow-up can come. A caller-driven pool's drain sees that for itself. */
     if (!member->config.caller_driven && rp_family_await_sealable(member, deadline))
         rp_family_close(member);
-    if (see_ended(member, deadline))
+    if (see_ended(member, deadline, true))
         return true;
     rp_family_abandon(member, true);
     rp_caller_sweep(member, deadline);
@@ -59,7 +59,7 @@ static bool stop(struct member *member, int64_t deadline)
 {
     rp_family_abandon(member, false);
     rp_caller_sweep(member, deadline);
-    return see_ended(member, deadline);
+    return see_ended(member, deadline, false);
 }
 
 int rp_pool_wait(rp_pool *pool, rp_deadline deadline)

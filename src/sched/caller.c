@@ -50,6 +50,15 @@ static bool is_counted(rp_ctx *ctx, const struct sched *sched)
     return ctx != NULL;
 }
 
+static bool has_run_enough(struct runner *runner, bool out_of_work)
+{
+    if (out_of_work)
+        return runner_attempts(runner) > 0 || runner->drops > 0 || is_spent(runner->scope) ||
+               has_passed(runner->deadline);
+    /* The last job may have gone into backoff just as the pool stopped, with nobody else to notice. */
+    return runner_attempts(runner) >= runner->most && !(lane_flags(&runner->scope->lane) & LANE_DISCARDING);
+}
+
 static void run(struct call *call, struct member *member, unsigned duties, until_fn until, int64_t deadline,
                 bool halts)
 {
@@ -59,7 +68,7 @@ static void run(struct call *call, struct member *member, unsigned duties, until
     runner->most = call->max;
     runner->deadline = deadline;
     runner->ctx.halt_at = halts ? deadline : NEVER;
-    runner->gives_up_at = halts || !(duties & DUTY_JOBS) ? deadline : NEVER;
+    runner->gives_up_at = until == has_run_enough ? NEVER : deadline;
     if ((duties & DUTY_JOBS) && !is_counted(runner->ctx.outer, sched)) {
         runner->counted_in = &sched->callers;
         fetch_add(&sched->callers, 1);
@@ -78,15 +87,6 @@ static void run(struct call *call, struct member *member, unsigned duties, until
 static unsigned duties_of_a_caller(const struct member *root)
 {
     return DUTY_JOBS | DUTY_DEAD | (root->config.caller_driven ? DUTY_PARTS : 0U);
-}
-
-static bool has_run_enough(struct runner *runner, bool out_of_work)
-{
-    if (out_of_work)
-        return runner_attempts(runner) > 0 || runner->drops > 0 || is_spent(runner->scope) ||
-               has_passed(runner->deadline);
-    /* The last job may have gone into backoff just as the pool stopped, with nobody else to notice. */
-    return runner_attempts(runner) >= runner->most && !(lane_flags(&runner->scope->lane) & LANE_DISCARDING);
 }
 
 int rp_caller_run(struct member *root, int max, int64_t deadline)
@@ -116,11 +116,11 @@ static bool is_drained_or_late(struct runner *runner, bool out_of_work)
     return (sched_state(runner->sched) & STATE_DRAINED) || has_passed(runner->deadline);
 }
 
-bool rp_caller_drain(struct member *root, int64_t deadline)
+bool rp_caller_drain(struct member *root, int64_t deadline, bool halts)
 {
     struct call call;
     call.max = UINT64_MAX;
-    run(&call, root, duties_of_a_caller(root), is_drained_or_late, deadline, true);
+    run(&call, root, duties_of_a_caller(root), is_drained_or_late, deadline, halts);
     seal_if_idle(root); /* The deadline may have stopped the run before it found itself out of work. */
     return rp_family_has_ended(root);
 }

@@ -6,8 +6,9 @@
 
 int rp_caller_run(struct member *root, int max, int64_t deadline);
 
-/* Runs a closed, caller-driven pool's jobs. Returns whether all had ended by the deadline. */
-bool rp_caller_drain(struct member *root, int64_t deadline);
+/* Runs a closed, caller-driven pool's jobs. Returns whether all had ended by the deadline. If it `halts`, a
+ * job that is running then is cancelled. */
+bool rp_caller_drain(struct member *root, int64_t deadline, bool halts);
 
 size_t rp_caller_discard(struct member *member, size_t max);
 

@@ -803,3 +803,31 @@ Test(suspend, only_a_run_goes_on_with_it_and_the_pool_stays_open_for_it)
     EXPECT_SUCCEEDED(0);
     EXPECT_EQ(rp_pool_run(pool, 5, RP_NO_WAIT), RP_ECLOSED);
 }
+
+static rp_deadline stop_by;
+
+static int outlast_the_stop(rp_ctx *ctx, void *unused)
+{
+    count_job(ctx, unused);
+    sleep_until_ns(stop_by.ns);
+    return rp_ctx_status(ctx);
+}
+
+static bool goes_on_inside_a_stop(int64_t window_ns)
+{
+    OPEN_POOL(.caller_driven = true);
+    memset(suspensions, 0, sizeof suspensions);
+    EXPECT_OK(SUBMIT(PROBE(probe_suspends, 0)));
+    EXPECT_EQ(run_one(NULL), 1);
+    rp_resume(HANDLE(0), outlast_the_stop);
+    rp_pool_stop(pool, stop_by = rp_in_ns(window_ns));
+    bool fits = tally_count(&ran) == 2;
+    EXPECT_OK(rp_pool_stop(pool, PATIENTLY));
+    EXPECT_SUCCEEDED(0);
+    return fits;
+}
+
+Test(suspend, a_stop_that_goes_on_with_it_does_not_cancel_it_at_the_deadline)
+{
+    WIDENING(goes_on_inside_a_stop);
+}
