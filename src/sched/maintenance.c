@@ -3,6 +3,7 @@
 #include "family/drain.h"
 #include "family/members.h"
 #include "family/timetable.h"
+#include "lane/bound.h"
 #include "lane/reaper.h"
 #include "sched/share.h"
 #include "sched/slice.h"
@@ -35,9 +36,10 @@ static void maintain(struct runner *runner, bool at_once)
 static bool take_dead(struct runner *runner, taken_job *job)
 {
     struct lane *lane = &runner->ctx.member->lane;
-    uint64_t most = runner->scope ? 2 * lane_capacity(lane) : 1;
+    if (runner->drops_in_a_row == 0) /* Continuations and retries can be beyond the capacity. */
+        runner->most_in_a_row = runner->scope ? 2 * lane_capacity(lane) + rp_lane_waiting(lane) : 1;
     bool may_starve = (runner->duties & DUTY_JOBS) && !(lane_flags(lane) & LANE_DISCARDING);
-    if (may_starve && runner->drops_in_a_row >= most) {
+    if (may_starve && runner->drops_in_a_row >= runner->most_in_a_row) {
         runner->drops_in_a_row = 0;
         return false;
     }

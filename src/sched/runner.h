@@ -66,7 +66,7 @@ struct runner {
     uint64_t first_sequence; /* of that status */
     uint64_t most;           /* attempts, or else drops, after which a call stops */
     uint64_t drops;          /* jobs that it has ended without running them */
-    uint64_t drops_in_a_row;
+    uint64_t drops_in_a_row, most_in_a_row;
     int64_t
         sweeps_until; /* the service thread ends one member's dead jobs until this, before it chooses again */
     bool is_sweeping; /* it is in the callbacks of one job, and will go on to discard the rest */

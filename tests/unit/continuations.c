@@ -80,6 +80,18 @@ Test(continuations, the_only_worker_is_never_refused_one)
     }
 }
 
+Test(continuations, one_run_ends_all_that_are_dead_however_far_past_the_bound)
+{
+    OPEN_POOL(.caller_driven = true, .capacity = 1);
+    rp_token *token = new_token(NULL, RP_FOREVER);
+    for (unsigned i = 0; i < 20; i++)
+        EXPECT_OK(CONTINUE(.fn = count_job, .token = token));
+    EXPECT_OK(rp_pool_pause(pool, PATIENTLY));
+    rp_token_cancel(token);
+    EXPECT_EQ(rp_pool_run(pool, 1, RP_NO_WAIT), 0);
+    EXPECT_EQ(stats().discarded, 20);
+}
+
 /* So many real jobs would take 4 GiB, so the test adds most of them only to the count. */
 Test(continuations, past_twice_the_largest_capacity_they_get_no_memory)
 {
