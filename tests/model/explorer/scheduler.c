@@ -5,6 +5,8 @@
 #include <setjmp.h>
 #include <ucontext.h>
 
+extern word rp_tags_are_used; /* of family/ctx.h, whose other names clash with the machine's */
+
 enum {
     STACK_BYTES = 256 * 1024,
     MOST_STEPS = 500000, /* some twenty times the longest run that ends */
@@ -303,6 +305,7 @@ void run_once(const struct strategy *strategy)
     ordering_begin_run();
     races_begin_run();
     set_ring_knobs();
+    rp_tags_are_used = (word){0}; /* Each run is a new process. */
     spawn(run.scenario->run);
     if (!_setjmp(home))
         _longjmp(threads[0].birth, 1);
