@@ -83,6 +83,11 @@ thread_sanitizer_is_quiet_as_threads_come_and_go() {
     expect_tour without_randomisation build/app
 }
 
+thread_sanitizer_sees_what_follows_a_handle_a_group_or_a_batch() {
+    compile app -fsanitize=thread -g -O1 "$programs"/{main,handovers}.c
+    expect_tour without_randomisation ./app
+}
+
 thread_sanitizer_sees_a_real_race() {
     compile race -fsanitize=thread -g -O1 "$programs/race.c"
     expect_failure "data race.*write_second.*write_first.*unguarded" without_randomisation ./race
