@@ -111,6 +111,7 @@ int main(int argc, char **argv)
         refuse_throughout(job_scenarios, runs);
         refuse_throughout(worker_scenarios, runs);
         refuse_throughout(inside_scenarios, runs);
+        refuse_throughout(later_scenarios, runs);
     }
     printf("faults: no job lost and nothing leaked; passes: %" PRIu64 "\n", passes);
     for (int resource = 0; resource < RESOURCES; resource++) {

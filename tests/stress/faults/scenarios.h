@@ -12,8 +12,8 @@ struct scenario {
     void (*play)(void);
 };
 
-/* Those of jobs.c, workers.c and inside.c. The last of each list has no name. */
-extern const struct scenario job_scenarios[], worker_scenarios[], inside_scenarios[];
+/* Those of jobs.c, workers.c, inside.c and later.c. The last of each list has no name. */
+extern const struct scenario job_scenarios[], worker_scenarios[], inside_scenarios[], later_scenarios[];
 
 /* Plays one, destroys its pools, and dies unless each accepted job ended once and no other was touched. */
 void play_scenario(const struct scenario *scenario);
@@ -32,6 +32,7 @@ bool worked(int result, bool (*is_excused)(void), const char *file, int line);
 struct job {
     bool accepted;
     unsigned attempts, endings;
+    rp_pending *handle;
 };
 
 /* Where jobs go: the pool that was opened last, unless the scenario sets it. */

@@ -21,13 +21,15 @@ int main(int argc, char **argv)
         seed_random(seed);
         play_jobs(JOB_OPERATIONS);
         seed_random(seed);
+        play_later(JOB_OPERATIONS);
+        seed_random(seed);
         play_queue(QUEUE_OPERATIONS);
         bool with_workers = seed % SEEDS_PER_WORKER_SEQUENCE == 0;
         seed_random(seed);
         if (with_workers)
             play_workers(WORKER_OPERATIONS);
-        sequences += 2 + with_workers;
-        operations += JOB_OPERATIONS + QUEUE_OPERATIONS + with_workers * WORKER_OPERATIONS;
+        sequences += 3 + with_workers;
+        operations += 2 * JOB_OPERATIONS + QUEUE_OPERATIONS + with_workers * WORKER_OPERATIONS;
     }
     printf("sequences: %" PRIu64 " sequences, %" PRIu64 " operations, all as the models say\n", sequences,
            operations);

@@ -13,6 +13,9 @@ enum {
 /* Every kind of job, token, group and name, on a caller-driven pool. */
 void play_jobs(unsigned operations);
 
+/* Suspending, `after`, continuations, tags and batches, on a caller-driven pool. */
+void play_later(unsigned operations);
+
 /* A pool with workers and children, with jobs that end when they are told to. */
 void play_workers(unsigned operations);
 

@@ -8,10 +8,11 @@ enum {
 };
 
 const char *const kind_names[KINDS] = {
-    "plain",        "tried",   "batched",  "with a callback", "copied",     "with a token",
-    "grouped",      "named",   "keyed",    "ordered",         "splitting",  "failing",
-    "panicking",    "retried", "delayed",  "expiring",        "timing out", "cancelled",
-    "failing fast", "merging", "periodic", "spawning",        "waiting",    "spawned",
+    "plain",      "tried",     "batched",      "with a callback", "copied",     "with a token",
+    "grouped",    "named",     "keyed",        "ordered",         "in batches", "suspending",
+    "splitting",  "failing",   "panicking",    "retried",         "delayed",    "expiring",
+    "timing out", "cancelled", "failing fast", "merging",         "periodic",   "spawning",
+    "waiting",    "aborted",   "following",    "continuing",      "spawned",
 };
 
 _Thread_local struct ledger *own_ledger;

@@ -3,13 +3,16 @@
 
 #include "splits.h"
 
+#include "support/threads.h"
+
 #include <string.h>
 
 enum {
     MOST_BEATS = 4,
     TREE_ODDS =
         64, /* a splitting job mostly joins two halves, which is quick; one in this many grows a tree */
-    SPAWN_KEYS = 3 /* so few that jobs block on room while they hold the key that could free it */
+    MOST_REPLIES = 256, /* on their way; beyond that a job spends its own handle */
+    SPAWN_KEYS = 3      /* so few that jobs block on room while they hold the key that could free it */
 };
 
 static struct site *site_for(uint64_t id)
@@ -61,6 +64,7 @@ static void check_copy(const struct job *job, const rp_outcome *outcome)
         EXPECT(outcome->result, kind == FAILING ? JOB_ERROR : RP_EPANIC);
         REQUIRE(outcome->message ? strcmp(outcome->message, PART_TEXT) == 0 : traffic.refusing);
     }
+    REQUIRE(!job->handle);
     if (job->ended)
         *job->ended = true;
     rp_pool_destroy(job->destroys);
@@ -70,11 +74,13 @@ void end_job(void *arg, const rp_outcome *outcome)
 {
     uint64_t id = id_of(arg);
     const struct job *job = is_copy(arg) ? arg : NULL;
-    REQUIRE((outcome->end == RP_END_DISCARDED) == (outcome->attempts == 0));
+    REQUIRE((outcome->end == RP_END_DISCARDED) == (outcome->attempts == 0) && outcome->tag == tag_of(id));
     if (job)
         check_copy(job, outcome);
     else
         book(&ledger()->sums[ATTEMPTS_BALANCE], 0 - outcome->attempts * scramble(id));
+    if (kind_of(id) == IN_BATCHES && outcome->attempts > 0)
+        EXPECT(outcome->result, scramble(id) % 64 ? 0 : JOB_ERROR);
     if (job ? job->ordered : kind_of(id) == ORDERED) {
         uint64_t *last = &site_for(id)->from[submitter_of(id)].last_ordered;
         REQUIRE(id > *last);
@@ -118,12 +124,17 @@ static void split(rp_ctx *ctx, uint64_t id)
         book(&ledger()->sums[PARTS_STOLEN], check_split(ctx, id, SPLIT_MAY_FAIL));
 }
 
+static bool has_expired(unsigned site)
+{
+    const struct site *sites = traffic.subject->sites;
+    return rp_token_status(sites[0].config.token) != RP_OK ||
+           rp_token_status(sites[site].config.token) != RP_OK;
+}
+
 /* The first child may be stopped before its parent. */
 static bool takes_follow_ups(unsigned site)
 {
-    const struct site *sites = traffic.subject->sites;
-    return traffic.drains && site != 1 && rp_token_status(sites[0].config.token) == RP_OK &&
-           rp_token_status(sites[site].config.token) == RP_OK;
+    return traffic.drains && site != 1 && !has_expired(site);
 }
 
 /* Submits with no deadline, to any pool of the family. The pool must let it in or refuse, and never hang. */
@@ -181,6 +192,78 @@ static int await_cancel(rp_ctx *ctx, bool by_polling)
     return status;
 }
 
+/* Suspending */
+
+static rp_queue *replies;
+static struct call *replier;
+
+/* A pool's token may expire during a pause, which then holds back no `next`. */
+static int go_on(rp_ctx *ctx, void *arg)
+{
+    uint64_t id = id_of(arg);
+    REQUIRE(!PEEK(site_for(id)->quiet) || has_expired(site_of(id)));
+    EXPECT(rp_ctx_tag(ctx), tag_of(id));
+    return 0;
+}
+
+static void spend(rp_pending *handle, uint64_t choice)
+{
+    if (choice % 3 == 0)
+        rp_complete(handle, 0);
+    else if (choice % 64 == 1)
+        rp_resume_at(handle, go_on, rp_in_ns((int64_t)(choice % BRIEF_US) * NS_PER_US));
+    else
+        rp_resume(handle, go_on);
+}
+
+static int reply(void *unused)
+{
+    (void)unused;
+    rp_pending *handle;
+    for (uint64_t count = 0; rp_queue_read(replies, &handle, RP_FOREVER) == RP_OK; count++) {
+        spend(handle, scramble(count));
+        rp_queue_ack(replies);
+    }
+    return 0;
+}
+
+void start_replier(void)
+{
+    EXPECT(rp_queue_create(&replies, sizeof(rp_pending *), MOST_REPLIES), RP_OK);
+    replier = call_start(reply, NULL);
+}
+
+void stop_replier(void)
+{
+    rp_queue_finish(replies);
+    call_join(replier);
+    rp_queue_destroy(replies);
+}
+
+static rp_pending *suspend(rp_ctx *ctx, void (*on_cancel)(void *arg))
+{
+    rp_pending *handle = rp_ctx_suspend(ctx, on_cancel);
+    REQUIRE(handle || traffic.refusing);
+    book(&ledger()->sums[SUSPENSIONS], handle != NULL);
+    return handle;
+}
+
+static void await_reply(rp_ctx *ctx, uint64_t id)
+{
+    rp_pending *handle = suspend(ctx, NULL);
+    if (handle && (scramble(id) % 4 == 0 || rp_queue_write(replies, &handle, RP_NO_WAIT) != RP_OK))
+        spend(handle, scramble(~id));
+}
+
+static void abort_operation(void *arg)
+{
+    struct job *job = arg;
+    rp_pending *handle = job->handle;
+    job->handle = NULL;
+    book(&ledger()->sums[ABORTS], 1);
+    spend(handle, job->checksum);
+}
+
 static int run_copy(rp_ctx *ctx, struct job *job)
 {
     enum kind kind = kind_of(job->id);
@@ -217,6 +300,13 @@ static int run_copy(rp_ctx *ctx, struct job *job)
     case WAITING:
         spawn_and_wait(job->id);
         return 0;
+    case ABORTED:
+        job->handle = suspend(ctx, abort_operation);
+        return 0;
+    case FOLLOWING:
+        for (int i = 0; job->follows && i < GROUP_JOBS; i++)
+            REQUIRE(job->follows[i]);
+        return 0;
     default:
         return 0;
     }
@@ -228,6 +318,7 @@ int run_job(rp_ctx *ctx, void *arg)
     struct site *site = site_for(id);
     const int *alive = rp_ctx_data(ctx);
     REQUIRE(!PEEK(site->quiet) && (!alive || *alive == 1));
+    REQUIRE(rp_ctx_tag(ctx) == tag_of(id));
     require_no_split_below();
     REQUIRE(!awaited || (rp_ctx_group(ctx) == awaited && rp_ctx_worker(ctx) >= 0));
     book(&ledger()->sums[RUN_BY_WAITERS], awaited != NULL);
@@ -240,6 +331,24 @@ int run_job(rp_ctx *ctx, void *arg)
         hold_key(ctx, id, &site->from[submitter_of(id)].keys[key_of(id)]);
     if (kind_of(id) == SPLITTING)
         split(ctx, id);
+    /* Some of every rare kind suspend too, with their keys, retries, periods and turns. */
+    if (kind_of(id) == SUSPENDING ||
+        (kind_of(id) > SPLITTING && kind_of(id) != ABORTED && scramble(id) / 7 % 4 == 0))
+        await_reply(ctx, id);
     REQUIRE(!PEEK(site->quiet));
     return result;
+}
+
+int run_batch(rp_ctx *ctx, void *const *args, int *results, size_t count)
+{
+    REQUIRE(!awaited && rp_ctx_tag(ctx) == 0);
+    book(&ledger()->sums[BATCHES], 1);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t id = (uintptr_t)args[i];
+        struct site *site = site_for(id);
+        REQUIRE(kind_of(id) == IN_BATCHES && site->pool == rp_ctx_pool(ctx) && !PEEK(site->quiet));
+        book(&own_ledger->sums[ATTEMPTS_BALANCE], scramble(id));
+        results[i] = scramble(id) % 64 ? 0 : JOB_ERROR;
+    }
+    return 0;
 }

@@ -295,6 +295,9 @@ static void print_figures(int64_t took_ns)
         {books.sums[FOLLOW_UPS], "follow-ups accepted by a drain"},
         {books.sums[RUN_BY_WAITERS], "jobs run by a worker that waited for them"},
         {books.sums[WAITS_REFUSED], "waits refused with RP_EDEADLK"},
+        {books.sums[SUSPENSIONS], "suspensions"},
+        {books.sums[ABORTS], "operations aborted by on_cancel"},
+        {books.sums[BATCHES], "calls of a batch function"},
         {books.sums[VALUES], "values through the queue"},
         {rounds, "rounds"},
         {disturbances.contests, "contests of tenants, each with its share"},
@@ -336,6 +339,7 @@ int main(int argc, char **argv)
     fault_begin((struct fault){0});
     on_failure(describe);
     open_books();
+    start_replier();
     open_lasting_subjects();
     EXPECT(rp_queue_create(&traffic.queue, sizeof(uint64_t), QUEUE_CAPACITY), RP_OK);
 
@@ -362,6 +366,7 @@ int main(int argc, char **argv)
     on_failure(NULL);
     for (size_t i = 0; i < COUNT_OF(lasting); i++)
         close_subject(&lasting[i]);
+    stop_replier();
     rp_queue_finish(traffic.queue);
     EXPECT(rp_queue_wait(traffic.queue, RP_NO_WAIT), RP_OK);
     rp_queue_destroy(traffic.queue);

@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 enum {
+    MOST_ON_THREADS = 2 * MOST_WORKERS, /* a worker that waits may be in a second job */
+    LONG_LISTING = 1024,
     WATCH_US = 2000,     /* the longest between two looks */
     SLOWEST_RATE = 50000 /* attempts a second; a full pool still drains in a fraction of a second */
 };
@@ -17,16 +19,19 @@ struct disturbances disturbances;
 
 static void check_running(const rp_running *job)
 {
-    REQUIRE(job->fn == run_plain || job->fn == run_job);
-    REQUIRE(job->worker >= -1 && job->worker < MOST_WORKERS && job->thread_id > 0 && job->ran_ns >= 0);
+    bool is_batch = strcmp(job->name, BATCH_NAME) == 0 || strcmp(job->name, LINGERING_NAME) == 0;
+    REQUIRE(job->fn == run_plain || job->fn == run_job || is_batch);
+    REQUIRE(job->worker >= -1 && job->worker < MOST_WORKERS && job->ran_ns >= 0);
+    REQUIRE(job->suspended ? job->worker == -1 && job->thread_id == 0 : job->thread_id > 0);
     REQUIRE(job->attempt >= 1 && job->attempt <= ATTEMPTS);
-    REQUIRE(!*job->name || strcmp(job->name, JOB_NAME) == 0);
+    REQUIRE(!*job->name || is_batch || strcmp(job->name, JOB_NAME) == 0);
     REQUIRE(!*job->note || strcmp(job->note, JOB_NOTE) == 0 || strcmp(job->note, PART_TEXT) == 0);
     /* What is listed belongs to one job, however quickly the worker goes from each to the next. */
     uint64_t id = (uintptr_t)job->arg;
     if (id & 1) {
         EXPECT(job->fn == run_plain, kind_of(id) < WITH_CALLBACK);
-        EXPECT(*job->name != 0, kind_of(id) == NAMED);
+        EXPECT(*job->name != 0, kind_of(id) == NAMED || kind_of(id) == IN_BATCHES);
+        EXPECT(job->tag, kind_of(id) < WITH_CALLBACK ? 0 : tag_of(id));
         REQUIRE(!*job->note || kind_of(id) == SPLITTING);
     }
 }
@@ -62,6 +67,10 @@ void open_site(struct subject *subject, rp_config config)
     }
     EXPECT(result, RP_OK);
     EXPECT(register_name(site), RP_OK);
+    rp_definition batch = {.batch = run_batch, .max_batch = 1 + below(200)};
+    EXPECT(rp_register(site->pool, BATCH_NAME, &batch), RP_OK);
+    batch.linger_ns = 1 + below(BRIEF_US) * NS_PER_US;
+    EXPECT(rp_register(site->pool, LINGERING_NAME, &batch), RP_OK);
     subject->site_count++;
 }
 
@@ -209,15 +218,24 @@ static void check_gauges(const struct site *site, rp_stats *last)
     REQUIRE(stats.submitted >= last->submitted && stats.started >= last->started);
     REQUIRE(stats.completed >= last->completed && stats.failed >= last->failed);
     REQUIRE(stats.completed + stats.active + stats.queued <= stats.submitted);
-    REQUIRE(stats.threads <= MOST_WORKERS);
+    REQUIRE(stats.threads <= MOST_WORKERS && stats.suspended <= stats.active);
     *last = stats;
+}
+
+static size_t count_on_threads(rp_pool *pool)
+{
+    static rp_running jobs[LONG_LISTING];
+    size_t count = rp_pool_running(pool, jobs, LONG_LISTING), on_threads = 0;
+    for (size_t i = 0; i < MIN(count, LONG_LISTING); i++)
+        on_threads += !jobs[i].suspended;
+    return on_threads;
 }
 
 static void check_listing(rp_pool *pool)
 {
     rp_running jobs[MOST_WORKERS];
     size_t room = 1 + below(MOST_WORKERS), count = rp_pool_running(pool, jobs, room);
-    REQUIRE(count <= 2 * (size_t)MOST_WORKERS); /* A worker that waits may be in a second job. */
+    REQUIRE(count <= MOST_ON_THREADS || count_on_threads(pool) <= MOST_ON_THREADS);
     for (size_t i = 0; i < MIN(count, room); i++) {
         check_running(&jobs[i]);
         REQUIRE(i == 0 || jobs[i].ran_ns <= jobs[i - 1].ran_ns);

@@ -37,6 +37,8 @@ enum kind {
     NAMED,
     KEYED,
     ORDERED,
+    IN_BATCHES,
+    SUSPENDING,
     SPLITTING,
     /* One of these follows each run. */
     FAILING,
@@ -51,6 +53,9 @@ enum kind {
     PERIODIC,
     SPAWNING,
     WAITING,
+    ABORTED,
+    FOLLOWING,
+    CONTINUING,
     /* Only jobs submit this one. */
     SPAWNED,
     KINDS
@@ -100,7 +105,9 @@ struct job {
     bool *ended;
     rp_pool *destroys; /* from its `done` */
     bool ordered;
-    uint64_t checksum; /* of the id */
+    const bool *follows; /* the `ended` of the jobs in its `after`, of which there are GROUP_JOBS */
+    rp_pending *handle;  /* for its on_cancel to spend */
+    uint64_t checksum;   /* of the id */
 };
 
 struct key {
@@ -193,6 +200,21 @@ void play_tenants(void);
 #define JOB_NAME "a name that is long enough to be seen torn, were it ever read while it changes"
 #define JOB_NOTE "a note from a job that waits"
 
+#define BATCH_NAME "batch"
+#define LINGERING_NAME "lingering"
+
+/* The tag of a job that is submitted with one, or that such a job spawns. */
+static inline uint64_t tag_of(uint64_t id)
+{
+    return (id >> SERIAL_SHIFT) % 4 ? 0 : id >> SERIAL_SHIFT;
+}
+
+int run_batch(rp_ctx *ctx, void *const *args, int *results, size_t count);
+
+/* A thread that stands for asynchronous operations, and spends their handles until it is stopped. */
+void start_replier(void);
+void stop_replier(void);
+
 int run_plain(rp_ctx *ctx, void *arg);
 int run_job(rp_ctx *ctx, void *arg);
 void end_job(void *arg, const rp_outcome *outcome);
@@ -218,6 +240,9 @@ enum sum {
     DEADLOCKS,  /* submits that were refused to avoid one */
     FOLLOW_UPS, /* that a drain accepted */
     RUN_BY_WAITERS,
+    SUSPENSIONS,
+    ABORTS,
+    BATCHES,
     WAITS_REFUSED,
     SUMS
 };

@@ -49,6 +49,7 @@ static uint64_t next_id(struct submitter *self, enum kind kind)
 int offer(rp_pool *pool, uint64_t id, const rp_job *options, rp_deadline deadline)
 {
     int result = rp_submit_job(pool, options, deadline);
+    REQUIRE(result != RP_ETIMEDOUT || !options->continuation || options->start_by.ns);
     if (result == RP_OK)
         book_accepted(id);
     else if (!(result == RP_ECLOSED || is_refusal(result) ||
@@ -60,9 +61,12 @@ int offer(rp_pool *pool, uint64_t id, const rp_job *options, rp_deadline deadlin
     return result;
 }
 
+/* `ended` is set by the job's `done`; but a job with `after` expects the GROUP_JOBS before that to be set. */
 static int offer_copy(struct submitter *self, enum kind kind, rp_job options, bool *ended)
 {
     struct job job = {.id = next_id(self, kind), .ended = ended};
+    job.follows = options.after_count && ended ? ended - GROUP_JOBS : NULL;
+    options.tag = tag_of(job.id);
     job.checksum = scramble(job.id);
     job.not_before = kind == MERGING ? 0 : options.not_before.ns; /* a merge may bring it forward */
     job.ordered = options.group && options.group == self->ordered[site_of(job.id)];
@@ -109,6 +113,33 @@ static void submit_failing_fast(struct submitter *self)
     rp_group_release(group);
 }
 
+/* One job follows two groups, whose jobs are in any pools of the family. */
+static void submit_graph(struct submitter *self)
+{
+    rp_group *groups[3] = {0};
+    bool ended[GROUP_JOBS + 1] = {0}, are_made = true;
+    for (size_t i = 0; i < COUNT_OF(groups); i++)
+        are_made = are_made && was_made(rp_group_create(&groups[i], NULL, 0));
+    for (int i = 0; are_made && i <= GROUP_JOBS; i++) {
+        rp_job options = {.group = groups[i == GROUP_JOBS ? 2 : i % 2], .key = one_in(4) ? "retried" : NULL};
+        if (i == GROUP_JOBS) {
+            options.after = groups;
+            options.after_count = 2;
+            options.not_before = one_in(4) ? soon() : RP_FOREVER;
+            options.continuation = one_in(4);
+        }
+        POKE(self->site, below(traffic.subject->site_count));
+        if (offer_copy(self, one_in(16) && i < GROUP_JOBS ? FAILING : FOLLOWING, options, &ended[i]) != RP_OK)
+            ended[i] = true;
+    }
+    if (are_made && one_in(4))
+        rp_group_cancel(groups[below(COUNT_OF(groups))]);
+    for (size_t i = COUNT_OF(groups); i-- > 0; rp_group_release(groups[i]))
+        if (are_made)
+            await_group(self, groups[i]);
+    REQUIRE(!are_made || ended[GROUP_JOBS]);
+}
+
 static bool always(void *user, const rp_outcome *attempt)
 {
     (void)user, (void)attempt;
@@ -124,6 +155,18 @@ static void submit_rare(struct submitter *self, enum kind kind)
     case FAILING_FAST:
         submit_failing_fast(self);
         return;
+    case FOLLOWING:
+        submit_graph(self);
+        return;
+    case CONTINUING:
+        options = (rp_job){.continuation = true, .key = one_in(4) ? "retried" : NULL};
+        break;
+    case ABORTED:
+        if (one_in(2))
+            options.timeout_ns = 1 + below(BRIEF_US) * NS_PER_US;
+        else if (!was_made(rp_token_create(&options.token, NULL, RP_FOREVER)))
+            return;
+        break;
     case RETRIED:
         options = (rp_job){.idempotent = true, .retry = &retry, .key = one_in(4) ? "retried" : NULL};
         break;
@@ -221,10 +264,14 @@ static int submit_plain_run(struct submitter *self, rp_pool *pool, enum kind kin
 static int submit_run_with_options(struct submitter *self, enum kind kind, uint64_t end)
 {
     char key[LONGEST_KEY] = {(char)self->index};
-    rp_job options = {.fn = kind == NAMED ? NULL : run_job, .done = end_job};
-    options.name = kind == NAMED ? JOB_NAME : NULL;
-    options.key_bytes = kind == KEYED ? key : NULL;
-    if ((kind == WITH_TOKEN && !was_made(rp_token_create(&options.token, NULL, RP_FOREVER))) ||
+    rp_job options = {.name = kind == NAMED ? JOB_NAME : NULL, .done = end_job};
+    if (kind == IN_BATCHES)
+        options.name = one_in(2) ? BATCH_NAME : LINGERING_NAME;
+    options.fn = options.name ? NULL : run_job;
+    bool mixes = kind == IN_BATCHES || kind == SUSPENDING;
+    options.key_bytes = kind == KEYED || (mixes && one_in(4)) ? key : NULL;
+    if (((kind == WITH_TOKEN || (mixes && one_in(4))) &&
+         !was_made(rp_token_create(&options.token, NULL, RP_FOREVER))) ||
         (kind == GROUPED && !was_made(rp_group_create(&options.group, NULL, 0))) ||
         (kind == ORDERED && !(options.group = ordered_group(self))))
         return RP_ENOMEM;
@@ -236,7 +283,8 @@ static int submit_run_with_options(struct submitter *self, enum kind kind, uint6
         }
         uint64_t id = next_id(self, kind);
         options.arg = (void *)id;
-        options.key_len = kind == KEYED ? LONGEST_KEY - key_of(id) : 0;
+        options.key_len = options.key_bytes ? LONGEST_KEY - key_of(id) : 0;
+        options.tag = tag_of(id);
         result = offer(site_for(self)->pool, id, &options, RP_FOREVER);
     }
     /* Some of the run will be waiting, as dead jobs among live ones. */
@@ -269,7 +317,8 @@ static bool submit_to_guest(struct submitter *self, rp_pool *guest, bool destroy
 {
     struct job job = {.id = next_id(self, COPIED), .destroys = destroys ? guest : NULL};
     job.checksum = scramble(job.id);
-    rp_job options = {.fn = run_job, .arg = &job, .arg_size = sizeof job, .done = end_job};
+    rp_job options = {
+        .fn = run_job, .arg = &job, .arg_size = sizeof job, .done = end_job, .tag = tag_of(job.id)};
     return offer(guest, job.id, &options, RP_FOREVER) == RP_OK;
 }
 

@@ -14,8 +14,10 @@ int main(int argc, char **argv)
         seed_random(options.seed + played);
         play_jobs(JOB_OPERATIONS);
         seed_random(options.seed + played);
+        play_later(JOB_OPERATIONS);
+        seed_random(options.seed + played);
         play_workers(WORKER_OPERATIONS);
     }
-    printf("stalls: %" PRIu64 " sequences, all as the models say\n", 2 * played);
+    printf("stalls: %" PRIu64 " sequences, all as the models say\n", 3 * played);
     return 0;
 }
