@@ -1,6 +1,5 @@
 /* A deadline for starting, which no longer matters once the job has started. */
-#include "kinds.h"
-#include "scenes.h"
+#include "later.h"
 
 KINDS_SUITE(start_by);
 
@@ -50,6 +49,34 @@ Test(start_by, a_late_job_is_discarded_wherever_it_waits_though_the_worker_is_st
         WIDENING(discard_in_every_place);
 }
 
+static int fail_batch(rp_ctx *ctx, void *const *args, int *results, size_t count)
+{
+    (void)ctx, (void)args;
+    return results[count - 1] = JOB_ERROR;
+}
+
+static bool discard_while_others_are_awaited(int64_t window_ns)
+{
+    OPEN_POOL_AS(pool_kind, .workers = 1);
+    hold_workers(1);
+    rp_group *unfinished = new_group(NULL, 0);
+    EXPECT_OK(SUBMIT(.fn = count_job, .group = unfinished));
+    EXPECT_OK(rp_register(pool, "batch", &(rp_definition){.batch = fail_batch, .linger_ns = FAR_NS}));
+    rp_deadline limit = rp_in_ns(window_ns);
+    if (SUBMIT(PROBE(probe_succeeds, 0), AFTER(unfinished), .start_by = limit) != RP_OK ||
+        SUBMIT(PROBE(NULL, 1), .name = "batch", .start_by = limit) != RP_OK)
+        return false;
+    EXPECT_DISCARDED(0, RP_ETIMEDOUT);
+    EXPECT_DISCARDED(1, RP_ETIMEDOUT);
+    return true;
+}
+
+Test(start_by, so_is_one_that_waits_for_a_group_or_lingers)
+{
+    for (pool_kind = 0; pool_kind < POOL_KINDS; pool_kind++)
+        WIDENING(discard_while_others_are_awaited);
+}
+
 Test(start_by, it_ends_a_wait_for_room)
 {
     OPEN_POOL(.workers = 1, .capacity = 2, .key_capacity = 1);
@@ -58,6 +85,28 @@ Test(start_by, it_ends_a_wait_for_room)
     EXPECT_TIMES_OUT(SUBMIT(.fn = fail_job, .key = "k", .start_by = deadline));
     EXPECT_OK(submit_plain(NULL));
     EXPECT_TIMES_OUT(SUBMIT(.fn = fail_job, .start_by = deadline));
+}
+
+static bool stay_suspended_past_it(int64_t window_ns)
+{
+    OPEN_POOL(.workers = 1);
+    memset(suspensions, 0, sizeof suspensions);
+    rp_deadline limit = rp_in_ns(window_ns);
+    if (SUBMIT(PROBE(probe_suspends, 0), .start_by = limit) != RP_OK)
+        return false;
+    AWAIT(stats().suspended + stats().discarded == 1);
+    if (stats().discarded)
+        return false;
+    sleep_until_ns(limit.ns);
+    rp_resume(HANDLE(0), give_status);
+    EXPECT_SUCCEEDED(0);
+    EXPECT_EQ(CANCELS(0), 0);
+    return true;
+}
+
+Test(start_by, it_does_not_cancel_a_suspended_job)
+{
+    WIDENING(stay_suspended_past_it);
 }
 
 static rp_job outlasting;
