@@ -200,6 +200,24 @@ static unsigned stalled_in(const struct review *review, const struct member *mem
     return has_free_thread(review, member) ? SEES_STARTING : SEES_STARTING | SEES_RESUMED;
 }
 
+static size_t count_stuck_holders(const void *review, const struct key *key)
+{
+    size_t count = 0;
+    for (const struct runner *runner = ((const struct review *)review)->runners; runner;
+         runner = runner->held.next)
+        EACH_JOB_OF (record, &runner->ctx)
+            count += key_of(record) == key;
+    return count;
+}
+
+/* How many jobs of the set wait for a key that such jobs hold. */
+static size_t count_behind_stalled(const struct review *review, struct member *member,
+                                   const struct job_set *set, bool dead_stay)
+{
+    struct stall stall = {!has_free_thread(review, member), dead_stay, count_stuck_holders, review};
+    return rp_keys_count_stalled(&member->lane, set, stall);
+}
+
 /* Following jobs' `after` through the family, by marking groups. */
 struct marking {
     struct job_set set;
@@ -246,7 +264,7 @@ static void mark_stalled(struct member *member, void *arg)
     if (has_free_taker(marking->review, member) || !lane_has_work(&member->lane))
         return;
     count_runnable(member, &marking->set, stalled_in(marking->review, member), SIZE_MAX);
-    rp_keys_count_stalled(&member->lane, &marking->set, false);
+    count_behind_stalled(marking->review, member, &marking->set, false);
 }
 
 /* How many of the member's jobs, or of those with the key, wait directly or not for a job that cannot end. */
@@ -411,7 +429,7 @@ static void survey_member(struct member *member, void *arg)
         survey->stuck +=
             (has_looked ? 0
                         : count_runnable(member, survey->needed, stalled_in(survey->review, member), most)) +
-            rp_keys_count_stalled(lane, survey->needed, dead_stay);
+            count_behind_stalled(survey->review, member, survey->needed, dead_stay);
     }
 }
 

@@ -285,7 +285,7 @@ struct visit {
     struct stripe *stripe;
     struct record *record;
     const struct job_set *set;
-    bool dead_stay;
+    struct stall stall;
     int64_t deadline;
     size_t count;
     unsigned events;
@@ -386,20 +386,39 @@ size_t rp_keys_count_behind(struct lane *lane, struct key *key, const struct job
     return count;
 }
 
+/* A key with several places does not know the holders that have started, so this looks for them. */
+static bool are_holders_stalled(const struct visit *visit, const struct key *key)
+{
+    const struct stall *stall = &visit->stall;
+    size_t queued = rp_ready_count_holders(visit->lane, key, stall->resumed_stay, stall->dead_stay);
+    return queued > 0 && queued + stall->count_stuck(stall->arg, key) >= visit->lane->shape.key_limit;
+}
+
 static void *count_stalled(struct key *key, void *arg)
 {
     struct visit *visit = arg;
     const struct record *holder = key->offered;
-    if (key->is_ending || (holder && !record_is(holder, STATE_RUNNING) && record_status(holder) != RP_OK))
-        visit->count += visit->dead_stay ? count_behind(visit->lane, key, visit->set) : 0;
-    else if (holder && record_is(holder, STATE_QUEUED))
-        visit->count += count_line(key, visit->set, false);
+    bool stays;
+    if (key->is_ending || (holder && !record_is(holder, STATE_RUNNING) && record_status(holder) != RP_OK)) {
+        stays = visit->stall.dead_stay;
+    } else if (!holder) {
+        stays = key->line_length > 0 && (visit->set->marks_all || count_line(key, visit->set, false) > 0) &&
+                are_holders_stalled(visit, key);
+    } else if (record_is(holder, STATE_RUNNING)) { /* If it is in a queue, it is suspended. */
+        stays = (visit->stall.resumed_stay && record_is(holder, STATE_QUEUED)) ||
+                (visit->stall.dead_stay && record_has_notice(holder));
+    } else { /* Dead jobs need not wait for this one. */
+        visit->count += record_is(holder, STATE_QUEUED) ? count_line(key, visit->set, false) : 0;
+        return NULL;
+    }
+    visit->count += stays ? count_behind(visit->lane, key, visit->set) : 0;
     return NULL;
 }
 
-size_t rp_keys_count_stalled(struct lane *lane, const struct job_set *set, bool dead_stay)
+size_t rp_keys_count_stalled(struct lane *lane, const struct job_set *set, struct stall stall)
 {
-    struct visit visit = {.lane = lane, .set = set, .dead_stay = dead_stay};
-    visit_keys(lane, true, count_stalled, &visit, &visit.stripe);
+    struct visit visit = {.lane = lane, .set = set, .stall = stall};
+    /* A dead job that waits for its key's running job is in no line. */
+    visit_keys(lane, !lane_has_deferred(lane), count_stalled, &visit, &visit.stripe);
     return visit.count;
 }

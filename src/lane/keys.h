@@ -59,9 +59,17 @@ bool rp_keys_have_offer(struct lane *lane);
  * how many such jobs have room. */
 size_t rp_keys_count_behind(struct lane *lane, struct key *key, const struct job_set *set);
 
-/* How many jobs of the set wait behind a holder that needs only a worker; or, with `dead_stay`, behind a dead
- * job. */
-size_t rp_keys_count_stalled(struct lane *lane, const struct job_set *set, bool dead_stay);
+/* A lane in which no thread is free to start a job. */
+struct stall {
+    bool resumed_stay; /* nor to go on with one that has resumed */
+    bool dead_stay;    /* nor to end a dead one, or to call an on_cancel */
+    /* How many of the key's holders are running on threads that are stuck. */
+    size_t (*count_stuck)(const void *arg, const struct key *key);
+    const void *arg;
+};
+
+/* How many jobs of the set wait for a key that cannot pass on until some queued job has had a thread. */
+size_t rp_keys_count_stalled(struct lane *lane, const struct job_set *set, struct stall stall);
 
 /* For lane/joining.c. All but the first need the stripe's lock. */
 

@@ -177,6 +177,29 @@ struct record *rp_ready_pop(struct shard *shard, enum ready_choice choice, const
     return record;
 }
 
+static size_t count_with_key(struct lock *lock, struct link *queue, const struct key *key, bool only_live)
+{
+    size_t count = 0;
+    lock_acquire(lock);
+    LIST_EACH (link, queue) {
+        const struct record *record = record_linked_by(link);
+        count += (record->options & JOB_KEYED) && record->key == key &&
+                 (!only_live || record_status(record) == RP_OK);
+    }
+    lock_release(lock);
+    return count;
+}
+
+size_t rp_ready_count_holders(struct lane *lane, const struct key *key, bool counts_resumed, bool counts_dead)
+{
+    size_t count = counts_dead ? count_with_key(&lane->dead.lock, &lane->dead.queue, key, false) : 0;
+    EACH_SHARD (shard, lane) {
+        count += count_with_key(&shard->lock, &shard->late, key, true);
+        count += counts_resumed ? count_with_key(&shard->lock, &shard->resumed, key, false) : 0;
+    }
+    return count;
+}
+
 /* The dead queue */
 
 /* Needs its lock. An ordered job may have to wait for its turn, and keeps its room meanwhile. So does a

@@ -54,6 +54,10 @@ struct record *rp_ready_swap(struct lane *lane, struct shard *shard, struct reco
 /* Removes a job from the middle of either queue. It needs the shard's lock. */
 void rp_ready_remove(struct shard *shard, struct record *record);
 
+/* How many jobs with the key are queued as late and are live, or are queued as resumed or dead if asked. */
+size_t rp_ready_count_holders(struct lane *lane, const struct key *key, bool counts_resumed,
+                              bool counts_dead);
+
 /* Queues a dead job for its callbacks. Its room is freed at once, unless as many dead jobs as the capacity
  * have already been let off so. */
 unsigned rp_dead_push(struct lane *lane, struct record *record);

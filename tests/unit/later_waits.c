@@ -2,6 +2,7 @@
  * none may get RP_EDEADLK while it could still return. */
 #include "later.h"
 
+#include <limits.h>
 #include <unistd.h>
 
 LATER_SUITE(later_waits);
@@ -94,6 +95,74 @@ Test(later_waits, it_is_told_once_its_job_needs_another_that_has_resumed)
         rp_complete(HANDLE(1), 0);
         EXPECT_ENDING(0, RP_END_FAILED, RP_EDEADLK, 1);
         EXPECT_SUCCEEDED(2);
+    }
+}
+
+Test(later_waits, so_it_is_if_its_job_is_dead_and_has_only_its_callbacks_to_come)
+{
+    for (EACH_FIXED_POOL(.workers = 1)) {
+        START_SUSPENDED(1, .key = "a");
+        START_WAITER(0);
+        EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 2), .group = awaited, .key = "a"));
+        rp_group_cancel(awaited);
+        release_probes();
+        rp_complete(HANDLE(1), 0);
+        EXPECT_ENDING(0, RP_END_FAILED, RP_EDEADLK, 1);
+        EXPECT_DISCARDED(2, RP_ECANCELED);
+    }
+}
+
+Test(later_waits, so_it_is_if_such_jobs_and_the_waiter_have_all_of_a_keys_places)
+{
+    for (EACH_FIXED_POOL(.workers = 1, .key_limit = 3)) {
+        START_SUSPENDED(1, .key = "a");
+        START_SUSPENDED(2, .key = "a");
+        START_WAITER(0, .key = "a");
+        EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 3), .group = awaited, .key = "a"));
+        release_probes();
+        rp_complete(HANDLE(1), 0);
+        let_reviews_pass();
+        EXPECT_EQ(tally_count(&probes[0].endings), 0);
+        rp_complete(HANDLE(2), 0);
+        EXPECT_ENDING(0, RP_END_FAILED, RP_EDEADLK, 1);
+        EXPECT_SUCCEEDED(3);
+    }
+}
+
+Test(later_waits, so_it_is_if_retries_have_them)
+{
+    OPEN_POOL(.workers = 1, .key_limit = 2);
+    hold_workers(1);
+    for (unsigned i = 1; i <= 2; i++)
+        EXPECT_OK(SUBMIT(PROBE(probe_fails, i), .key = "a", .idempotent = true,
+                         .retry = RETRY(.max_attempts = UINT_MAX)));
+    release_workers();
+    tally_await(&probes[2].runs, 1);
+    START_WAITER(0);
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 3), .group = awaited, .key = "a"));
+    release_probes();
+    EXPECT_ENDING(0, RP_END_FAILED, RP_EDEADLK, 1);
+    rp_pool_cancel(pool);
+}
+
+Test(later_waits, a_callers_job_is_told_once_its_job_needs_anothers_on_cancel)
+{
+    for (unsigned places = 1; places <= 2; places++) {
+        OPEN_POOL(.caller_driven = true, .key_limit = places);
+        memset(suspensions, 0, sizeof suspensions);
+        rp_token *token = new_token(NULL, RP_FOREVER);
+        for (unsigned i = 1; i <= places; i++)
+            EXPECT_OK(SUBMIT(PROBE(probe_suspends, i), .key = "a", .token = token));
+        EXPECT_EQ(rp_pool_run(pool, 2, RP_NO_WAIT), places);
+        struct call *caller = call_start(run_one, NULL);
+        START_WAITER(0);
+        EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 3), .group = awaited, .key = "a"));
+        release_probes();
+        rp_token_cancel(token);
+        EXPECT_ENDING(0, RP_END_FAILED, RP_EDEADLK, 1);
+        EXPECT_EQ(call_join(caller), 1);
+        for (unsigned i = 1; i <= places; i++)
+            rp_complete(HANDLE(i), 0);
     }
 }
 
