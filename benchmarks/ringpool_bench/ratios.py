@@ -15,12 +15,15 @@ def rate(results: Results, case: Case, name: str) -> str:
     return amount(RATE, figure.median) if figure else "-"
 
 
-def by_round(results: Results, case: Case, name: str, other: str) -> str:
+def paired_ratio(results: Results, case: Case, name: str, other: str) -> float:
     """The two runs of a round met the machine in much the same state, which two medians need not have."""
-    if not (results.figure(case, name, RATE) and results.figure(case, other, RATE)):
-        return "-"
     ours, theirs = (results.cases[case][each].samples[RATE] for each in (name, other))
-    return times(statistics.median(map(ratio, ours, theirs)))
+    return statistics.median(map(ratio, ours, theirs))
+
+
+def by_round(results: Results, case: Case, name: str, other: str) -> str:
+    have_run = results.figure(case, name, RATE) and results.figure(case, other, RATE)
+    return times(paired_ratio(results, case, name, other)) if have_run else "-"
 
 
 def both_pools(results: Results) -> list[Table]:

@@ -1,15 +1,17 @@
 """The few figures that a short page needs."""
 from __future__ import annotations
 
-from dataclasses import replace
+import statistics
 
-from .cases import DEFAULT_CAPACITY, Case, count_cpus
-from .results import RATE, SUBJECT, Results, ratio
+from .cases import DEFAULT_CAPACITY, count_cpus
+from .ratios import paired_ratio
+from .results import RATE, SUBJECT, UNORDERED, Results
 from .tables import grouped
 from .text import METRIC_NAMES, Table, amount, span, three_digits, times
 from .verdicts import find_losses
 
-HEADLINE_OPTIONS = ("done", "group", "keyed")  # from the cheapest to the dearest
+# These do not start jobs in the order of their submits. Every other peer has one queue.
+UNORDERED_PEERS = ("tbb", "moodycamel", "moodycamel-bulk")
 
 
 def conditions(results: Results) -> str:
@@ -25,42 +27,43 @@ def conditions(results: Results) -> str:
     return words
 
 
-def summary(results: Results) -> list[Table]:
+def against_its_like(results: Results, name: str, title: str) -> Table:
     """The range over the shapes, for each setting with all the CPUs and room enough for every peer."""
-    table = Table(f"{SUBJECT} over the shapes measured",
-                  ["Jobs", "Capacity", "Shapes", METRIC_NAMES[RATE], "/ best stock peer", "/ best of all",
-                   "Best peers"], labels=3)
-
-    def add(jobs: str, name: str, cases: list[Case]) -> None:
+    table = Table(title, ["Jobs", "Capacity", "Shapes", METRIC_NAMES[RATE], "/ best stock peer",
+                          "/ best of all", "Best peers"], labels=3)
+    cases = [case for workload in ("mixed", "throughput") for case in results.of(workload)
+             if case.cpus == results.machine.get("cpus") and case.capacity >= DEFAULT_CAPACITY
+             and results.figure(case, name, RATE)]
+    for alike in grouped(cases, lambda case: (case.workload, case.setting)).values():
         rates, stock, overall, leaders = [], [], [], []
-        for case in cases:
-            theirs = replace(case, workload="throughput") if case.workload == "features" else case
-            peers = results.ranked(theirs, RATE, "peer") if theirs in results.cases else []
-            if not (ours := results.figure(case, name, RATE)):
-                continue
-            leads = [(peer, ratio(ours.median, figure.median)) for peer, figure in peers]
-            rates.append(ours.median)
+        for case in alike:
+            leads = [(peer, paired_ratio(results, case, name, peer))
+                     for peer, _ in results.ranked(case, RATE, "peer")
+                     if (peer in UNORDERED_PEERS) == (name == UNORDERED)]
+            rates.append(statistics.median(results.cases[case][name].samples[RATE]))
             stock += [lead for peer, lead in leads if not results.contenders[peer].tuned][:1]
             overall += [lead for _, lead in leads[:1]]
             leaders += [results.label(peer) for peer, _ in leads[:1]]
-        if rates:
-            shapes = " to ".join(dict.fromkeys(str(case.shape) for case in (cases[0], cases[-1])))
-            table.rows.append([jobs, f"{cases[0].capacity:,}", shapes, span(rates, lambda r: amount(RATE, r)),
-                               span(stock, times), span(overall, times), ", ".join(dict.fromkeys(leaders))])
+        first = alike[0]
+        shapes = " to ".join(dict.fromkeys(str(case.shape) for case in (first, alike[-1])))
+        table.rows.append([f"{'mixed' if first.workload == 'mixed' else 'plain'}, {first.work}",
+                           f"{first.capacity:,}", shapes, span(rates, lambda rate: amount(RATE, rate)),
+                           span(stock, times), span(overall, times), ", ".join(dict.fromkeys(leaders))])
+    return table
 
-    def settings(workload: str) -> list[list[Case]]:
-        cases = [case for case in results.of(workload)
-                 if case.cpus == results.machine.get("cpus") and case.capacity >= DEFAULT_CAPACITY]
-        return list(grouped(cases, lambda case: case.setting).values())
 
-    for cases in settings("mixed"):
-        add(f"{cases[0].work}, mixed", SUBJECT, cases)
-    for cases in settings("throughput"):
-        add(cases[0].work, SUBJECT, cases)
-    for cases in settings("features"):
-        for option in HEADLINE_OPTIONS:
-            add(f"{cases[0].work}, {option}", f"{SUBJECT}+{option}", cases)
-    return [table]
+def service(results: Results) -> Table:
+    names = list(results.studies.get("service", {}))
+    return Table("A whole service", ["Case", "Figure", *names],
+                 [[quantity.case, quantity.heading,
+                   *(amount("", figures[name].median) if name in figures else "-" for name in names)]
+                  for quantity, figures in results.study("service").items()], labels=2)
+
+
+def summary(results: Results) -> list[Table]:
+    return [against_its_like(results, SUBJECT, "A default pool, against the peers that keep jobs in order"),
+            against_its_like(results, UNORDERED, "An unordered pool, against the peers that do not"),
+            service(results)]
 
 
 def clear_losses(results: Results) -> list[Table]:

@@ -86,15 +86,23 @@ class Report(ToolTest):
         text = self.region("summary", *(
             measured(name, RATE, [rate * 1e6], submitters=size, workers=size)
             for size, rates in ((1, (40, 10, 32)), (2, (30, 12, 6)))
-            for name, rate in zip(("ringpool", "go", "tuned"), rates)),
-            measured("ringpool+done", RATE, [18e6], workload="features"))
+            for name, rate in zip(("ringpool", "go", "tuned"), rates)))
         self.assertIn("| 1:1 to 2:2 | 30.0 to 40.0 | 2.50× to 4.00× | 1.25× to 2.50× | tuned, go |", text)
-        self.assertIn("| empty, done | 1,024 | 2:2 | 18.0 | 1.50× | 1.50× | go |", text)
+
+    def test_the_summary_compares_like_with_like_round_by_round(self) -> None:
+        rates = {"ringpool": (10, 20, 60), "go": (5, 40, 30), "ringpool-unordered": (90,), "tbb": (72,)}
+        text = self.region("summary", *(measured(name, RATE, [rate * 1e6 for rate in samples])
+                                        for name, samples in rates.items()),
+                           studies=[{**studied(name, rate=rate), "study": "service"}
+                                    for name, rate in (("ringpool", 300), ("go", 200))])
+        self.assertIn("| plain, empty | 1,024 | 2:2 | 20.0 | 2.00× | 2.00× | go |", text)
+        self.assertIn("| plain, empty | 1,024 | 2:2 | 90.0 | 1.25× | 1.25× | tbb |", text)
+        self.assertIn("| rate, MB/s | 300 | 200 |", text)
 
     def test_mixed_jobs_are_set_against_the_same_job_in_the_peers(self) -> None:
         runs = [measured("ringpool", RATE, [12e6], workload="mixed"), measured("go", RATE, [30e6]),
                 measured("go", RATE, [8e6], workload="mixed")]
-        self.assertIn("| empty, mixed | 1,024 | 2:2 | 12.0 | 1.50× | 1.50× | go |",
+        self.assertIn("| mixed, empty | 1,024 | 2:2 | 12.0 | 1.50× | 1.50× | go |",
                       self.region("summary", *runs))
         self.assertIn("| ringpool / best peer | 1.50× |", self.table("mixed", *runs))
         self.region("chart:mixed", *runs)
