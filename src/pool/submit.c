@@ -129,9 +129,11 @@ ALWAYS_INLINE bool submit_hastily(rp_pool *pool, const rp_job *job)
     return submit_job(pool, job, NEVER, NO_HOLDS) == RP_OK;
 }
 
-#define COMMON_OPTIONS_OF(job)                                                                           \
-    .fn = (job)->fn, .name = (job)->name, .arg = (job)->arg, .done = (job)->done, .token = (job)->token, \
-    .group = (job)->group, .expires = (job)->expires, .arg_size = (job)->arg_size, .tag = tag_of(job)
+#define BASIC_OPTIONS_OF(job)                                                                              \
+    .fn = (job)->fn, .arg = (job)->arg, .done = (job)->done, .token = (job)->token, .group = (job)->group, \
+    .arg_size = (job)->arg_size
+#define COMMON_OPTIONS_OF(job) \
+    BASIC_OPTIONS_OF(job), .name = (job)->name, .expires = (job)->expires, .tag = tag_of(job)
 
 static NEVER_INLINE int submit_keyed(rp_pool *pool, const rp_job *job, int64_t deadline)
 {
@@ -144,7 +146,14 @@ static NEVER_INLINE int submit_keyed(rp_pool *pool, const rp_job *job, int64_t d
     return likely(result == RP_OK || result == RP_EALREADY) ? result : submit_in_full(pool, job, deadline);
 }
 
-ALWAYS_INLINE bool has_rare_options(const rp_job *job)
+/* These two are 0 if it has none. One test of many fields is quicker than a branch for each. */
+
+ALWAYS_INLINE uint64_t key_options_of(const rp_job *job)
+{
+    return (uintptr_t)job->key | (uintptr_t)job->key_bytes | job->key_len | job->key_mode;
+}
+
+ALWAYS_INLINE uint64_t rare_options_of(const rp_job *job)
 {
     return (uint64_t)(job->not_before.ns | job->timeout_ns | job->every_ns | job->start_by.ns) |
            job->idempotent | (uintptr_t)job->retry;
@@ -156,14 +165,34 @@ static NEVER_INLINE bool may_ignore_after(const rp_job *job)
     return after_is_valid(job) && !has_inherited(job) && rp_after_is_met(job->after, job->after_count);
 }
 
-int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
+static NEVER_INLINE int submit_with_options(rp_pool *pool, const rp_job *job, int64_t deadline)
 {
-    if (!job || has_rare_options(job))
-        return submit_in_full(pool, job, time_of(deadline));
-    if ((uintptr_t)job->key | (uintptr_t)job->key_bytes | job->key_len | job->key_mode)
-        return submit_keyed(pool, job, time_of(deadline));
+    if (rare_options_of(job))
+        return submit_in_full(pool, job, deadline);
+    if (key_options_of(job))
+        return submit_keyed(pool, job, deadline);
     return job->arg_size <= RECORD_ARG_BYTES && (likely(!job->after_count) || may_ignore_after(job)) &&
                    submit_hastily(pool, &(rp_job){COMMON_OPTIONS_OF(job)})
+               ? RP_OK
+               : submit_in_full(pool, job, deadline);
+}
+
+/* Whether it has more than a callback, a token, a group and a small argument. A submit that need not look for
+ * the rest takes a fifth fewer instructions. */
+ALWAYS_INLINE bool has_other_options(const rp_job *job)
+{
+    return rare_options_of(job) | key_options_of(job) | (uintptr_t)job->name | (uint64_t)job->expires.ns |
+               job->after_count | job->tag | load_relaxed(&rp_tags_are_used) ||
+           job->arg_size > RECORD_ARG_BYTES;
+}
+
+int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
+{
+    if (unlikely(!job))
+        return RP_EINVAL;
+    if (has_other_options(job))
+        return submit_with_options(pool, job, time_of(deadline));
+    return likely(submit_hastily(pool, &(rp_job){BASIC_OPTIONS_OF(job)}))
                ? RP_OK
                : submit_in_full(pool, job, time_of(deadline));
 }
