@@ -138,14 +138,17 @@ build_shared_libs_is_answered() {
 }
 
 # The examples of release 0.1, with their own CMakeLists.txt, come from the history.
-examples_of_the_first_release_still_work() {
-    local release=998fe58
-    git -C "$SOURCE" cat-file -e $release 2>/dev/null || skip "a tarball or shallow clone lacks commit $release"
-    git -C "$SOURCE" archive $release examples tests/examples | tar -x
+examples_of_earlier_releases_still_work() {
+    local release
     install_ringpool
-    run_project find_package "$scratch/prefix" -DEXAMPLES="$scratch/examples" -DCMAKE_C_FLAGS="-Wall -Werror"
-    # That release's own tests run them. The servers' tests take long, and today's examples cover the same calls.
-    RINGPOOL_EXAMPLES=$scratch/build/examples python3 -B -m unittest discover -s tests/examples -p test_patterns.py
+    for release in 998fe58 0d82c71; do
+        git -C "$SOURCE" cat-file -e $release 2>/dev/null || skip "a tarball or shallow clone lacks commit $release"
+        rm -rf build examples tests
+        git -C "$SOURCE" archive $release examples tests/examples | tar -x
+        run_project find_package "$scratch/prefix" -DEXAMPLES="$scratch/examples" -DCMAKE_C_FLAGS="-Wall -Werror"
+        # That release's own tests run them. The servers' tests take long, and today's examples cover the same calls.
+        RINGPOOL_EXAMPLES=$scratch/build/examples python3 -B -m unittest discover -s tests/examples -p test_patterns.py
+    done
 }
 
 missing_dependency_is_named() {
