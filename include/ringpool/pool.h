@@ -103,9 +103,10 @@ typedef struct rp_config {
 
     /* Keeps the wait for a worker near this; 0 = no target. While jobs wait longer, the bound falls to about
      * as many as the workers start in this time, but not below the worker count. Jobs that wait for a key or
-     * a time have room beside those. It returns to `capacity` when a worker finds nothing to do, and a pause
-     * does not move it. Submitters see only a full pool: no accepted job is dropped, and the lower bound
-     * never causes RP_EDEADLK. Not with `handoff` or `caller_driven`. */
+     * a time have room beside those. It returns to `capacity` when a worker finds nothing to do, though
+     * not within this time of a backlog's expiring, and a pause does not move it. Submitters see only a full
+     * pool: no accepted job is dropped, and the lower bound never causes RP_EDEADLK. Not with `handoff` or
+     * `caller_driven`. */
     int64_t target_wait_ns;
 
     /* Anything but the default conflicts with `parent` and `caller_driven`, and RP_IDLE_LOW_CPU with

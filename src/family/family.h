@@ -51,6 +51,9 @@ struct target {
     uint64_t started; /* how many had started at `polled_at` */
     int64_t polled_at;
     double starts, span_ns; /* two sums that decay, whose ratio is the rate of starts */
+    uint64_t lapsed;        /* how many jobs had died unstarted at the last look, */
+    bool had_backlog;       /* and whether more were runnable then than the limit allows */
+    int64_t kept_until;     /* the limit is not lifted before this */
 };
 
 struct member {

@@ -22,10 +22,23 @@ static void lift(struct member *member)
         rp_lane_set_limit(&member->lane, lane_capacity(&member->lane));
 }
 
+/* The jobs that were accepted before the limit fell may all expire at once. Workers then find nothing to do
+ * for a moment, though the overload goes on, and lifting the limit would let the next such backlog in. */
+static bool has_just_lost_backlog(struct member *member, int64_t now)
+{
+    struct target *target = &member->target;
+    uint64_t lapsed = load_relaxed(&member->lane.lapsed);
+    if (target->had_backlog && lapsed != target->lapsed)
+        target->kept_until = time_after(now, member->config.target_wait_ns);
+    target->lapsed = lapsed;
+    target->had_backlog = rp_lane_backlog(&member->lane) > lane_limit(&member->lane);
+    return now < target->kept_until;
+}
+
 void rp_target_relax(struct member *member)
 {
     lock_acquire(&member->sched->lock);
-    if (!member_is_paused(member))
+    if (!member_is_paused(member) && !has_just_lost_backlog(member, rp_sys_now()))
         lift(member);
     lock_release(&member->sched->lock);
 }
@@ -70,6 +83,7 @@ static void adjust(struct member *member, struct lane_flow flow, int64_t now)
     if (now - target->marked_at < member->config.target_wait_ns)
         return;
     rp_lane_set_limit(lane, fitting_limit(member, flow));
+    target->had_backlog = flow.arrived - flow.departed > lane_limit(lane);
     /* This is handshake P, with a worker that has just run out of jobs. */
     if (!lane_is_limited(lane) || (!was_limited && !lane_has_work(lane)))
         lift(member);
@@ -82,11 +96,12 @@ static bool poll_member(struct member *member, int64_t now)
     struct lane_flow flow = rp_lane_flow(lane);
     bool is_empty = flow.arrived == flow.departed, is_paused = member_is_paused(member);
     bool is_at_limit = member_is_at_limit(member);
+    bool is_kept = has_just_lost_backlog(member, now) && lane_is_limited(lane);
     if (is_paused)
         member->target.marked_at = 0;
     else if (is_at_limit || idle_sleepers(&member->sched->idle) == 0)
         adjust(member, flow, now);
-    else if (is_empty || load_time(&member->resume_at) != NEVER || !lane_is_limited(lane))
+    else if (!is_kept && (is_empty || load_time(&member->resume_at) != NEVER || !lane_is_limited(lane)))
         lift(member);
     bool goes_on = !is_paused && (is_at_limit || lane_is_limited(lane));
     /* A child is watched again when it is resumed or announced. The root's submitters may announce nothing.

@@ -80,8 +80,10 @@ static enum pick pick_dead(struct search *search, const struct record *job)
     /* Reading the clock for each job would be half the cost of a scan. */
     bool may_be_dead =
         deadline <= reaping->began || record_token(job) || record_group(job) || (job->options & JOB_PERIODIC);
-    if (may_be_dead && lane_job_status(search->lane, job) != RP_OK)
+    if (may_be_dead && lane_job_status(search->lane, job) != RP_OK) {
+        lane_note_lapsed(search->lane); /* Before it leaves, so whoever finds the lane empty knows why. */
         return PICK_EXTRACT;
+    }
     reaping->deadline = MIN(reaping->deadline, deadline);
     return PICK_LEAVE;
 }
@@ -101,7 +103,6 @@ static unsigned finish_reaping(struct lane *lane, struct lane_thread *thread, in
         rp_search_shard(search, shard, true);
     for (struct link *link; (link = search->found);) {
         circle_remove(&search->found, link);
-        lane_note_lapsed(lane);
         search->events |= rp_dead_push(lane, record_linked_by(link));
     }
     int64_t end = rp_sys_now();

@@ -116,6 +116,30 @@ Test(target, no_accepted_job_is_dropped)
     }
 }
 
+static bool keep_it_after_a_backlog_dies(int64_t window_ns)
+{
+    OPEN_POOL(.workers = 1, .target_wait_ns = window_ns);
+    rp_token *token = new_token(NULL, RP_FOREVER);
+    hold_workers(1);
+    for (unsigned i = 0; i < 4; i++)
+        if (TRY_SUBMIT(.fn = count_job, .token = token) != RP_OK) {
+            drain();
+            return false;
+        }
+    AWAIT(stats().limit == 1);
+    int64_t began = now_ns();
+    rp_token_cancel(token);
+    drain();
+    AWAIT(stats().limit > 1);
+    EXPECT_GE(now_ns() - began, window_ns);
+    return true;
+}
+
+Test(target, it_stays_for_a_targets_time_when_workers_run_out_because_the_backlog_died)
+{
+    WIDENING(keep_it_after_a_backlog_dies);
+}
+
 static int nap(rp_ctx *ctx, void *unused)
 {
     sleep_until_ns(now_ns() + TARGET_NS / 2);
