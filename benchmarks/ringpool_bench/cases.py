@@ -9,8 +9,8 @@ RATE_WORKLOADS = ("throughput", "mixed", "features")
 LATENCY_WORKLOADS = ("back-to-back", "idle", "open-loop", "part-load")
 WORKLOADS = (*RATE_WORKLOADS, *LATENCY_WORKLOADS, "memory", "scaling")
 # Programs with cases of their own.
-STUDIES = ("overload", "sharing", "fork-join", "timers", "waits", "event-loop", "async", "batches",
-           "service", "cpp", "gzip")
+STUDIES = ("overload", "goodput", "sharing", "fork-join", "timers", "waits", "event-loop", "async", "batches",
+           "service", "costs", "cpp", "gzip")
 
 # Nanoseconds of arithmetic in a job. The other work, "crc32", takes as long as it takes.
 SPIN_NS = {"empty": 0, "100ns": 100, "1us": 1000, "10us": 10000}

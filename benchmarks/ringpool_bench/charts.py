@@ -10,6 +10,7 @@ from typing import Callable, NamedTuple
 from .cases import Case, Shape
 from .results import (LOW_CPU, LOW_LATENCY, RATE, STUDY_TIME, SUBJECT, UNORDERED, Figure, Results,
                       is_peer_in_study)
+from .summaries import GOODPUT_NOTE, goodput_curves
 from .tables import POOL_ROLES, SIMULATED_NOTE, UNBOUNDED_NOTE
 from .text import METRIC_NAMES, amount, printable
 
@@ -26,6 +27,7 @@ INK, FAINT, RULE = "#1f2328", "#59636e", "#d1d9e0"
 OURS, BOUNDED, UNBOUNDED = "#0b62d6", "#8793a1", "#c3cbd4"
 CURVE_COLOURS = {SUBJECT: OURS, UNORDERED: "#1a7f37", "mutex": "#bc4c00", "ck_ring": "#8250df"}
 MODE_COLOURS = {SUBJECT: OURS, LOW_LATENCY: "#bc4c00", LOW_CPU: "#1a7f37"}
+GOODPUT_COLOURS = {SUBJECT: OURS, "go": "#bc4c00"}
 SCATTER_LEFT, SCATTER_RIGHT, SCATTER_HEIGHT, LABEL_PITCH = 30, 160, 210, 13
 
 Panel = tuple[str, Case, str]  # heading, case, metric
@@ -179,6 +181,35 @@ def many_cores(results: Results, title: str, kinds: dict[str, str]) -> str | Non
               if any(run.kind == kind for run in runs)]
     subtitle = f"Million jobs per second by submitters:workers ({runs[0].job_ns:,} ns jobs), on a log scale."
     return page(title, subtitle, SIMULATED_NOTE, panels, PLOT_HEIGHT + 16)
+
+
+def goodput(results: Results, title: str) -> str | None:
+    """A panel for each figure of that study, with a curve against the load for each contender."""
+    def panel(curves: dict[str, dict[str, float]]) -> list[str]:
+        loads = list(dict.fromkeys(load for curve in curves.values() for load in curve))
+        top = max(100, *(value for curve in curves.values() for value in curve.values()))
+        right = PANEL_WIDTH - PLOT_INSET
+
+        def x(load: str) -> float:
+            return SCATTER_LEFT + (right - SCATTER_LEFT) * loads.index(load) / max(len(loads) - 1, 1)
+
+        def y(value: float) -> float:
+            return PLOT_HEIGHT - (PLOT_HEIGHT - 6) * value / top
+
+        shapes = [text(x(load), PLOT_HEIGHT + 16, load, "middle", FAINT, 11) for load in loads]
+        for tick in range(0, 101, 25):
+            shapes += [line([(SCATTER_LEFT, y(tick)), (right, y(tick))], RULE),
+                       text(SCATTER_LEFT - 4, y(tick) + 4, str(tick), "end", FAINT, 10)]
+        for index, (name, curve) in reversed(list(enumerate(curves.items()))):  # so that ours is on top
+            colour = GOODPUT_COLOURS.get(name, BOUNDED)
+            shapes += [line([(x(load), y(value)) for load, value in curve.items()], colour, 2.5),
+                       text(SCATTER_LEFT + (right - SCATTER_LEFT) * (index + 0.5) / len(curves),
+                            PLOT_HEIGHT + 34, name, "middle", colour, 11, bold=True)]
+        return shapes
+
+    panels = [(heading, panel(curves)) for heading, curves in goodput_curves(results).items()]
+    subtitle = "Across: multiples of the load that the pool can take. More goodput and shorter waits are better."
+    return page(title, subtitle, GOODPUT_NOTE, panels, PLOT_HEIGHT + 34) if panels else None
 
 
 def decades(values_ns: list[float]) -> tuple[Callable[[float], float], list[float]]:

@@ -26,6 +26,7 @@ TABLES: dict[str, Callable[[Results], list[Table]]] = {
     "features": tables.features,
     "scaling": tables.scaling,
     "studies": tables.studies,
+    "goodput": summaries.goodput,
     "simulated": tables.simulated,
     "round-trips": tables.round_trips,
     "baseline": verdicts.against_baseline,
@@ -35,7 +36,8 @@ TABLES: dict[str, Callable[[Results], list[Table]]] = {
     "clear-losses": summaries.clear_losses,
     "targets": verdicts.targets,
 }
-FULL = [name for name in TABLES if name not in ("summary", "clear-losses", "targets")]  # these restate others
+RESTATEMENTS = ("summary", "clear-losses", "goodput", "targets")  # these restate other tables
+FULL = [name for name in TABLES if name not in RESTATEMENTS]
 
 Chart = Callable[[Results, str], "str | None"]  # draws under a title, if there is anything to draw
 
@@ -78,6 +80,7 @@ CHARTS: dict[str, tuple[str, Chart]] = {
     "features": ("The price of each feature", rates("features", "empty")),
     "overload": ("Threads blocked on a full pool",
                  study("overload", "Longer is better for throughput, and shorter for CPU and waits.")),
+    "goodput": ("Goodput and waits under overload", charts.goodput),
     "sharing": ("Priorities", study("sharing", "Shorter is better.", times_only=True)),
     "fork-join": ("Fork-join", study("fork-join", "Shorter is better.", times_only=True)),
     "graphs": ("Graphs of empty jobs", study("async", "Longer is better.")),
@@ -89,7 +92,7 @@ CHARTS: dict[str, tuple[str, Chart]] = {
 
 # Each region's charts and tables. The region "conditions" is a paragraph.
 REGIONS: dict[str, tuple[list[str], list[str]]] = {
-    **{name: ([], [name]) for name in ("summary", "clear-losses", "simulated")},
+    **{name: ([], [name]) for name in ("summary", "clear-losses", "goodput", "simulated")},
     **{f"chart:{name}": ([name], []) for name in CHARTS},
     "tables": ([], FULL),
     "conditions": ([], []),

@@ -12,6 +12,8 @@ from .verdicts import find_losses
 
 # These do not start jobs in the order of their submits. Every other peer has one queue.
 UNORDERED_PEERS = ("tbb", "moodycamel", "moodycamel-bulk")
+GOODPUT_NOTE = ("Goodput: answers within 100 ms, of the most possible. 4 workers and 10 ms jobs. "
+                "ringpool has a target wait of 20 ms, and the others a bound of 32.")
 
 
 def conditions(results: Results) -> str:
@@ -64,6 +66,27 @@ def summary(results: Results) -> list[Table]:
     return [against_its_like(results, SUBJECT, "A default pool, against the peers that keep jobs in order"),
             against_its_like(results, UNORDERED, "An unordered pool, against the peers that do not"),
             service(results)]
+
+
+def goodput_curves(results: Results) -> dict[str, dict[str, dict[str, float]]]:
+    """The goodput study's medians, by heading, contender and load."""
+    curves: dict[str, dict[str, dict[str, float]]] = {}
+    for quantity, figures in results.study("goodput").items():
+        is_time = quantity.unit == "µs"
+        heading = f"{quantity.metric}, ms" if is_time else quantity.heading
+        for name, figure in figures.items():
+            curve = curves.setdefault(heading, {}).setdefault(name, {})
+            curve[quantity.case.partition(" ")[0] + "x"] = figure.median / (1000 if is_time else 1)
+    return curves
+
+
+def goodput(results: Results) -> list[Table]:
+    rows = [(heading, name, curve) for heading, curves in goodput_curves(results).items()
+            for name, curve in curves.items() if "p50" not in heading]
+    loads = list(dict.fromkeys(load for _, _, curve in rows for load in curve))
+    return [Table("Goodput and waits, by multiples of the load that the pool can take", ["Figure", "", *loads],
+                  [[heading, name, *(three_digits(curve[load]) if load in curve else "-" for load in loads)]
+                   for heading, name, curve in rows], labels=2, note=GOODPUT_NOTE)]
 
 
 def clear_losses(results: Results) -> list[Table]:

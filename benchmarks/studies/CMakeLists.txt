@@ -56,6 +56,12 @@ add_study(timers ringpool SOURCES timers/ringpool.c LIBRARIES study-pools)
 add_study(async ringpool SOURCES async/suspended.c async/ringpool.c LIBRARIES study-graphs study-pools)
 add_study(batches ringpool SOURCES batches.c LIBRARIES study-pools)
 add_study(service ringpool SOURCES service/ringpool.c LIBRARIES study-load study-pools)
+add_study(costs ringpool SOURCES costs/costs.c costs/objects.c costs/threads.c LIBRARIES study-pools)
+
+add_executable(study-goodput EXCLUDE_FROM_ALL goodput/ringpool.c)
+target_link_libraries(study-goodput PRIVATE study-pools m)
+list_study(goodput ringpool study-goodput "./study-goodput target_wait")
+list_study(goodput ringpool-fixed study-goodput "./study-goodput fixed_bound")
 
 find_package(ZLIB QUIET)
 if(ZLIB_FOUND)

@@ -1,6 +1,6 @@
 # The contenders that need other libraries or compilers. ../Peers.cmake has looked for most of them.
 if(TARGET build-bench-go)
-  foreach(study IN ITEMS overload timers service)
+  foreach(study IN ITEMS overload goodput timers service)
     add_custom_target(study-${study}-go # go does its own dependency tracking
       COMMAND ${GO} build -buildvcs=false -o ${CMAKE_CURRENT_BINARY_DIR}/go/${study} .
       WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${study}/go VERBATIM)

@@ -42,6 +42,20 @@ class Studies(ToolTest):
         self.assertRegex(output, r"best +rate, a/s +300 +90.0 +FAILED")
         self.assertRegex(output, r"paced +rate, a/s +45.0 +45.0 +FAILED")
 
+    def test_goodput_has_a_table_and_a_chart_by_load(self) -> None:
+        self.write_program("loads", r"""
+for load in 0.5, 10:
+    print(f"{load} times the load", "goodput", 99 - load, "%", sep="\t")
+    print(f"{load} times the load", "wait p99", 3000 * load, "\u00b5s", sep="\t")
+""")
+        self.list_programs("goodput\tringpool\t./loads")
+        self.tool("--studies list.tsv --workloads goodput --repeats 1 --timeout-s 60 --json r.json")
+        self.assertRegex(self.tool("report r.json --regions goodput"),
+                         r"0.5x +10x\n(.*\n)?goodput, % +ringpool +98.5 +89.0\nwait p99, ms +ringpool +1.50 +30.0")
+        (self.folder / "doc.md").write_text("<!-- ringpool-bench: chart:goodput --><!-- /ringpool-bench -->")
+        self.tool("report r.json --document doc.md")
+        self.assertIn(">10x<", (self.folder / "docs/charts/goodput.svg").read_text("utf-8"))
+
     def test_contenders_can_be_chosen(self) -> None:
         self.write_program("counter", COUNTER)
         self.list_programs("gzip\tringpool\tnowhere", "gzip\tserial\t./counter")

@@ -65,3 +65,69 @@ CASE(growth)
     report_ms("then until 2 threads are left", now_ns() - done);
     finish_pool(pool, JOBS);
 }
+
+static _Atomic int64_t started_at;
+
+static int note_time(rp_ctx *ctx, void *arg)
+{
+    started_at = now_ns();
+    return do_nothing(ctx, arg);
+}
+
+static int chain_until_started(rp_ctx *ctx, void *arg)
+{
+    spin_ns(20 * US);
+    return started_at ? 0 : rp_submit(rp_ctx_pool(ctx), chain_until_started, arg);
+}
+
+CASE(growth_behind_a_chain)
+{
+    title("A job behind a chain of short urgent ones, 1 worker growing to 2");
+    rp_pool *pool = make_pool((rp_config){.workers = 1, .max_workers = 2});
+    rp_pool *urgent = make_pool((rp_config){.parent = pool, .priority = 1});
+    started_at = 0;
+    check(rp_submit(urgent, chain_until_started, NULL));
+    int64_t begin = now_ns();
+    check(rp_submit(pool, note_time, NULL));
+    check(rp_pool_wait(pool, PATIENCE));
+    report_ms("until it starts", started_at - begin);
+    abandon_pool(urgent);
+    finish_pool(pool, 1);
+}
+
+static int sleep_until_cancelled(rp_ctx *ctx, void *arg)
+{
+    rp_ctx_sleep(ctx, RP_FOREVER);
+    return do_nothing(ctx, arg);
+}
+
+static _Atomic int64_t expiries, latest_expiry_ns;
+
+static void note_expiry(void *due, const rp_outcome *outcome)
+{
+    require(outcome->result == RP_ETIMEDOUT, "the job expires");
+    raise_to(&latest_expiry_ns, now_ns() - *(int64_t *)due);
+    expiries++;
+}
+
+CASE(timers_during_growth)
+{
+    enum {
+        THREADS = 2000
+    };
+    title("A delayed job expires each millisecond, while 2 workers grow to 2,000");
+    rp_pool *pool = make_pool((rp_config){.workers = 2, .max_workers = THREADS, .capacity = THREADS + 1});
+    for (int i = 0; i < THREADS; i++)
+        check(rp_submit(pool, sleep_until_cancelled, NULL));
+    int64_t begin = now_ns(), count = 0;
+    do {
+        int64_t due = now_ns() + MS;
+        rp_job job = {
+            .fn = do_nothing, .arg = &due, .done = note_expiry, .not_before = PATIENCE, .expires = {due}};
+        if (rp_submit_job(pool, &job, RP_FOREVER) == RP_OK)
+            await_count(&expiries, ++count);
+    } while (stats_of(pool).threads < THREADS);
+    report_ms("until it has grown", now_ns() - begin);
+    report_ms("the latest ending is late by", latest_expiry_ns);
+    abandon_pool(pool);
+}
