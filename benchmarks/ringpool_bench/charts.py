@@ -208,7 +208,7 @@ def goodput(results: Results, title: str) -> str | None:
         return shapes
 
     panels = [(heading, panel(curves)) for heading, curves in goodput_curves(results).items()]
-    subtitle = "Across: multiples of the load that the pool can take. More goodput and shorter waits are better."
+    subtitle = "Across: multiples of the load that a pool can take. High goodput and short waits are best."
     return page(title, subtitle, GOODPUT_NOTE, panels, PLOT_HEIGHT + 34) if panels else None
 
 

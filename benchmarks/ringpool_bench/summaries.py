@@ -84,7 +84,7 @@ def goodput(results: Results) -> list[Table]:
     rows = [(heading, name, curve) for heading, curves in goodput_curves(results).items()
             for name, curve in curves.items() if "p50" not in heading]
     loads = list(dict.fromkeys(load for _, _, curve in rows for load in curve))
-    return [Table("Goodput and waits, by multiples of the load that the pool can take", ["Figure", "", *loads],
+    return [Table("Goodput and waits, by multiples of the load that a pool can take", ["Figure", "", *loads],
                   [[heading, name, *(three_digits(curve[load]) if load in curve else "-" for load in loads)]
                    for heading, name, curve in rows], labels=2, note=GOODPUT_NOTE)]
 

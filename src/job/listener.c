@@ -17,6 +17,7 @@ struct listener_table {
 struct slots_view {
     struct listener *const *slots;
     size_t size;
+    struct listener_table *table; /* or NULL */
 };
 
 static struct listener_table *table_of(const void *set)
@@ -26,8 +27,8 @@ static struct listener_table *table_of(const void *set)
 
 static struct slots_view view_of(struct listener *const *set)
 {
-    const struct listener_table *table = table_of(*set);
-    return table ? (struct slots_view){table->slots, table->size} : (struct slots_view){set, 1};
+    struct listener_table *table = table_of(*set);
+    return table ? (struct slots_view){table->slots, table->size, table} : (struct slots_view){set, 1, NULL};
 }
 
 struct listener *rp_listener_create(void (*fire)(void *arg), void *arg)
@@ -91,7 +92,7 @@ static struct listener_table *rebuild(struct listener *set)
             table->used++;
         }
     }
-    free(table_of(set));
+    free(old.table);
     return table;
 }
 
@@ -161,5 +162,5 @@ void rp_listeners_release(const struct listeners *set)
     for (size_t i = 0; i < view.size; i++)
         if (view.slots[i])
             release(view.slots[i]);
-    free(table_of(first));
+    free(view.table);
 }

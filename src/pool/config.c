@@ -125,8 +125,8 @@ const char *rp_config_check(const rp_config *config)
     if (config->stuck_ns && config->caller_driven)
         return "stuck_ns conflicts with caller_driven: such a pool runs callbacks only inside its callers' "
                "calls.";
-    const char *(*const checks[])(const rp_config *) = {check_family, check_threads, check_growth,
-                                                        check_unordered, check_target, check_idle};
+    const char *(*const checks[])(const rp_config *) = {check_family,    check_threads, check_growth,
+                                                        check_unordered, check_target,  check_idle};
     const char *problem = NULL;
     for (size_t i = 0; !problem && i < sizeof checks / sizeof checks[0]; i++)
         problem = checks[i](config);

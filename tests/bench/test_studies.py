@@ -51,7 +51,8 @@ for load in 0.5, 10:
         self.list_programs("goodput\tringpool\t./loads")
         self.tool("--studies list.tsv --workloads goodput --repeats 1 --timeout-s 60 --json r.json")
         self.assertRegex(self.tool("report r.json --regions goodput"),
-                         r"0.5x +10x\n(.*\n)?goodput, % +ringpool +98.5 +89.0\nwait p99, ms +ringpool +1.50 +30.0")
+                         r"0.5x +10x\n(.*\n)?goodput, % +ringpool +98.5 +89.0\n"
+                         r"wait p99, ms +ringpool +1.50 +30.0")
         (self.folder / "doc.md").write_text("<!-- ringpool-bench: chart:goodput --><!-- /ringpool-bench -->")
         self.tool("report r.json --document doc.md")
         self.assertIn(">10x<", (self.folder / "docs/charts/goodput.svg").read_text("utf-8"))

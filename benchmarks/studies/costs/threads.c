@@ -2,7 +2,8 @@
 #include "costs.h"
 
 enum {
-    CALLS = 200
+    CALLS = 200,
+    FLOOD = 1000000
 };
 
 #define SETTLE_NS (20 * MS) /* for the last thread of a crowd to fall asleep */
@@ -106,7 +107,7 @@ static void use_workers(int count)
     end_calls("start one", count);
     sleep_ns(SETTLE_NS);
     REPEAT("a job, and a wait", CALLS, wait_for_room(); wait_for_pool());
-    REPEAT("a job in a flood", 5000 * CALLS, wait_for_room());
+    REPEAT("a job in a flood", FLOOD, wait_for_room());
     wait_for_pool();
     REPEAT("pause and resume", CALLS, check(rp_pool_pause(pool, PATIENCE)); rp_pool_resume(pool));
     REPEAT("stats", CALLS, stats_of(pool));

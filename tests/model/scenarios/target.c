@@ -64,7 +64,7 @@ SCENARIO(target, blocked_submitter_gets_in_as_it_is_lifted, VAST, ONE_CPU | WEAK
     open_with_backlog(wait_at_gate);
     await_lowering();
     unsigned submitter = spawn(submit_to_subject);
-    rp_sys_nap(vary(4) * TARGET_NS);
+    rp_sys_nap((int64_t)vary(4) * TARGET_NS);
     if (vary(2)) {
         rp_pool_pause(ledger.pool, RP_NO_WAIT);
         rp_pool_resume(ledger.pool);

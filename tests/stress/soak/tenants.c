@@ -49,7 +49,7 @@ static void check_shares(unsigned count, unsigned weights, unsigned workers, int
     int64_t total = 0;
     for (unsigned i = 0; i < count; i++)
         total += tenants[i].spent_ns;
-    int64_t slack = total / 20 + 2 * workers * longest_ns + MAX(workers * took_ns - total, 0);
+    int64_t slack = total / 20 + 2 * longest_ns * workers + MAX(workers * took_ns - total, 0);
     for (unsigned i = 0; i < count; i++) {
         int64_t owed = total * tenants[i].weight / weights, spent = tenants[i].spent_ns;
         if (spent < owed - slack || spent > owed + slack)
