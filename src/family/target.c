@@ -27,7 +27,7 @@ static void lift(struct member *member)
 static bool has_just_lost_backlog(struct member *member, int64_t now)
 {
     struct target *target = &member->target;
-    uint64_t lapsed = load_relaxed(&member->lane.lapsed);
+    uint64_t lapsed = lane_lapsed(&member->lane);
     if (target->had_backlog && lapsed != target->lapsed)
         target->kept_until = time_after(now, member->config.target_wait_ns);
     target->lapsed = lapsed;

@@ -13,7 +13,7 @@ struct lane_flow rp_lane_flow(const struct lane *lane)
     uint64_t departed = 0;
     EACH_SHARD (shard, lane)
         departed += ring_head_ticket(&shard->ring) + load_relaxed(&shard->dequeued);
-    uint64_t started = departed - load_relaxed(&lane->lapsed) + load_relaxed(&lane->unfilled);
+    uint64_t started = departed - lane_lapsed(lane) + load_relaxed(&lane->unfilled);
     return (struct lane_flow){departed + rp_lane_backlog(lane), departed, started};
 }
 

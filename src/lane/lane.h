@@ -412,6 +412,16 @@ static inline void lane_note_lapsed(struct lane *lane)
         fetch_add(&lane->lapsed, 1);
 }
 
+static inline uint64_t lane_lapsed(const struct lane *lane)
+{
+    return load_relaxed(&lane->lapsed);
+}
+
+static inline void lane_note_unfilled(struct lane *lane, uint64_t places)
+{
+    fetch_add(&lane->unfilled, places);
+}
+
 static inline bool lane_has_cancelled(const struct lane *lane)
 {
     return load_acquire(&lane->dead.count); /* Handshake P, with rp_dead_push(). */

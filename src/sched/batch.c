@@ -78,7 +78,7 @@ static void gather(struct runner *runner, struct batch_call *call, taken_job job
     lane_end_gathering(taker);
     /* Otherwise a low limit would shrink the batches, and those would lower the limit again. */
     if (was_starved)
-        fetch_add(&lane->unfilled, most - call->count);
+        lane_note_unfilled(lane, most - call->count);
     if (runner->slice.has_token) {
         runner->slice.has_token = false;
         rp_slice_refund(runner, most - call->count);
