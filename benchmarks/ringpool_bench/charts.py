@@ -200,9 +200,10 @@ def goodput(results: Results, title: str) -> str | None:
         for tick in range(0, 101, 25):
             shapes += [line([(SCATTER_LEFT, y(tick)), (right, y(tick))], RULE),
                        text(SCATTER_LEFT - 4, y(tick) + 4, str(tick), "end", FAINT, 10)]
-        for index, (name, curve) in reversed(list(enumerate(curves.items()))):  # so that ours is on top
+        # Each curve is narrower than those under it, so all can be seen where they coincide.
+        for index, (name, curve) in reversed(list(enumerate(curves.items()))):
             colour = GOODPUT_COLOURS.get(name, BOUNDED)
-            shapes += [line([(x(load), y(value)) for load, value in curve.items()], colour, 2.5),
+            shapes += [line([(x(load), y(value)) for load, value in curve.items()], colour, 2 + 2 * index),
                        text(SCATTER_LEFT + (right - SCATTER_LEFT) * (index + 0.5) / len(curves),
                             PLOT_HEIGHT + 34, name, "middle", colour, 11, bold=True)]
         return shapes
