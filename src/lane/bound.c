@@ -234,15 +234,13 @@ uint64_t rp_lane_counted_at_least(const struct lane *lane)
 
 uint64_t rp_lane_waiting(const struct lane *lane)
 {
-    /* Each acquire pairs with a change of `holders`, where a holder is uncounted before its room is freed.
-     */
-    for (;;) {
-        uint64_t holders = load_acquire(&lane->holders), counted = rp_lane_level(lane).counted;
-        uint64_t holders_now = load_acquire(&lane->holders);
-        holders = MIN(holders, holders_now);
-        if (counted >= holders)
-            return counted - holders;
-    }
+    /* The acquire pairs with lane_add_holder(), so each holder's admission is seen. */
+    uint64_t before = load_acquire(&lane->holders), counted = rp_lane_level(lane).counted;
+    /* Only those that held their room throughout are surely in that count. The level has acquired the head,
+     * so any holder whose room it saw freed is seen to have left. */
+    uint32_t holders = (uint32_t)before,
+             left = (uint32_t)((load_relaxed(&lane->holders) >> 32) - (before >> 32));
+    return counted - MIN(counted, holders - MIN(holders, left));
 }
 
 void rp_lane_set_capacity(struct lane *lane, size_t capacity)

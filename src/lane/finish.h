@@ -32,7 +32,7 @@ ALWAYS_INLINE void lane_free_room(struct taker *taker, unsigned needs)
     if (!(needs & DETOUR_FOR_LANE) || likely(!taker->holds_room))
         return;
     taker->holds_room = false;
-    fetch_sub(&taker->lane->holders, 1);
+    lane_remove_holder(taker->lane);
     lane_give_back(taker->lane, 0);
 }
 

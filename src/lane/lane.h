@@ -138,7 +138,7 @@ struct lane {
     word outstanding; /* see <ringpool/work.h> */
     word lapsed;      /* with has_limit: jobs that died while they were runnable */
     word unfilled;    /* while it is limited: places in batches for which there was no job */
-    word holders;     /* with counts_running: jobs that have been taken and still have their room */
+    word holders;     /* with counts_running; see lane_add_holder() */
 
     alignas(CACHE_PAIR) word check_shards_at;
 
@@ -474,6 +474,18 @@ static inline uint8_t shard_number(const struct lane *lane, const struct shard *
 static inline uint64_t shard_share(const struct lane *lane, const struct shard *shard, uint64_t bound)
 {
     return (bound + shard_number(lane, shard)) / lane->shape.shards;
+}
+
+/* A holder is a job that has been taken and still has its room. The low half of their word counts them, and
+ * the high half counts those that have ever ceased to be one. A job ceases before its room is freed. */
+static inline void lane_add_holder(struct lane *lane)
+{
+    fetch_add(&lane->holders, 1);
+}
+
+static inline void lane_remove_holder(struct lane *lane)
+{
+    fetch_add(&lane->holders, (UINT64_C(1) << 32) - 1);
 }
 
 /* A number that is not the same for long, nor for many threads. */

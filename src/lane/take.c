@@ -39,7 +39,7 @@ struct record *rp_lane_open_record(struct taker *taker, struct record *record, b
         prefetch_for_write(ring_preview(&taker->shard->ring, &taker->head));
     taker->holds_room = lane->shape.counts_running && gives_up_room(record);
     if (taker->holds_room)
-        fetch_add(&lane->holders, 1);
+        lane_add_holder(lane);
     if (record->roomless)
         record->roomless = false;
     if (!(record->options & JOB_KEYED) || likely(rp_keys_start(lane, taker->home, record, &taker->events)))

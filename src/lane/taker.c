@@ -108,7 +108,7 @@ void rp_taker_readmit(struct taker *taker, struct record *record)
 {
     record->shard = shard_number(taker->lane, taker->shard);
     if (taker->holds_room)
-        fetch_sub(&taker->lane->holders, 1);
+        lane_remove_holder(taker->lane);
     else
         rp_lane_readmit(taker->lane, taker->thread, taker->shard);
     taker->holds_room = false;
