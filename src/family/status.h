@@ -56,7 +56,7 @@ ALWAYS_INLINE void status_detail(struct status *status, const struct record *rec
                                  size_t others)
 {
     store_release(&status->tag, record_tag(record));
-    store_release(&status->others, others);
+    store_relaxed(&status->others, others); /* Its one reader takes no second look at the sequence. */
     store_release(&status->entry, (uintptr_t)record_entry(record));
     store_release(&status->attempt, record->attempts);
     store_release(&status->started_at, (uint64_t)started_at);
@@ -74,6 +74,7 @@ static inline bool status_is_detailed(const struct status *status)
     return load_relaxed(&status->detailed) == load_relaxed(&status->sequence);
 }
 
+/* The release pairs with rp_statuses_count(): an attempt that it leaves out is seen to be over. */
 ALWAYS_INLINE void status_end(struct status *status)
 {
     own_add_release(&status->sequence, 1);

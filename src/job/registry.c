@@ -109,7 +109,8 @@ static void unlock_and_reclaim(struct registry *registry)
 /* Returns a table with a slot to spare, or NULL. */
 static struct table *make_room(struct registry *registry)
 {
-    struct table *old = load_pointer_acquire(&registry->table);
+    /* This need not acquire: every table is made and published under the lock, which the caller holds. */
+    struct table *old = (struct table *)(uintptr_t)load_relaxed(&registry->table);
     if (old && registry->slots_used <= old->mask / 2)
         return old;
     size_t slots = FEWEST_SLOTS;
@@ -243,7 +244,8 @@ int rp_registry_remove(struct registry *registry, struct entry *entry, int64_t d
 
 void rp_registry_destroy(struct registry *registry)
 {
-    struct table *table = load_pointer_acquire(&registry->table);
+    /* This need not acquire: every other call has already happened before this one. */
+    struct table *table = (struct table *)(uintptr_t)load_relaxed(&registry->table);
     for (size_t i = 0; table && i <= table->mask; i++)
         if (entry_in(&table->slots[i]))
             bury(registry, &entry_in(&table->slots[i])->grave);

@@ -39,7 +39,8 @@ int64_t rp_lane_next_maintenance(const struct lane *lane)
         return 1;
     int64_t reaping = next_reaping(lane), timer = next_wake(lane);
     int64_t trim = load_time(&lane->reaper.trim_at);
-    /* Whoever is reaping or trimming will have an event when it has finished. */
+    /* Whoever is reaping or trimming will have an event when it has finished. The acquire is handshake P,
+     * with the exchange that ends rp_lane_maintain(). */
     return load_acquire(&lane->reaper.busy) ? timer : MIN(timer, MIN(reaping, trim));
 }
 

@@ -87,7 +87,7 @@ static bool is_full(struct cells *cells, uint64_t tail, unsigned kept)
     uint64_t capacity = cells->capacity - kept;
     if (tail < load_relaxed(&cells->head_seen) + capacity)
         return false;
-    uint64_t head = load_acquire(&cells->head) & CELLS_TICKET;
+    uint64_t head = load_acquire(&cells->head) & CELLS_TICKET; /* Pairs with a reader's claim. */
     store_relaxed(&cells->head_seen, head);
     return tail >= head + capacity;
 }
@@ -95,7 +95,7 @@ static bool is_full(struct cells *cells, uint64_t tail, unsigned kept)
 int rp_cells_write(struct cells *cells, const void *item, unsigned kept)
 {
     for (unsigned losses = 0;; losses++) {
-        uint64_t tail = load_acquire(&cells->tail);
+        uint64_t tail = load_acquire(&cells->tail); /* Pairs with a claim, and with the queue's end. */
         if (unlikely(tail & ~CELLS_TICKET))
             return tail & CELLS_CLOSED ? rp_cells_finish_closing(cells) : RP_EFINISHED;
         if (is_full(cells, tail, kept))
@@ -115,12 +115,12 @@ int rp_cells_write(struct cells *cells, const void *item, unsigned kept)
 int rp_cells_read(struct cells *cells, void *item, uint64_t *position)
 {
     for (unsigned losses = 0;; losses++) {
-        uint64_t head = load_acquire(&cells->head);
+        uint64_t head = load_acquire(&cells->head); /* Pairs with a reader's claim, and with the close. */
         if (unlikely(head & CELLS_CLOSED))
             return RP_ECLOSED;
         uint64_t turn = writers_turn(cells, head) + 1;
         if (!has_turn(cell_of(cells, head), turn)) {
-            uint64_t tail = load_acquire(&cells->tail);
+            uint64_t tail = load_acquire(&cells->tail); /* Pairs with the queue's end. */
             if ((tail & CELLS_TICKET) == head && (tail & CELLS_CLOSED))
                 return rp_cells_finish_closing(cells);
             if ((tail & CELLS_TICKET) == head)
@@ -141,8 +141,10 @@ bool rp_cells_clean_one(struct cells *cells, void (*fn)(void *user, void *item),
 {
     uint64_t head;
     do {
-        head = load_acquire(&cells->head);
-        if ((head & CELLS_TICKET) == (load_acquire(&cells->tail) & CELLS_TICKET))
+        /* Neither need acquire. The caller has seen the close, after which the tail's ticket never moves. The
+         * swap checks the head, and the turn orders the item. */
+        head = load_relaxed(&cells->head);
+        if ((head & CELLS_TICKET) == (load_relaxed(&cells->tail) & CELLS_TICKET))
             return false;
     } while (!compare_swap(&cells->head, head, head + 1));
     head &= CELLS_TICKET;
@@ -156,14 +158,14 @@ bool rp_cells_clean_one(struct cells *cells, void (*fn)(void *user, void *item),
 
 bool rp_cells_peek(const struct cells *cells)
 {
-    uint64_t head = load_acquire(&cells->head) & CELLS_TICKET;
+    uint64_t head = load_acquire(&cells->head) & CELLS_TICKET; /* Pairs with a reader's claim. */
     return load_relaxed(&cell_of(cells, head)->turn) > writers_turn(cells, head);
 }
 
 uint64_t rp_cells_size(const struct cells *cells)
 {
-    uint64_t head =
-        load_acquire(&cells->head) & CELLS_TICKET; /* pairs with the claim: no newer than the tail */
+    /* Each pairs with a claim, so the head is no newer than the tail. */
+    uint64_t head = load_acquire(&cells->head) & CELLS_TICKET;
     uint64_t tail = load_acquire(&cells->tail) & CELLS_TICKET;
     return MIN(tail - head, cells->capacity);
 }

@@ -127,7 +127,7 @@ int rp_queue_write(rp_queue *queue, const void *item, rp_deadline deadline)
 static bool read_would_not_block(void *arg)
 {
     const struct cells *cells = arg;
-    uint64_t head = load_acquire(&cells->head);
+    uint64_t head = load_acquire(&cells->head); /* Pairs with a read's claim, so the tail is no older. */
     uint64_t tail = load_acquire(&cells->tail); /* Handshake P, with a write's claim and with end(). */
     return (tail & ~CELLS_TICKET) || tail != head;
 }
@@ -202,7 +202,7 @@ void rp_queue_ack(rp_queue *queue)
     struct queue_slot *slot = slots_enter(&queue->slots);
     tsan_release(&queue->acknowledged);
     uint64_t count;
-    do
+    do /* These pair with another ack and with a read's claim, so the head is no older than the count. */
         count = load_acquire(&queue->acknowledged);
     while (count < (load_acquire(&queue->cells.head) & CELLS_TICKET) &&
            !compare_swap(&queue->acknowledged, count, count + 1));

@@ -17,7 +17,8 @@ bool rp_ring_take(struct ring *ring, struct head_cache *cache, const struct veto
         if (unlikely(head & CURSOR_LOCKED))
             return false;
         if (!slot_has_job(slot, ticket)) {
-            if (load_acquire(&ring->head) == head) /* R5 */
+            /* If it is the same, it was acquired above. If not, the next round acquires it. */
+            if (load_relaxed(&ring->head) == head)
                 return false;
             continue;
         }
