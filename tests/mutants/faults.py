@@ -87,6 +87,8 @@ FAULTS = [
           "rp_ring_decide(...);", ";"),
     Fault("another-threads-doubt-stops-a-search", "ring.extraction_gets_past", "pick_jobs",
           "i < MOST_DECISIONS", "i < 1"),
+    Fault("new-holder-stands-in-for-one-that-left", "stale.waiting_job", "rp_lane_waiting",
+          "holders - MIN(holders, left)", "MIN(holders, (uint32_t)load_relaxed(&lane->holders)) + 0 * left"),
     Fault("late-job-overtakes-those-that-moved", "extract.late_job", "rp_search_shard",
           "order += (uint32_t)walk.extraction.extracted", "order += 0"),
     Fault("late-job-falls-behind-those-that-stayed", "extract.late_job", "visit_late_until",

@@ -27,6 +27,7 @@ static size_t touched_pages[PAGES], touched_count;
 
 static struct block {
     size_t first, pages;
+    struct moment allocated;
 } blocks[MOST_BLOCKS];
 static size_t block_count;
 
@@ -93,7 +94,7 @@ static void *allocate(size_t size)
 {
     size_t pages = size / PAGE_BYTES + 1;
     CHECK(block_count < MOST_BLOCKS && pages <= PAGES - pages_used);
-    blocks[block_count++] = (struct block){pages_used, pages};
+    blocks[block_count++] = (struct block){pages_used, pages, this_moment()};
     pages_used += pages;
     return heap[pages_used - pages];
 }
@@ -114,6 +115,15 @@ void *rp_sys_alloc_aligned(size_t size)
     void *memory = allocate(size);
     heap_may_touch(memory, size);
     return memory;
+}
+
+struct moment heap_allocated_at(uintptr_t address)
+{
+    size_t page = page_of((const void *)address);
+    for (size_t i = page < PAGES ? block_count : 0; i-- > 0;)
+        if (blocks[i].first <= page)
+            return blocks[i].allocated;
+    return (struct moment){0};
 }
 
 static const struct block *live_block_at(const void *address)

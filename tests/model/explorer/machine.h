@@ -138,6 +138,9 @@ bool heap_is_contended(const word *address, bool writes);
 /* Every access by the library must come here. Returns false if the memory has been freed. */
 bool heap_may_touch(const void *address, size_t size);
 
+/* Zero for an address that is not in the heap. */
+struct moment heap_allocated_at(uintptr_t address);
+
 void heap_forget_contention(void);
 size_t heap_contended_words(void);
 void heap_end_run(void);

@@ -43,7 +43,12 @@ static struct shadow *shadow_of(uintptr_t address)
     place_of[shadow_count] = (uint16_t)place;
     struct shadow *shadow = &shadows[shadow_count++];
     shadow->address = address;
-    shadow->access_count = shadow->store_count = 0;
+    shadow->store_count = 0;
+    /* To allocate is to write every byte. */
+    struct moment allocated = heap_allocated_at(address);
+    shadow->accesses[0] = (struct access){(const char *)heap_allocated_at + 1, allocated.epoch,
+                                          (uint8_t)allocated.thread, WRITES, UINT8_MAX};
+    shadow->access_count = allocated.epoch > 0;
     return shadow;
 }
 

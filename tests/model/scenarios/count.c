@@ -61,3 +61,20 @@ SCENARIO(count, zero_is_seen_once_by_the_last_job_or_the_fold, SMALL, WEAK)
     SOMETIMES(by_fold);
     rp_count_destroy(&count);
 }
+
+static void open_stripes(void)
+{
+    rp_count_open(&count);
+}
+
+SCENARIO(count, stripes_are_filled_in_before_another_thread_uses_them, SMALL, WEAK)
+{
+    count = (struct job_count){0};
+    count_enter(&count, 0);
+    set_racing(true);
+    unsigned opener = spawn(open_stripes);
+    CHECK(!count_enter(&count, 2));
+    join(opener);
+    CHECK(!rp_count_watch(&count) && count_jobs(&count) == 2);
+    rp_count_destroy(&count);
+}

@@ -76,6 +76,25 @@ SCENARIO(loop, spans_are_not_given_up_while_units_move, MEDIUM, SPINNING | WEAK)
     race_for_units(2 + vary(2), 3 - vary(2) + vary(2), MOST_INDEXES - vary(6));
 }
 
+static void move_units_to_the_first_span(void)
+{
+    struct span *second = &race.memory[1];
+    CHECK(rp_spans_steal(&race.spans, &(struct claimer){.home = race.memory}, 1));
+    if (load_relaxed(&second->is_home)) /* Its thread counted its units before the steal. */
+        spans_claim(&(struct claimer){.home = second}, MOST_INDEXES);
+}
+
+SCENARIO(loop, spans_search_that_sees_a_span_emptied_sees_where_its_units_went, SMALL, WEAK)
+{
+    race = (struct race){.memory = {{.is_home = {1}}, {.end = {MOST_INDEXES}, .is_home = {pick(2)}}}};
+    race.spans = (struct spans){.all = race.memory, .count = 2};
+    set_racing(true);
+    unsigned thief = spawn(move_units_to_the_first_span);
+    dawdle();
+    CHECK(rp_spans_steal(&race.spans, &(struct claimer){0}, 1));
+    join(thief);
+}
+
 /* Whole loops */
 
 static struct plan {

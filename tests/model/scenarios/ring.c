@@ -324,7 +324,7 @@ SCENARIO(ring, epoch_base_stays_near_the_head, SMALL, WEAK)
 
 static void put_a_record(void)
 {
-    CHECK(put((rp_job_fn)(uintptr_t)label_of(NULL, A_RECORD), true) == RP_OK);
+    put((rp_job_fn)(uintptr_t)label_of(NULL, A_RECORD), true);
 }
 
 static enum pick note_seen(void *seen, const struct slot *slot, uint64_t ticket)
@@ -338,9 +338,11 @@ static void find_the_record(void)
 {
     bool is_seen = false;
     uint64_t end = ring_tail_ticket(ring);
-    struct extraction search = {.end = end, .flags = A_RECORD, .pick = note_seen, .arg = &is_seen};
+    struct extraction search = {
+        .end = end, .flags = A_RECORD, .abandons = true, .pick = note_seen, .arg = &is_seen};
     rp_ring_extract(ring, &search);
-    CHECK(is_seen || search.met_submitter || end == ring_head_ticket(ring));
+    bool was_abandoned = !gate_is_open(load_relaxed(&ring_slot(ring, end - 1)->gate), end - 1);
+    CHECK(is_seen || was_abandoned || end == ring_head_ticket(ring));
 }
 
 SCENARIO(ring, record_is_not_taken_for_the_last_laps_plain_job, SMALL, WEAK)
@@ -537,5 +539,129 @@ SCENARIO(ring, idle_submitter_is_not_fooled_by_a_wrap_of_the_count, TINY, ONE_CP
         CHECK(rp_ring_admit(ring, (struct ring_terms){0}) == RP_OK);
     CHECK(load_relaxed(&ring->tail) == run.tail.cursor);
     CHECK(put_in_run(any_function, &run) == RP_EFULL);
+    rp_ring_destroy(ring);
+}
+
+SCENARIO(ring, job_is_published_whole_under_a_sanitizer, SMALL, WEAK)
+{
+    open_ring(2, 0);
+    ring->unusual = true;
+    bench.flags = A_ROW;
+    RACE(put_several, take_several_with_a_cache);
+}
+
+static void take_and_see_it_noted(void)
+{
+    take_then_refresh();
+    bench.first_ticket = load_relaxed(&ring->head_seen);
+}
+
+static void refresh_and_find_it_no_older(void)
+{
+    refresh();
+    CHECK(!bench.first_ticket || ring->head_seen.bits == bench.first_ticket);
+}
+
+SCENARIO(ring, submitters_copy_of_the_head_never_goes_back, SMALL, WEAK)
+{
+    open_ring(2, 0);
+    put_one();
+    RACE(take_and_see_it_noted, refresh_and_find_it_no_older);
+}
+
+static void take_then_abandon_the_next_lap(void)
+{
+    uint64_t ticket;
+    take_one();
+    CHECK(rp_ring_claim(ring, 1, (struct ring_terms){0}, &ticket) == 1);
+    rp_ring_decide(ring, ticket);
+    CHECK(!publish(ticket, any_function, NULL));
+}
+
+static void take_then_reuse_the_slot(void)
+{
+    take_one();
+    put_one();
+}
+
+SCENARIO(ring, taker_with_an_old_head_is_not_put_off_by_the_next_lap, SMALL, WEAK)
+{
+    open_ring(2, 0);
+    put_one();
+    put_one();
+    RACE(pick(2) ? take_then_abandon_the_next_lap : take_then_reuse_the_slot, take_one);
+}
+
+static void take_then_shrink(void)
+{
+    take_one();
+    ring_set_capacity(ring, 1);
+}
+
+static void get_in_and_out(void)
+{
+    CHECK(rp_ring_admit(ring, (struct ring_terms){0}) == RP_OK);
+    ring_give_back(ring, 1);
+}
+
+SCENARIO(ring, lower_capacity_is_not_set_against_an_older_head, SMALL, WEAK)
+{
+    open_ring(2, 0);
+    put_one();
+    RACE(take_then_shrink, get_in_and_out);
+}
+
+static void shrink_then_put(void)
+{
+    ring_set_capacity(ring, 1);
+    put_one();
+}
+
+static void find_no_room_beside_a_job(void)
+{
+    struct ring_level level = rp_ring_level(ring);
+    CHECK(level.counted == 0 || level.free == 0);
+}
+
+SCENARIO(ring, level_does_not_set_a_job_against_an_older_capacity, SMALL, WEAK)
+{
+    open_ring(2, 0);
+    RACE(shrink_then_put, find_no_room_beside_a_job);
+}
+
+/* As if enough jobs had gone through to use three quarters of a cursor's tickets. */
+static void leap_ahead(void)
+{
+    for (int i = 0; i < 2; i++) {
+        exchange(&ring->tail, cursor_advance(load_relaxed(&ring->tail), CURSOR_CLOSED / 8 * 3));
+        exchange(&ring->head, cursor_advance(load_relaxed(&ring->head), CURSOR_CLOSED / 8 * 3));
+        refresh();
+    }
+}
+
+static void find_no_earlier_ticket(void)
+{
+    uint64_t ticket = pick(2) ? ring_head_ticket(ring) : ring_tail_ticket(ring);
+    CHECK((int64_t)(ticket - bench.first_ticket) >= 0);
+}
+
+SCENARIO(ring, whole_ticket_never_goes_back, SMALL, WEAK)
+{
+    open_ring(2, 0);
+    bench.first_ticket = ring_head_ticket(ring);
+    RACE(leap_ahead, find_no_earlier_ticket);
+}
+
+SCENARIO(ring, taker_with_an_old_head_doubts_no_ticket_of_the_future, SMALL, WEAK)
+{
+    open_ring(2, 0);
+    put_one();
+    set_racing(true);
+    unsigned leaper = spawn(leap_ahead);
+    dawdle();
+    rp_ring_clear_head(ring);
+    join(leaper);
+    for (uint64_t i = 0; i <= ring->mask; i++)
+        CHECK(load_relaxed(&ring->slots[i].gate) >> GATE_SHIFT < ring_tail_ticket(ring));
     rp_ring_destroy(ring);
 }

@@ -221,3 +221,19 @@ SCENARIO(split, deque_changes_hands_under_a_thief, MEDIUM, WEAK | FENCED)
                        : rp_parallel_for(ledger.pool, 2, 1, step_through, NULL)) == RP_OK);
     finish();
 }
+
+static void call_a_join(void)
+{
+    CHECK(rp_pool_call(ledger.pool, join_two_steps, NULL) == RP_OK);
+}
+
+SCENARIO(split, deque_passes_from_one_caller_to_another, MEDIUM, WEAK)
+{
+    open_splitting(1, (struct plan){0});
+    occupy_workers(1);
+    unsigned other = spawn(call_a_join);
+    call_a_join();
+    join(other);
+    open_gate();
+    finish();
+}

@@ -42,7 +42,10 @@ static void begin(struct status *status, unsigned number)
     entry->name[0] = (char)('0' + number);
     if (attempt->is_detailed)
         status_detail(status,
-                      &(struct record){.options = JOB_HAS_LINKS, .entry = entry, .attempts = number + 1},
+                      &(struct record){.options = JOB_HAS_LINKS | JOB_HAS_TIMES,
+                                       .entry = entry,
+                                       .attempts = number + 1,
+                                       .tag = number},
                       number, 0);
     status_begin(status, (rp_job_fn)(uintptr_t)number, attempt);
 }
@@ -69,7 +72,7 @@ static unsigned read_an_attempt(rp_running *job)
     const struct attempt *attempt = job->arg;
     CHECK(job->thread_id == attempt->thread_id);
     if (attempt->is_detailed)
-        CHECK(job->attempt == number + 1 && job->ran_ns == NOW - number &&
+        CHECK(job->attempt == number + 1 && job->ran_ns == NOW - number && job->tag == number &&
               job->name[0] == (char)('0' + number));
     else
         CHECK(job->attempt == 1 && !job->name[0]);
@@ -92,6 +95,28 @@ SCENARIO(status, reader_never_mixes_two_attempts, SMALL, WEAK)
     dawdle();
     SOMETIMES(read_an_attempt(&(rp_running){0}) == ATTEMPTS);
     join(writer);
+}
+
+static void read_either_attempt(void)
+{
+    rp_running job;
+    unsigned number = read_an_attempt(&job);
+    CHECK(!number || job.note[0] == (char)('0' + number) || (number == 2 && !job.note[0]));
+}
+
+/* The reader begins with the first attempt in plain sight, so any one field of the second can reach it alone.
+ */
+SCENARIO(status, no_field_of_the_next_attempt_comes_early, SMALL, WEAK)
+{
+    open_board();
+    begin(claim(0, board.members), 1);
+    rp_status_note(board.all, "1");
+    unsigned reader = spawn(read_either_attempt);
+    status_end(board.all);
+    begin(board.all, 2);
+    if (pick(2))
+        rp_status_note(board.all, "2");
+    join(reader);
 }
 
 static void take_over(void)
@@ -183,5 +208,24 @@ SCENARIO(status, attempt_is_counted_only_in_its_own_pool, SMALL, WEAK)
     dawdle();
     CHECK(pick(2) ? rp_statuses_count(&board.statuses, board.members, NULL) == 0
                   : !read_status(&(rp_running){0}));
+    join(writer);
+}
+
+static void leave_and_come_back(void)
+{
+    exchange(&board.all->engaged, (uintptr_t)&board.members[1]);
+    begin(board.all, 1);
+    dawdle();
+    status_end(board.all);
+    exchange(&board.all->engaged, (uintptr_t)&board.members[0]);
+}
+
+SCENARIO(status, attempt_is_not_put_down_to_a_pool_that_its_thread_comes_back_to, SMALL, WEAK)
+{
+    open_board();
+    claim(0, &board.members[0]);
+    unsigned writer = spawn(leave_and_come_back);
+    dawdle();
+    CHECK(!read_status(&(rp_running){0}));
     join(writer);
 }

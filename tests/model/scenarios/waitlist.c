@@ -97,3 +97,34 @@ SCENARIO(waitlist, broadcast_reaches_everyone_past_a_frozen_sleeper, VAST, ONE_C
     join(victim);
     rp_waitlist_destroy(&list);
 }
+
+static void join_and_broadcast(void)
+{
+    CHECK(rp_waitlist_join(&list, 0, &sleeps[0]));
+    rp_waitlist_broadcast(&list);
+}
+
+SCENARIO(waitlist, leaver_that_carries_a_broadcast_on_skips_no_new_sleeper, SMALL, WEAK)
+{
+    open_list(2);
+    rp_waitlist_leave(&list, fillers[0]);
+    set_racing(true);
+    unsigned caller = spawn(join_and_broadcast);
+    rp_waitlist_leave(&list, fillers[1]);
+    join(caller);
+    CHECK(load_relaxed(&sleeps[0].entry->state) != sleeps[0].asleep);
+    rp_waitlist_destroy(&list);
+}
+
+SCENARIO(waitlist, entry_that_is_in_use_can_be_found_while_the_table_grows, SMALL, WEAK)
+{
+    open_list(2);
+    set_racing(true);
+    unsigned sleeper = spawn(join_by_number);
+    dawdle();
+    size_t used = table_used(&list.entries);
+    const struct waitlist_entry *third = table_at(&list.entries, 2);
+    CHECK(third ? load_relaxed(&third->rank) <= sleeper : used == 2);
+    join(sleeper);
+    rp_waitlist_destroy(&list);
+}
