@@ -102,7 +102,7 @@ UNCAUGHT: dict[str, tuple[str, str]] = {
     "rp_parts_are_surely_offered: load_acquire(&sched->deques[i].claims)":
         (COVERED, "A look that finds nothing is repeated after a membarrier, or the offer has a fence."),
     "rp_spans_leave: store_release(&claimer->home->is_home)":
-        (COVERED, "Each change that the thread made to its span was a read-modify-write, or came before one."),
+        (COVERED, "Each change to the span was a read-modify-write, or came before one."),
     "cut: load_acquire(&span->next)": HANDSHAKE,
     "cut: store_release(&span->end)": AFTER_THE_CUT,
     "steal_locked: store_release(&home->next)": AFTER_THE_CUT,
@@ -111,7 +111,7 @@ UNCAUGHT: dict[str, tuple[str, str]] = {
 
     # src/sched, src/blocking and src/threads
     "is_awaited_by_pause: load_acquire(&runner->sched->pausers)":
-        (SPARE, "It shows the pause's flag. A pause that began after the caller's fence sees the slice ended."),
+        (SPARE, "It shows the pause's flag. One that began after the caller's fence sees the slice ended."),
     "has_free_caller: load_acquire(&review->sched->callers)": VERDICT,
     "rp_deadlock_begin_sleep: load_acquire(&sched->pausers)": HANDSHAKE,
     "is_quiet: load_acquire(&status->excused)":

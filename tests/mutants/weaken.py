@@ -89,7 +89,8 @@ class Explorer:
         return [each for each in orderings if each.file.startswith(tuple(paths))]
 
     def try_alone(self, ordering: Ordering, scenario: str, efforts: list[int]) -> None:
-        if failure := next(filter(None, (self.failure(scenario, each, [ordering]) for each in efforts)), None):
+        failures = (self.failure(scenario, schedules, [ordering]) for schedules in efforts)
+        if failure := next(filter(None, failures), None):
             self.run_sound(failure.scenario, failure.schedules)
             self.caught.setdefault(ordering, failure)
 
@@ -133,7 +134,7 @@ def main() -> int:
     parser.add_argument("--random", type=int, default=50,
                         help="schedules for each scenario in a search (default: 50)")
     parser.add_argument("--under", action="append", metavar="PATH", help="only in files whose paths begin so")
-    parser.add_argument("--scenario", default="", metavar="PREFIX", help="only scenarios whose names begin so")
+    parser.add_argument("--scenario", default="", metavar="PREFIX", help="only scenarios that begin so")
     parser.add_argument("--record", action="store_true", help="bring caught.txt up to date")
     options = parser.parse_args()
     is_whole = not options.under and not options.scenario

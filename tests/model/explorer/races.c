@@ -44,7 +44,7 @@ static struct shadow *shadow_of(uintptr_t address)
     struct shadow *shadow = &shadows[shadow_count++];
     shadow->address = address;
     shadow->store_count = 0;
-    /* To allocate is to write every byte. */
+    /* To allocate is to write every byte. A report gives heap_allocated_at() as the place of that write. */
     struct moment allocated = heap_allocated_at(address);
     shadow->accesses[0] = (struct access){(const char *)heap_allocated_at + 1, allocated.epoch,
                                           (uint8_t)allocated.thread, WRITES, UINT8_MAX};
