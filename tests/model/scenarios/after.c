@@ -108,7 +108,10 @@ SCENARIO(after, cancel_races_the_submit_while_the_group_goes_on, MEDIUM, ONE_CPU
     open_with_groups(1);
     hold_a_worker((rp_job){.group = groups[0]});
     unsigned canceller = spawn(pick(2) ? cancel_token : cancel_pool);
-    rp_job job = dependent(NULL, 2);
+    /* Four edges get memory from malloc, so the explorer sees one that is used after the job has gone. */
+    rp_group *twice[] = {groups[0], groups[1], groups[0], groups[1]};
+    rp_job job = dependent(NULL, vary(2) ? 4 : 2);
+    job.after = twice;
     job.token = token;
     bool is_accepted = track(DEPENDENT, job) == RP_OK;
     SOMETIMES(is_accepted);

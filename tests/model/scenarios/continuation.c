@@ -105,6 +105,7 @@ SCENARIO(continuation, outstanding_work_hands_a_closed_pool_over_to_it, SMALL, O
 {
     may_follow_up = false;
     unsigned worker = begin_work((rp_config){.caller_driven = true, .capacity = 2});
+    CHECK(rp_pool_run(pool, 1, RP_NO_WAIT) != RP_ECLOSED);
     run_to_the_close();
     CHECK(has_ended(&tracked[1]));
     join(worker);
