@@ -38,9 +38,10 @@
 #include <ringpool/ringpool.hpp>
 
 #include <atomic>
-#include <cstddef>
+#include <cstdint>
 #include <future>
 #include <new>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -64,7 +65,7 @@ class context final : public net::io_context, rp_attachment
         rp_attachment *found = nullptr;
         detail::check(rp_pool_attach(pool, make, &found));
         auto *self = static_cast<context *>(found);
-        self->retain();
+        self->count(1, 0);
         return self;
     }
 
@@ -73,19 +74,75 @@ class context final : public net::io_context, rp_attachment
         return pool_;
     }
 
-    void retain() noexcept
+    /* Counts executors, and those of them that are outstanding work, in or out. It is out of line since a
+     * stackful coroutine may change threads, and the compiler would keep the address of `deferred`. */
+    [[gnu::noinline]] void count(std::int64_t references, std::int64_t outstanding) noexcept
     {
-        references_.fetch_add(1, std::memory_order_relaxed);
+        if (deferred.owner != this)
+            return apply(references, outstanding);
+        deferred.references += references;
+        deferred.outstanding += outstanding;
     }
 
-    void release() noexcept
+    /* A handler as a posted callable. It hides the handler's result and members, which would mean something.
+     */
+    template <class F> struct job {
+        context *owner;
+        std::optional<F> handler;
+
+        void operator()()
+        {
+            deferral scope(owner);
+            std::move (*handler)();
+            handler.reset();
+        }
+    };
+
+  private:
+    /* The pool's own reference counts as this many, so that deferred ones are never missed while it lasts. */
+    static constexpr std::int64_t pool_references = INT64_MAX / 2;
+
+    struct counts {
+        context *owner;
+        std::int64_t references, outstanding;
+    };
+
+    static inline thread_local counts deferred{};
+
+    /* Asio copies its executor many times for each handler, and the changes mostly cancel out. So a handler
+     * makes them all at its end, which spares a coroutine's hop every write to a shared count. Until then,
+     * its job keeps the pool alive and a drain open. */
+    class deferral
     {
-        /* Each release pairs with the acquire of the last, which destroys the context. */
-        if (references_.fetch_sub(1, std::memory_order_acq_rel) == 1)
+      public:
+        explicit deferral(context *owner) noexcept : outer_(std::exchange(deferred, {owner, 0, 0}))
+        {
+        }
+
+        deferral(const deferral &) = delete;
+        deferral &operator=(const deferral &) = delete;
+
+        ~deferral()
+        {
+            counts made = std::exchange(deferred, outer_);
+            made.owner->apply(made.references, made.outstanding);
+        }
+
+      private:
+        counts outer_;
+    };
+
+    void apply(std::int64_t references, std::int64_t outstanding) noexcept
+    {
+        for (; outstanding > 0; outstanding--)
+            rp_pool_begin_work(pool_);
+        for (; outstanding < 0; outstanding++)
+            rp_pool_end_work(pool_);
+        /* Each release pairs with the acquire of the last change, which destroys the context. */
+        if (references != 0 && references_.fetch_add(references, std::memory_order_acq_rel) == -references)
             finish();
     }
 
-  private:
     explicit context(rp_pool *pool) : rp_attachment{detach, nullptr, nullptr}, pool_(pool)
     {
         net::detail::signal_blocker
@@ -152,7 +209,7 @@ class context final : public net::io_context, rp_attachment
         if (self->is_io_thread()) {
             net::post(self->get_executor(), [self, has_work] {
                 self->drop_handlers(has_work);
-                self->release();
+                self->apply(-pool_references, 0);
             });
             return;
         }
@@ -160,7 +217,7 @@ class context final : public net::io_context, rp_attachment
         std::future<void> dropped = drop.get_future();
         net::post(self->get_executor(), [drop = std::move(drop)]() mutable { drop(); });
         dropped.wait();
-        self->release();
+        self->apply(-pool_references, 0);
     }
 
     rp_pool *pool_;
@@ -169,7 +226,7 @@ class context final : public net::io_context, rp_attachment
         keeps_running_ = net::require(get_executor(), net::execution::outstanding_work.tracked);
     std::thread thread_;
     bool is_orphan_ = false; /* The I/O thread dropped the last reference, and must delete the context. */
-    alignas(64) std::atomic<std::size_t> references_{1}; /* It has a cache line to itself. */
+    std::atomic<std::int64_t> references_{pool_references};
 };
 
 } // namespace asio_detail
@@ -211,11 +268,8 @@ class asio_executor
 
     ~asio_executor()
     {
-        if (!context_)
-            return;
-        if (is_work_)
-            rp_pool_end_work(context_->pool());
-        context_->release();
+        if (context_)
+            context_->count(-1, is_work_ ? -1 : 0);
     }
 
     friend bool operator==(const asio_executor &left, const asio_executor &right) noexcept
@@ -246,7 +300,9 @@ class asio_executor
         }
         rp_job job{};
         job.continuation = true;
-        if (detail::post(context_->pool(), job, RP_FOREVER, as_job<stored>{std::forward<F>(handler)}) ==
+        if (detail::post(context_->pool(), job, RP_FOREVER,
+                         asio_detail::context::job<stored>{
+                             context_, std::optional<stored>(std::in_place, std::forward<F>(handler))}) ==
             RP_ENOMEM)
             throw std::bad_alloc();
     }
@@ -287,24 +343,11 @@ class asio_executor
     }
 
   private:
-    /* It hides the handler's return value and members, which would mean something to rp::pool::post. */
-    template <class F> struct as_job {
-        F handler;
-
-        void operator()()
-        {
-            std::move(handler)();
-        }
-    };
-
     asio_executor(const asio_executor &other, bool is_work, bool never_blocks) noexcept
         : context_(other.context_), is_work_(is_work), never_blocks_(never_blocks)
     {
-        if (!context_)
-            return;
-        context_->retain();
-        if (is_work_)
-            rp_pool_begin_work(context_->pool());
+        if (context_)
+            context_->count(1, is_work_ ? 1 : 0);
     }
 
     asio_detail::context *context_;

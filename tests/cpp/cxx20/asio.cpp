@@ -180,6 +180,29 @@ Test(executor, outstanding_work_takes_no_room_and_holds_a_drain_open)
     drain.join();
 }
 
+Test(executor, work_may_pass_between_a_handler_and_another_thread)
+{
+    rp::pool pool = driven();
+    std::vector<rp::asio_executor> work;
+    auto begin_work = [&] {
+        work.push_back(asio::require(rp::asio_executor(pool), asio::execution::outstanding_work.tracked));
+    };
+    auto run = [&pool](handler next) {
+        asio::post(rp::asio_executor(pool), std::move(next));
+        REQUIRE(rp_pool_run(pool.get(), 1, RP_NO_WAIT) == 1);
+    };
+    run([&] {
+        while (work.size() < 10)
+            begin_work();
+        std::thread([&work] { work.clear(); }).join();
+        begin_work();
+    });
+    pool.close();
+    REQUIRE(rp_pool_run(pool.get(), 1, RP_NO_WAIT) == RP_ETIMEDOUT);
+    run([&work] { work.clear(); });
+    REQUIRE(rp_pool_run(pool.get(), 1, RP_NO_WAIT) == RP_ECLOSED);
+}
+
 Test(executor, a_stop_a_cancel_or_a_deadline_destroys_handlers_without_waiting_for_work)
 {
     for (int way = 0; way < 3; way++) {
