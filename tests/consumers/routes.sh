@@ -11,6 +11,29 @@ run_project() {
     expect_tour build/app
 }
 
+# block_of HEADING LANGUAGE prints the first such code block under that heading of docs/async.md.
+block_of() {
+    awk -v heading="## $1" -v fence="\`\`\`" -v language="$2" '
+        is_inside && $0 == fence { exit }
+        is_inside { print }
+        $0 == heading { is_under = 1 }
+        is_under && $0 == fence language { is_inside = 1 }' "$SOURCE/docs/async.md"
+}
+
+# The same as run_project, and with the C++ program and the manual's examples of coroutines and Asio.
+run_project_with_cxx() {
+    local heading headings=(Coroutines Asio)
+    for heading in "${headings[@]}"; do
+        block_of "$heading" cpp >"${heading,,}.cpp"
+    done
+    run_project "$@" -DWITH_CXX=ON
+    expect_tour build/lambdas
+    for heading in "${headings[@]}"; do
+        "build/${heading,,}" >output
+        expect_equal "output of the example of $heading" "$(block_of "$heading" output)" "$(<output)"
+    done
+}
+
 expect_linked_statically() {
     [[ $(readelf --dynamic "$1") != *NEEDED* ]] || fail "$1 needs shared libraries"
 }
@@ -35,8 +58,7 @@ expect_nothing_imposed() {
 
 find_package() {
     install_ringpool
-    run_project find_package "$scratch/prefix" -DWITH_CXX=ON
-    expect_tour build/lambdas
+    run_project_with_cxx find_package "$scratch/prefix"
     expect_shared_liburcu build/app
     cmake --build build --target plugin
     run_host build/libplugin.so
@@ -66,8 +88,7 @@ fetch_content() {
     git -C upstream -c user.name=test -c user.email=test@localhost commit --quiet --message=Snapshot
     run_project FetchContent "file://$scratch/upstream"
     expect_nothing_imposed "$scratch/build/_deps/ringpool-src"
-    run_project FetchContent "file://$scratch/upstream" -DWITH_CXX=ON
-    expect_tour build/lambdas
+    run_project_with_cxx FetchContent "file://$scratch/upstream"
 }
 
 pkg_config() {

@@ -98,6 +98,8 @@ class CodeBlocks(unittest.TestCase):
         source.write_text(block.code if "#include" in block.code else PRELUDE + block.code, "utf-8")
         modules = ["ringpool", *(module for header, module in MODULES.items() if header in block.code)]
         command = [*COMPILERS[block.language], *WARNINGS, *TOLERATED, source.name]
+        if "co_await" in block.code:
+            command.append("-std=c++20")
         command += shlex.split(self.execute("pkg-config", "--cflags", *modules))
         if not re.search(r"^int main\(", block.code, re.M):
             self.assertIsNone(block.output, "only a whole program has output")
