@@ -138,6 +138,7 @@ struct long_record {
     struct link turn;          /* if ordered: in its group's list */
     bool watching;
     bool between_beats; /* if periodic: its next attempt begins a beat */
+    bool was_dropped;   /* with HOLD_TURN: it was waiting for an attempt, and not just back from one */
     int last_result;
     char *last_message;
     int64_t last_start; /* no retry begins after this */

@@ -80,6 +80,6 @@ struct record *rp_lane_pass_turn(struct record *record)
 /* A pause holds back the ending of a job that ran, but not that of a dead one. */
 void rp_lane_queue_turn(struct taker *taker, struct record *record)
 {
-    bool is_dead = record->attempts == 0 || (lane_flags(taker->lane) & LANE_DISCARDING);
+    bool is_dead = long_of(record)->was_dropped || (lane_flags(taker->lane) & LANE_DISCARDING);
     taker->events |= is_dead ? rp_dead_push(taker->lane, record) : rp_ready_push_resumed(taker->home, record);
 }

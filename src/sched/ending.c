@@ -13,7 +13,7 @@ static int result_in_turn(const struct record *record)
 static bool may_end_next(const struct runner *runner, const struct record *next)
 {
     const struct member *member = runner->ctx.member;
-    bool is_paused = next->attempts > 0 && !runner->slice.is_open && member_is_paused(member) &&
+    bool is_paused = !long_of(next)->was_dropped && !runner->slice.is_open && member_is_paused(member) &&
                      !(lane_flags(&member->lane) & LANE_DISCARDING);
     return !is_paused && !has_passed(runner->gives_up_at);
 }
@@ -38,13 +38,15 @@ static void end_in_order(struct runner *runner, struct record *record)
 }
 
 /* Ends the runner's current job, or leaves it to end in its turn. */
-static void end_in_turn(struct runner *runner, struct record *record, int result, char *message)
+static void end_in_turn(struct runner *runner, struct record *record, int result, char *message,
+                        bool was_dropped)
 {
     if (likely(!(record->options & JOB_ORDERED))) {
         end_job(runner, record, ANY_NEEDS, result, message);
         return;
     }
     struct long_record *more = long_of(record);
+    more->was_dropped = was_dropped;
     more->last_result = result;
     more->last_message = message;
     more->waited_ns = runner->ctx.waited_ns;
@@ -121,7 +123,7 @@ void rp_ending_after_attempt(struct runner *runner, struct record *record, int r
         counter_add(&thread_counters(taker_thread(&runner->taker))->panics, 1);
     if (!(record->options & (JOB_RETRIES | JOB_PERIODIC)) ||
         !go_round_again(runner, record, &result, message))
-        end_in_turn(runner, record, result, message);
+        end_in_turn(runner, record, result, message, false);
 }
 
 void rp_ending_drop(struct runner *runner, struct record *record)
@@ -131,10 +133,10 @@ void rp_ending_drop(struct runner *runner, struct record *record)
     if ((record->options & JOB_ORDERED) && record_is(record, STATE_RESUMES)) {
         end_in_order(runner, record);
     } else if (record->attempts > 0) {
-        end_in_turn(runner, record, long_of(record)->last_result, long_of(record)->last_message);
+        end_in_turn(runner, record, long_of(record)->last_result, long_of(record)->last_message, true);
     } else {
         int status = status_of(runner->ctx.member, record);
-        end_in_turn(runner, record, status == RP_OK ? RP_ECANCELED : status, NULL);
+        end_in_turn(runner, record, status == RP_OK ? RP_ECANCELED : status, NULL, true);
     }
     runner->is_sweeping = false;
 }

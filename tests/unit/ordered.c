@@ -434,6 +434,24 @@ Test(ordered, a_pause_holds_back_the_endings_that_a_cancel_lets_through)
     }
 }
 
+Test(ordered, but_not_that_of_a_job_that_was_cancelled_between_its_attempts)
+{
+    OPEN_POOL(.caller_driven = true);
+    group = new_group(NULL, RP_ORDERED);
+    rp_token *first = new_token(NULL, RP_FOREVER), *second = new_token(NULL, RP_FOREVER);
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 0), .group = group, .token = first, .not_before = FAR));
+    EXPECT_OK(SUBMIT(PROBE(probe_fails, 1), .group = group, .token = second, .idempotent = true,
+                     .retry = RETRY(.max_attempts = 2, .delay_ns = FAR_NS)));
+    EXPECT_EQ(rp_pool_run(pool, 1, RP_NO_WAIT), 1);
+    EXPECT_OK(rp_pool_pause(pool, PATIENTLY));
+    rp_token_cancel(second);
+    EXPECT_EQ(rp_pool_run(pool, 1, RP_NO_WAIT), 0);
+    rp_token_cancel(first);
+    EXPECT_EQ(rp_pool_run(pool, 1, RP_NO_WAIT), 0);
+    EXPECT_EQ(stats().completed, 2);
+    EXPECT_ENDING(1, RP_END_FAILED, JOB_ERROR, 1);
+}
+
 static pid_t stopper;
 static unsigned ended_by_stopper;
 
