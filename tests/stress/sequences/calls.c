@@ -118,7 +118,7 @@ static bool became_runnable_before(const struct job *first, const struct job *se
 
 static void check_turn(const struct job *job)
 {
-    const struct job *youngest_late = NULL, *oldest_new = NULL;
+    const struct job *youngest_late = NULL, *oldest_new = NULL, *youngest_new = NULL;
     EACH_JOB (other) {
         if (other != job && !must_run(other))
             continue;
@@ -128,7 +128,13 @@ static void check_turn(const struct job *job)
             youngest_late = other;
         if (is_new(other) && !oldest_new)
             oldest_new = other;
+        if (is_new(other))
+            youngest_new = other;
     }
+    /* If every job that the late ones passed has been discarded, those that wait now have lost no turn. */
+    if (model.streak > 0 && oldest_new && oldest_new > model.youngest_passed)
+        model.streak = 0;
+    model.youngest_passed = youngest_new;
     bool contested = youngest_late && oldest_new > youngest_late;
     if (contested && is_late(job))
         model.streak = MAX(model.streak, 0) + 1;

@@ -93,6 +93,7 @@ extern struct model {
     struct bucket bucket;
     unsigned step;
     int streak; /* turns in a row while both sides waited: positive for late jobs, negative for new ones */
+    const struct job *youngest_passed; /* the newest job that waited for the last of those turns */
     rp_stats totals;
     uint64_t attempts;
     uint64_t live_discards; /* of jobs that had not been cancelled */
