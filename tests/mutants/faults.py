@@ -438,7 +438,7 @@ FAULTS = [
           "exchange(&lane->linger.due, (uint64_t)next); unsigned events = queue_ripe(lane, &ripe);"),
     Fault("blocked-submitter-leaves-jobs-lingering", "batch.blocked_submitter", "await_room",
           "is_for_bound && unlikely(lane_has_lingering(admission->lane))", "false"),
-    Fault("stop-misses-a-job-that-ceases-to-linger", "batch.stop_of_a_paused", "rp_lane_take_any",
+    Fault("stop-misses-a-job-that-ceases-to-linger", "batch.cancel_of_a_callers", "rp_lane_take_any",
           "(record = rp_ready_pop_lingering(lane))",
           "(lane_has_lingering(lane) && (record = rp_ready_pop_lingering(lane)))"),
     Fault("job-left-out-of-a-batch-is-lost", "batch.cancel_or_discard", "add_taken",

@@ -139,6 +139,17 @@ SCENARIO(batch, stop_of_a_paused_pool_races_the_end_of_the_lingering, MEDIUM, ON
     CHECK(calls == 0);
 }
 
+/* Only the thread that cancels this pool can end its job, so it must find that wherever it is. */
+SCENARIO(batch, cancel_of_a_callers_pool_races_the_end_of_the_lingering, SMALL, ONE_CPU | WEAK)
+{
+    open_with_name((rp_config){.caller_driven = true, .capacity = 4}, 2, NS_PER_MS);
+    CHECK(submit_named(0, NULL) == RP_OK);
+    rp_sys_nap(NS_PER_MS);
+    rp_pool_cancel(pool);
+    CHECK(has_ended(&tracked[0]) && calls == 0);
+    finish_tracked();
+}
+
 SCENARIO(batch, cancel_or_discard_races_the_gathering, MEDIUM, ONE_CPU | WEAK)
 {
     open_with_name(
