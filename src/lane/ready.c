@@ -43,6 +43,8 @@ ALWAYS_INLINE struct record *choose(struct shard *shard, enum ready_choice choic
     struct record *late = first_of(&shard->late), *resumed = first_of(&shard->resumed);
     if (veto && is_vetoed(veto))
         return NULL;
+    if (choice == POP_ENDING)
+        return resumed && !record_is(resumed, STATE_SUSPENDED) ? resumed : NULL;
     if (choice == POP_RESUMED ||
         (choice == POP_FIRST && resumed && (!late || (int32_t)(shard->late_out - resumed->order) >= 0)))
         return resumed;
@@ -143,8 +145,10 @@ unsigned rp_ready_push_resumed(struct shard *shard, struct record *record)
 {
     INVARIANT(record_is(record, STATE_RESUMES));
     lock_acquire(&shard->lock);
-    record->order = shard->late_in;
-    list_append(&shard->resumed, &record->link);
+    /* One that has only its ending to come goes first, where a stop finds it without a search. */
+    bool is_suspended = record_is(record, STATE_SUSPENDED);
+    record->order = is_suspended ? shard->late_in : shard->late_out;
+    list_append(is_suspended ? &shard->resumed : shard->resumed.next, &record->link);
     publish(shard, 1);
     lock_release(&shard->lock);
     return EVENT_RESUMED;

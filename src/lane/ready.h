@@ -39,6 +39,7 @@ struct record *rp_ready_pop_lingering(struct lane *lane);
 enum ready_choice {
     POP_FIRST, /* whichever of the two queues' jobs came first */
     POP_RESUMED,
+    POP_ENDING, /* an ordered job whose turn to end has come */
     POP_LATE,
     POP_BEFORE_RING /* a late job, if it became runnable before the one at the ring's head */
 };

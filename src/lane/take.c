@@ -363,6 +363,10 @@ bool rp_lane_take_dead(struct taker *taker, taken_job *job)
         return true;
     if (!(lane_flags(lane) & LANE_DISCARDING))
         return false;
+    EACH_SHARD (shard, lane)
+        if ((shard_attention(shard) & SHARD_RESUMED) &&
+            (*job = rp_lane_hand_over(taker, rp_ready_pop(shard, POP_ENDING, NULL))).label)
+            return true;
     if (rp_lane_take_any(taker, job))
         return true;
     /* A job that comes after this sets the flag again, in due_note_waiting(). */

@@ -452,6 +452,23 @@ Test(ordered, but_not_that_of_a_job_that_was_cancelled_between_its_attempts)
     EXPECT_ENDING(1, RP_END_FAILED, JOB_ERROR, 1);
 }
 
+Test(ordered, a_cancel_of_the_pool_ends_those_that_a_pause_held_back)
+{
+    OPEN_POOL(.caller_driven = true);
+    group = new_group(NULL, RP_ORDERED);
+    rp_token *token = new_token(NULL, RP_FOREVER);
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 0), .group = group, .token = token, .not_before = FAR));
+    EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 1), .group = group));
+    EXPECT_EQ(rp_pool_run(pool, 1, RP_NO_WAIT), 1);
+    EXPECT_OK(rp_pool_pause(pool, PATIENTLY));
+    rp_token_cancel(token);
+    EXPECT_EQ(rp_pool_run(pool, 1, RP_NO_WAIT), 0);
+    EXPECT_EQ(stats().completed, 1);
+    rp_pool_cancel(pool);
+    EXPECT_EQ(stats().completed, 2);
+    EXPECT_SUCCEEDED(1);
+}
+
 static pid_t stopper;
 static unsigned ended_by_stopper;
 
