@@ -9,6 +9,7 @@
 
 #include <ringpool/deadline.h>
 #include <ringpool/job.h>
+#include <ringpool/result.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -38,7 +39,7 @@ typedef struct rp_subscription {
 
 /* Calls `on_idle` once the group has no unfinished job, which may be at once. The group must be one that
  * rp_group_wait accepts, and may be released meanwhile. */
-void rp_group_subscribe(rp_group *group, rp_subscription *subscription);
+void rp_group_subscribe(rp_group *group, rp_subscription *subscription) RP_RELEASE_SYMBOL(rp_group_subscribe);
 
 #ifdef __cplusplus
 }

@@ -3,6 +3,7 @@
 #define RINGPOOL_WORK_H
 
 #include <ringpool/job.h>
+#include <ringpool/result.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -28,7 +29,8 @@ typedef struct rp_attachment {
 
 /* Gives what `create` made for this pool, and calls it under a lock if it has made nothing yet. RP_ENOMEM if
  * that returns NULL. */
-int rp_pool_attach(rp_pool *pool, rp_attachment *(*create)(rp_pool *pool), rp_attachment **attachment);
+int rp_pool_attach(rp_pool *pool, rp_attachment *(*create)(rp_pool *pool), rp_attachment **attachment)
+    RP_RELEASE_SYMBOL(rp_pool_attach);
 
 #ifdef __cplusplus
 }

@@ -331,7 +331,7 @@ static uint64_t work_to_discard(unsigned jobs)
     return work;
 }
 
-SCENARIO(keyed, discarding_a_line_that_begins_with_delayed_jobs_takes_linear_work, TINY, ONE_CPU)
+SCENARIO(keyed, discarding_a_line_that_begins_with_delayed_jobs_takes_linear_work, SMALL, ONE_CPU)
 {
-    CHECK(work_to_discard(800) < 8 * work_to_discard(100) * 5 / 4);
+    CHECK(work_to_discard(240) < 8 * work_to_discard(30) * 5 / 4);
 }

@@ -364,11 +364,11 @@ static void close_ring(void)
 static void notice_the_close(void)
 {
     unsigned how = pick(3);
-    bool is_closed = how == 0   ? ring_is_closed(ring)
-                     : how == 1 ? rp_ring_admit(ring, (struct ring_terms){0}) == RP_ECLOSED
-                                : put(any_function, false) == RP_ECLOSED;
-    bench.held += how == 1 && !is_closed;
-    CHECK(!is_closed || has_happened(bench.closing));
+    int result = how == 0   ? (ring_is_closed(ring) ? RP_ECLOSED : RP_OK)
+                 : how == 1 ? rp_ring_admit(ring, (struct ring_terms){0})
+                            : put(any_function, false);
+    bench.held += how == 1 && result == RP_OK;
+    CHECK(result == RP_OK || (result == RP_ECLOSED && has_happened(bench.closing)));
 }
 
 SCENARIO(ring, refusal_comes_after_the_close, SMALL, WEAK)
