@@ -17,6 +17,7 @@ if(RINGPOOL_WERROR)
   add_compile_options(-Werror)
 endif()
 if(RINGPOOL_SANITIZE)
-  add_compile_options(-fsanitize=${RINGPOOL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
+  # At -O3 the instrumented library takes longer to build than all its tests take to run.
+  add_compile_options(-fsanitize=${RINGPOOL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1 -O1)
   add_link_options(-fsanitize=${RINGPOOL_SANITIZE})
 endif()

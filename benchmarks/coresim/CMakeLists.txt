@@ -45,6 +45,9 @@ foreach(property IN ITEMS COMPILE_DEFINITIONS COMPILE_OPTIONS INCLUDE_DIRECTORIE
 endforeach()
 target_link_libraries(coresim-ringpool PRIVATE ringpool::dependencies)
 rewrite(coresim-ringpool)
+if(RINGPOOL_BUILD_TESTS) # The tests allow for slower code, and this halves the time that the rewriting takes.
+  target_compile_options(coresim-ringpool PRIVATE -O1 -g0)
+endif()
 
 add_executable(coresim-load ${load})
 target_link_libraries(coresim-load PRIVATE coresim-model coresim-ringpool Threads::Threads m)

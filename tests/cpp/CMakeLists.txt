@@ -5,6 +5,9 @@ set(strict -Wpedantic -Wconversion -Wcast-qual)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(cpp_tests ${sources})
 set_target_properties(cpp_tests PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU) # One unit is quicker to build. The linter needs a command for each file.
+  set_target_properties(cpp_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endif()
 target_link_libraries(cpp_tests PRIVATE ringpool test_criterion)
 # Optimising the tests would take most of their build's time.
 target_compile_options(cpp_tests PRIVATE ${strict} -O0)
