@@ -61,6 +61,22 @@ static int wait_for_three_starts(rp_ctx *ctx, void *arg)
     return 0;
 }
 
+/* The worker that comes from the parent's job has not been searching, so it owes no wake for that reason. */
+SCENARIO(family, worker_that_looks_during_a_harvest_is_woken_again, MEDIUM, ONE_CPU | WEAK)
+{
+    open_pool((rp_config){.workers = 2, .capacity = 2});
+    set_racing(false);
+    occupy_workers(1);
+    await_rest();
+    CHECK(open_child(child, (rp_config){.capacity = 2}) == RP_OK);
+    await_rest();
+    for (int i = 0; i < 2; i++)
+        CHECK(submit_to(child, wait_for_three_starts) == RP_OK);
+    open_gate();
+    set_racing(true);
+    finish();
+}
+
 /* The worker that frees the child's place may prefer the parent's job. */
 SCENARIO(family, freed_place_reaches_another_worker, MEDIUM, ONE_CPU | WEAK)
 {
