@@ -37,12 +37,12 @@ static bool keep_sleeping(rp_pending *job, int64_t *deadline)
 }
 
 /* Queues the job for its on_cancel if that is due. */
-static unsigned tell_if_unwanted(rp_pending *job, int64_t *deadline)
+static unsigned notify_if_unwanted(rp_pending *job, int64_t *deadline)
 {
-    if (!job->on_cancel || job->has_been_told || !record_is(job->record, HOLD_HANDLE) ||
+    if (!job->on_cancel || job->was_notified || !record_is(job->record, HOLD_HANDLE) ||
         record_is(job->record, HOLD_FUNCTION) || is_wanted(job, deadline))
         return 0;
-    job->has_been_told = true;
+    job->was_notified = true;
     record_change(job->record, 0, HOLD_NOTICE);
     return rp_dead_push(job->lane, job->record);
 }
@@ -56,7 +56,7 @@ static unsigned release(rp_pending *job, uint64_t hold, int64_t *deadline)
     if (record_is(record, STATE_QUEUED))
         return 0;
     record_change(record, hold, 0);
-    unsigned events = tell_if_unwanted(job, deadline);
+    unsigned events = notify_if_unwanted(job, deadline);
     if (record_is(record, HOLD_SLEEP) && !record_is(record, HOLD_FUNCTION) && !keep_sleeping(job, deadline))
         record_change(record, HOLD_SLEEP, 0);
     if (record_is(record, HOLDS))
@@ -87,7 +87,7 @@ rp_pending *rp_suspended_begin(struct taker *taker, struct record *record, void 
     job->lane = lane;
     job->record = record;
     job->on_cancel = on_cancel;
-    job->has_failed = job->has_timer = job->has_been_told = false;
+    job->has_failed = job->has_timer = job->was_notified = false;
     record->pending = job;
     record_change(record, STATE_QUEUED, STATE_SUSPENDED | HOLD_FUNCTION | HOLD_HANDLE);
     return job;
@@ -117,7 +117,7 @@ unsigned rp_suspended_spend(rp_pending *job, rp_job_fn next, int result, int64_t
     struct lane *lane = job->lane;
     int64_t deadline = NEVER;
     suspended_lock(lane);
-    unsigned events = tell_if_unwanted(job, &(int64_t){NEVER});
+    unsigned events = notify_if_unwanted(job, &(int64_t){NEVER});
     if (!job->has_failed) {
         job->next = next;
         job->result = result;
@@ -128,7 +128,7 @@ unsigned rp_suspended_spend(rp_pending *job, rp_job_fn next, int result, int64_t
     return events | unlock(lane, deadline);
 }
 
-unsigned rp_suspended_note_told(rp_pending *job)
+unsigned rp_suspended_note_notified(rp_pending *job)
 {
     struct lane *lane = job->lane;
     int64_t deadline = NEVER;

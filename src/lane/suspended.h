@@ -33,7 +33,7 @@ struct rp_pending {
     char for_the_cache[3]; /* the record's own bytes, which must be left alone */
     struct attempt_state attempt;
     uint32_t timer_run;
-    bool has_timer, has_been_told;
+    bool has_timer, was_notified;
 };
 
 _Static_assert(sizeof(struct rp_pending) <= sizeof(struct record) &&
@@ -51,7 +51,7 @@ void rp_suspended_note_returned(struct taker *taker, rp_pending *job, int result
 unsigned rp_suspended_spend(rp_pending *job, rp_job_fn next, int result, int64_t when);
 
 /* Call when its on_cancel has returned. */
-unsigned rp_suspended_note_told(rp_pending *job);
+unsigned rp_suspended_note_notified(rp_pending *job);
 
 /* Call when it has been taken to go on. It frees the handle, and returns a copy. */
 rp_pending rp_suspended_end(struct taker *taker, struct record *record);

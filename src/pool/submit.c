@@ -198,42 +198,42 @@ int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
 }
 
 /* The job is put in memory only here, since zeroing it there takes longer than a whole submit. */
-static NEVER_INLINE int submit_bare_in_full(rp_pool *pool, rp_job_fn fn, const char *name, void *arg,
-                                            int64_t deadline)
+static NEVER_INLINE int submit_simple_in_full(rp_pool *pool, rp_job_fn fn, const char *name, void *arg,
+                                              int64_t deadline)
 {
     return submit_in_full(pool, &(rp_job){.fn = fn, .name = name, .arg = arg}, deadline);
 }
 
-static NEVER_INLINE int submit_bare_with_tag(rp_pool *pool, rp_job_fn fn, const char *name, void *arg,
-                                             int64_t deadline)
+static NEVER_INLINE int submit_simple_with_tag(rp_pool *pool, rp_job_fn fn, const char *name, void *arg,
+                                               int64_t deadline)
 {
     return submit_hastily(pool, &(rp_job){.fn = fn, .name = name, .arg = arg, .tag = ctx_current_tag()})
                ? RP_OK
-               : submit_bare_in_full(pool, fn, name, arg, deadline);
+               : submit_simple_in_full(pool, fn, name, arg, deadline);
 }
 
-ALWAYS_INLINE int submit_bare(rp_pool *pool, rp_job_fn fn, const char *name, void *arg, int64_t deadline)
+ALWAYS_INLINE int submit_simple(rp_pool *pool, rp_job_fn fn, const char *name, void *arg, int64_t deadline)
 {
     if (unlikely(load_relaxed(&rp_tags_are_used)))
-        return submit_bare_with_tag(pool, fn, name, arg, deadline);
+        return submit_simple_with_tag(pool, fn, name, arg, deadline);
     return likely(submit_hastily(pool, &(rp_job){.fn = fn, .name = name, .arg = arg}))
                ? RP_OK
-               : submit_bare_in_full(pool, fn, name, arg, deadline);
+               : submit_simple_in_full(pool, fn, name, arg, deadline);
 }
 
 int rp_submit(rp_pool *pool, rp_job_fn fn, void *arg)
 {
-    return submit_bare(pool, fn, NULL, arg, NEVER);
+    return submit_simple(pool, fn, NULL, arg, NEVER);
 }
 
 int rp_try_submit(rp_pool *pool, rp_job_fn fn, void *arg)
 {
-    return submit_bare(pool, fn, NULL, arg, RP_NO_WAIT.ns);
+    return submit_simple(pool, fn, NULL, arg, RP_NO_WAIT.ns);
 }
 
 int rp_submit_named(rp_pool *pool, const char *name, void *arg)
 {
-    return submit_bare(pool, NULL, name, arg, NEVER);
+    return submit_simple(pool, NULL, name, arg, NEVER);
 }
 
 int rp_submit_batch(rp_pool *pool, rp_job_fn fn, void *const *args, size_t count, rp_deadline deadline,

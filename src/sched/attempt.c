@@ -25,7 +25,7 @@ void rp_attempt_drop(struct runner *runner, taken_job job)
     if (!record)
         runner->drops++; /* It has been discarded, and ends later. */
     else if (record_is_suspended(record))
-        rp_suspend_tell(runner, record);
+        rp_suspend_notify(runner, record);
     else
         rp_ending_drop(runner, record);
 }

@@ -45,7 +45,7 @@ static bool is_awaited_by_pause(const struct runner *runner)
 }
 
 /* Releases the lock, under which the runner has ended a slice that `was_awaited` or not. */
-static void unlock_and_tell(struct sched *sched, bool was_awaited)
+static void unlock_and_notify(struct sched *sched, bool was_awaited)
 {
     lock_release(&sched->lock);
     if (was_awaited)
@@ -132,7 +132,7 @@ static int64_t begin_shared(struct runner *runner)
     taker_set_version(&runner->taker, state);
     if (!member)
         engage(runner, NULL);
-    unlock_and_tell(sched, was_awaited);
+    unlock_and_notify(sched, was_awaited);
     return start;
 }
 
@@ -182,7 +182,7 @@ bool rp_slice_begin_helping(struct runner *runner, struct member *member)
         else
             count(runner, member);
         taker_set_version(&runner->taker, sched_state(sched));
-        unlock_and_tell(sched, was_awaited);
+        unlock_and_notify(sched, was_awaited);
     }
     runner->slice.is_over = true; /* It has not been chosen for jobs. */
     if (runner->slice.is_open)

@@ -50,7 +50,7 @@ void rp_suspend_leave(struct runner *runner, int result)
     }
 }
 
-void rp_suspend_tell(struct runner *runner, struct record *record)
+void rp_suspend_notify(struct runner *runner, struct record *record)
 {
     rp_pending *job = record->pending;
     runner->drops++;
@@ -59,7 +59,7 @@ void rp_suspend_tell(struct runner *runner, struct record *record)
     job->on_cancel(record->arg);
     runner->is_sweeping = false;
     let_go(runner, false);
-    taker_add_events(&runner->taker, rp_suspended_note_told(job));
+    taker_add_events(&runner->taker, rp_suspended_note_notified(job));
 }
 
 rp_job_fn rp_suspend_return(struct runner *runner, struct record *record, int *result)

@@ -367,12 +367,12 @@ FAULTS = [
           "!token_subscribe(lane->shape.token, lane->listener)", "false"),
     Fault("timeout-never-tells-the-suspended", "suspend.cancel_races_the_functions",
           "rp_suspended_note_returned", "unlock(lane, deadline)", "unlock(lane, NEVER)"),
-    Fault("on-cancel-comes-twice", "suspend.on_cancel_races", "tell_if_unwanted",
-          "job->has_been_told ||", ""),
-    Fault("next-overlaps-on-cancel", "suspend.on_cancel_races", "rp_suspend_tell",
+    Fault("on-cancel-comes-twice", "suspend.on_cancel_races", "notify_if_unwanted",
+          "job->was_notified ||", ""),
+    Fault("next-overlaps-on-cancel", "suspend.on_cancel_races", "rp_suspend_notify",
           "job->on_cancel(record->arg);",
-          "void (*tell)(void *) = job->on_cancel; void *arg = record->arg; "
-          "rp_suspended_note_told(job); tell(arg);"),
+          "void (*on_cancel)(void *) = job->on_cancel; void *arg = record->arg; "
+          "rp_suspended_note_notified(job); on_cancel(arg);"),
     Fault("cancel-leaves-a-sleeper-asleep", "suspend.cancel_races_an_endless", "keep_sleeping",
           "|| !is_wanted(job, &dies_at)", ""),
     Fault("stop-leaves-a-resumed-job-paused", "suspend.resume_races_a_stop", "rp_lane_abandon",

@@ -31,7 +31,7 @@ struct part {
     const struct part *parent;
     uint64_t seed;
     unsigned depth, runs;
-    bool doomed; /* a leaf below it panics */
+    bool will_panic; /* a leaf below it panics */
     int result;
 };
 
@@ -113,7 +113,7 @@ static int run_leaf(rp_ctx *ctx, struct part *part)
 {
     if (draw(&part->seed, YIELD_ODDS) == 0)
         sched_yield();
-    if (part->doomed)
+    if (part->will_panic)
         rp_ctx_panic(ctx, PART_TEXT);
     bool fails = part->tree->end == SPLIT_MAY_FAIL && draw(&part->seed, 4) == 0;
     if (draw(&part->seed, 4))
@@ -131,9 +131,9 @@ static int run_halves(rp_ctx *ctx, struct part *part)
     struct part halves[2];
     for (unsigned i = 0; i < 2; i++)
         halves[i] = (struct part){part->tree, part, scramble(part->seed + i), .depth = part->depth + 1};
-    halves[draw(&part->seed, 2)].doomed = part->doomed;
+    halves[draw(&part->seed, 2)].will_panic = part->will_panic;
     int result = rp_join(ctx, run_part, &halves[0], run_part, &halves[1]);
-    REQUIRE(!part->doomed);
+    REQUIRE(!part->will_panic);
     EXPECT(halves[0].runs, 1);
     EXPECT(halves[1].runs, 1);
     EXPECT(result, halves[0].result ? halves[0].result : halves[1].result);
@@ -163,6 +163,6 @@ unsigned check_split(rp_ctx *ctx, uint64_t seed, enum split_end end)
                         .attempt = rp_ctx_attempt(ctx),
                         .end = end,
                         .thread = pthread_self()};
-    run_part(ctx, &(struct part){.tree = &tree, .seed = seed, .doomed = end == SPLIT_PANICS});
+    run_part(ctx, &(struct part){.tree = &tree, .seed = seed, .will_panic = end == SPLIT_PANICS});
     return PEEK(tree.stolen);
 }

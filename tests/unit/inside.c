@@ -7,21 +7,21 @@
 KINDS_SUITE(inside);
 
 /* The pool that is to go. Its descriptor is closed when it is freed, which is how a test sees that. */
-static rp_pool *_Atomic doomed;
-static int doomed_fd;
+static rp_pool *_Atomic to_destroy;
+static int to_destroy_fd;
 static struct tally destroys;
 
-static void doom(rp_pool *target)
+static void choose_to_destroy(rp_pool *target)
 {
-    doomed = target;
-    doomed_fd = rp_pool_room_fd(target);
+    to_destroy = target;
+    to_destroy_fd = rp_pool_room_fd(target);
     destroys = (struct tally){0};
-    EXPECT_GE(doomed_fd, 0);
+    EXPECT_GE(to_destroy_fd, 0);
 }
 
 static bool is_freed(void)
 {
-    return fcntl(doomed_fd, F_GETFD) < 0;
+    return fcntl(to_destroy_fd, F_GETFD) < 0;
 }
 
 static bool has_threads_named(const char *prefix)
@@ -33,15 +33,15 @@ static bool has_threads_named(const char *prefix)
 static void await_going(void)
 {
     AWAIT(is_freed() && !has_threads_named("ringpool-end") && !has_threads_named("child-end"));
-    if (doomed == pool)
+    if (to_destroy == pool)
         pool = NULL;
-    doomed = NULL;
+    to_destroy = NULL;
 }
 
 static int destroy_job(rp_ctx *ctx, void *unused)
 {
     (void)ctx, (void)unused;
-    rp_pool_destroy(doomed);
+    rp_pool_destroy(to_destroy);
     tally_add(&destroys);
     return 0;
 }
@@ -67,7 +67,7 @@ static int destroy_and_go_on(rp_ctx *ctx, void *unused)
 Test(inside, destroy_returns_at_once_and_the_pool_drains_and_goes)
 {
     for (EACH_KIND) {
-        doom(pool);
+        choose_to_destroy(pool);
         EXPECT_OK(SUBMIT(.fn = destroy_and_go_on, .key = "k"));
         EXPECT_OK(SUBMIT(PROBE(probe_succeeds, 1), .key = "k", .not_before = BRIEFLY));
         rp_pool_resume(pool);
@@ -90,20 +90,20 @@ static int destroy_in_a_part(rp_ctx *ctx, void *unused)
 
 static int close_and_destroy(rp_ctx *ctx, void *unused)
 {
-    rp_pool_close(doomed);
+    rp_pool_close(to_destroy);
     return destroy_job(ctx, unused);
 }
 
 static int destroy_and_cancel(rp_ctx *ctx, void *unused)
 {
     destroy_job(ctx, unused);
-    rp_pool_cancel(doomed);
+    rp_pool_cancel(to_destroy);
     return 0;
 }
 
 static int pause_and_destroy(rp_ctx *ctx, void *unused)
 {
-    EXPECT_OK(rp_pool_pause(doomed, RP_FOREVER));
+    EXPECT_OK(rp_pool_pause(to_destroy, RP_FOREVER));
     EXPECT_OK(SUBMIT(.fn = count_job));
     return destroy_job(ctx, unused);
 }
@@ -124,7 +124,7 @@ Test(inside, it_works_from_a_callback_and_whatever_else_the_job_does)
                            {.fn = destroy_job, .every_ns = 1}};
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         for (KINDS_BEFORE(KIND_PAUSED)) {
-            doom(pool);
+            choose_to_destroy(pool);
             EXPECT_OK(rp_submit_job(pool, &jobs[i], RP_FOREVER));
             if (kind == KIND_DRIVEN)
                 EXPECT_EQ(run_one(NULL), 1);
@@ -141,7 +141,7 @@ Test(inside, it_works_from_a_callback_and_whatever_else_the_job_does)
 Test(inside, it_works_from_a_part_on_another_worker)
 {
     for (EACH_KIND_WITH_WORKERS) {
-        doom(pool);
+        choose_to_destroy(pool);
         EXPECT_OK(rp_submit(pool, destroy_in_a_part, NULL));
         await_going();
         tally_await(&destroys, 1);
@@ -161,7 +161,7 @@ Test(inside, it_works_from_the_callback_of_a_discarded_job_on_any_thread)
     for (enum way way = 0; way < WAYS; way++) {
         for (EACH_KIND) {
             rp_token *token = new_token(NULL, RP_FOREVER);
-            doom(pool);
+            choose_to_destroy(pool);
             EXPECT_OK(SUBMIT(.fn = count_job, .done = destroy_from_done, .not_before = FAR, .token = token));
             if (way == BY_TOKEN)
                 rp_token_cancel(token);
@@ -183,7 +183,7 @@ Test(inside, it_works_from_a_call_and_during_a_shutdown)
 {
     for (unsigned is_call = 0; is_call < 2; is_call++) {
         for (EACH_KIND) {
-            doom(pool);
+            choose_to_destroy(pool);
             if (is_call) {
                 EXPECT_OK(rp_pool_call(pool, destroy_job, NULL));
             } else {
@@ -208,7 +208,7 @@ static void count_exit(void *user, unsigned index, void *local)
 Test(inside, blocked_calls_are_released_and_every_worker_exits)
 {
     OPEN_POOL(.workers = 2, .capacity = 1, .worker_exit = count_exit, .user = &exits);
-    doom(pool);
+    choose_to_destroy(pool);
     hold_workers(1);
     EXPECT_OK(SUBMIT(.fn = probe_holds, .arg = &probes[0], .done = destroy_from_done, .key = "k"));
     AWAIT_START(0);
@@ -236,7 +236,7 @@ static int run_the_next_job(rp_ctx *ctx, void *unused)
 Test(inside, a_caller_driven_pool_drains_in_the_outermost_run)
 {
     OPEN_POOL(.caller_driven = true);
-    doom(pool);
+    choose_to_destroy(pool);
     EXPECT_OK(rp_submit(pool, run_the_next_job, NULL));
     EXPECT_OK(rp_submit(pool, destroy_job, NULL));
     submit_copies(pool, 3, count_job, NULL);
@@ -261,12 +261,12 @@ Test(inside, a_job_may_destroy_any_pool_of_its_family)
             for (unsigned i = 0; i < POOLS; i++)
                 EXPECT_OK(rp_pool_create(&pools[i], &(rp_config){.workers = 1, .parent = pools[PARENT]}));
             ran = (struct tally){0};
-            doom(pools[target]);
-            EXPECT_OK(rp_pool_pause(doomed, RP_FOREVER));
-            EXPECT_OK(SUBMIT_TO(doomed, .fn = count_job, .not_before = BRIEFLY));
+            choose_to_destroy(pools[target]);
+            EXPECT_OK(rp_pool_pause(to_destroy, RP_FOREVER));
+            EXPECT_OK(SUBMIT_TO(to_destroy, .fn = count_job, .not_before = BRIEFLY));
             EXPECT_OK(rp_submit(pools[from], destroy_job, NULL));
             if (target == from || target == PARENT)
-                rp_pool_resume(doomed);
+                rp_pool_resume(to_destroy);
             await_going();
             EXPECT_EQ(tally_count(&ran), 1);
             pools[target] = NULL;

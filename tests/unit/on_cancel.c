@@ -194,10 +194,10 @@ static void destroy_and_spend(void *unused)
 
 Test(on_cancel, it_is_inside_its_pool)
 {
-    OPEN_POOL(.workers = 1, .name = "doomed");
+    OPEN_POOL(.workers = 1, .name = "ending");
     start_and_cancel(destroy_and_spend);
     EXPECT_ENDING(0, RP_END_FAILED, RP_ECANCELED, 1);
-    AWAIT(threads_named("doomed", &(pid_t){0}, 1) == 0);
+    AWAIT(threads_named("ending", &(pid_t){0}, 1) == 0);
     pool = NULL;
 }
 

@@ -139,9 +139,9 @@ Test(shutdown, every_way_releases_blocked_submitters)
     }
 }
 
-static int destroy(void *doomed)
+static int destroy(void *to_destroy)
 {
-    rp_pool_destroy(doomed);
+    rp_pool_destroy(to_destroy);
     return RP_OK;
 }
 

@@ -73,11 +73,11 @@ Test(workers, a_failed_init_fails_create_and_undoes_the_others)
     for (failing_index = 0; failing_index < WORKERS; failing_index++) {
         pid_t id;
         pool = AS_ARG(1);
-        EXPECT_EQ(rp_pool_create(&pool, &(rp_config){SEATED, .name = "doomed"}), -EMFILE);
+        EXPECT_EQ(rp_pool_create(&pool, &(rp_config){SEATED, .name = "ending"}), -EMFILE);
         EXPECT(pool == NULL);
         for (unsigned i = 0; i < WORKERS; i++)
             EXPECT_EQ(seats[i].exits, seats[i].inits);
-        AWAIT(threads_named("doomed", &id, 1) == 0);
+        AWAIT(threads_named("ending", &id, 1) == 0);
     }
 }
 

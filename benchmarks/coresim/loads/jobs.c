@@ -78,13 +78,13 @@ static double ideal_rate(void)
 
 void measure_jobs(void)
 {
-    int64_t stretch = (int64_t)sim_stretch() * (load.job_ns > LONG_JOB_NS ? 3 : 1);
+    int64_t factor = (int64_t)sim_duration_factor() * (load.job_ns > LONG_JOB_NS ? 3 : 1);
     start_supply();
-    sleep_until(now_ns() + WARM_NS * stretch);
+    sleep_until(now_ns() + WARM_NS * factor);
 
     int64_t begin = now_ns(), before = jobs_run();
     sim_start_counting();
-    sleep_until(begin + MEASURE_NS * stretch);
+    sleep_until(begin + MEASURE_NS * factor);
     int64_t end = now_ns(), jobs = jobs_run() - before;
     if (jobs == 0)
         bench_fail("no job ran");

@@ -3,9 +3,9 @@
 #include "sim.h"
 
 enum {
-    STRETCH = 150,        /* a run of a quarter of a second outlasts most interruptions */
-    TRIAL_STEPS = 200000, /* a fraction of a millisecond */
-    TRIALS = 20,          /* the quickest counts, since an interruption can only lengthen one */
+    DURATION_FACTOR = 150, /* a run of a quarter of a second outlasts most interruptions */
+    TRIAL_STEPS = 200000,  /* a fraction of a millisecond */
+    TRIALS = 20,           /* the quickest counts, since an interruption can only lengthen one */
 };
 
 static double steps_per_ns = 1;
@@ -34,9 +34,9 @@ __attribute__((constructor)) static void calibrate(void)
     steps_per_ns = TRIAL_STEPS / (double)quickest;
 }
 
-int sim_stretch(void)
+int sim_duration_factor(void)
 {
-    return STRETCH;
+    return DURATION_FACTOR;
 }
 
 void sim_start_counting(void)

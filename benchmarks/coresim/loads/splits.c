@@ -84,10 +84,10 @@ static struct tally split_for(rp_ctx *ctx, int64_t ns)
 
 static int measure(rp_ctx *ctx, void *result)
 {
-    struct tally warm = split_for(ctx, (int64_t)WARM_NS * sim_stretch());
+    struct tally warm = split_for(ctx, (int64_t)WARM_NS * sim_duration_factor());
     sim_start_counting();
     struct tally *measured = result;
-    *measured = split_for(ctx, (int64_t)MEASURE_NS * sim_stretch());
+    *measured = split_for(ctx, (int64_t)MEASURE_NS * sim_duration_factor());
 
     int64_t missing = warm.pieces + measured->pieces;
     for (int i = 0; i < load.workers; i++)
@@ -103,7 +103,8 @@ void measure_splits(void)
      */
     struct tally tally;
     check(rp_submit(ringpool_pool(), measure, &tally));
-    check(rp_pool_wait(ringpool_pool(), rp_in_ns((int64_t)8 * SPLIT_NS * load.workers * sim_stretch())));
+    check(rp_pool_wait(ringpool_pool(),
+                       rp_in_ns((int64_t)8 * SPLIT_NS * load.workers * sim_duration_factor())));
     printf("%.2f of ideal, %.1f us a split",
            (double)(tally.pieces * load.job_ns) / load.workers / (double)tally.ns,
            (double)tally.ns / 1e3 / (double)tally.splits);

@@ -104,7 +104,7 @@ void sim_work(int64_t ns)
     spend(ns * NS);
 }
 
-int sim_stretch(void)
+int sim_duration_factor(void)
 {
     return 1;
 }

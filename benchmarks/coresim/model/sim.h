@@ -13,7 +13,7 @@ struct sim_counts {
 void sim_work(int64_t ns);
 
 /* How many times longer than on the model a measurement must last to be steady. */
-int sim_stretch(void);
+int sim_duration_factor(void);
 
 /* Clears the counts and the profile. */
 void sim_start_counting(void);

@@ -12,7 +12,7 @@ enum {
     JOB_MS = 10,
     GAP_MS = 1,     /* between requests, which is more than twice the load that four workers can take */
     PROMPT_MS = 75, /* half of the wait after which the recipe gives a request up */
-    STREAK = 50,
+    IN_A_ROW = 50,
     WATCHDOG_MS = 60000
 };
 
@@ -35,7 +35,7 @@ int main(void)
     if (create_server(&pool) != RP_OK)
         return 1;
     int count = 0, refused = 0;
-    for (; refused < STREAK || served_promptly < STREAK; count++) {
+    for (; refused < IN_A_ROW || served_promptly < IN_A_ROW; count++) {
         if (count == WATCHDOG_MS / GAP_MS) {
             printf("%d requests were refused, and the others were not served promptly\n", refused);
             return 1;

@@ -1,6 +1,6 @@
 /* A backlog of plain jobs, which a submitter puts in a run of claims and a worker takes with a cached head.
  */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/thread.h"
 
 enum {
@@ -38,7 +38,7 @@ SCENARIO(backlog, is_counted_whatever_interrupts_it, MEDIUM, ONE_CPU | WEAK)
     submit_one();
     set_racing(true);
     open_gate();
-    CHECK(rp_pool_wait(ledger.pool, RP_FOREVER) == RP_OK);
+    CHECK(rp_pool_wait(oracle.pool, RP_FOREVER) == RP_OK);
     check_all_ended();
     finish();
 }
@@ -64,12 +64,12 @@ SCENARIO(backlog, stops_at_a_pause, SMALL, ONE_CPU | WEAK)
 {
     stop_in_a_backlog(take_a_step);
     set_racing(true);
-    CHECK(rp_pool_pause(ledger.pool, RP_NO_WAIT) == RP_ETIMEDOUT);
-    ledger.paused = true;
+    CHECK(rp_pool_pause(oracle.pool, RP_NO_WAIT) == RP_ETIMEDOUT);
+    oracle.paused = true;
     tally_add(&second_gate);
     await_rest();
-    ledger.paused = false;
-    rp_pool_resume(ledger.pool);
+    oracle.paused = false;
+    rp_pool_resume(oracle.pool);
     finish();
 }
 
@@ -89,7 +89,7 @@ static void get_in(void)
 SCENARIO(backlog, wakes_a_blocked_submitter, SMALL, ONE_CPU | WEAK)
 {
     stop_in_a_backlog(wait_for_the_submitter);
-    for (unsigned i = 1; i < ledger.capacity; i++)
+    for (unsigned i = 1; i < oracle.capacity; i++)
         submit_one();
     unsigned other = spawn(get_in);
     if (pick(2))

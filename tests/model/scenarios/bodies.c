@@ -1,5 +1,5 @@
 /* Bodies of threads and jobs that several scenarios use. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 
 void try_one(void)
 {
@@ -34,7 +34,7 @@ int wait_for_the_other_takers(rp_ctx *ctx, void *arg)
 {
     (void)ctx;
     (void)arg;
-    tally_await(&ledger.started, ledger.takers);
+    tally_await(&oracle.started, oracle.takers);
     return 0;
 }
 
@@ -42,13 +42,13 @@ int wait_at_gate(rp_ctx *ctx, void *arg)
 {
     (void)ctx;
     (void)arg;
-    tally_await(&ledger.gate, 1);
+    tally_await(&oracle.gate, 1);
     return 0;
 }
 
 void open_gate(void)
 {
-    tally_add(&ledger.gate);
+    tally_add(&oracle.gate);
 }
 
 int take_a_step(rp_ctx *ctx, void *arg)

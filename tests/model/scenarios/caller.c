@@ -1,27 +1,27 @@
 /* Pools with no workers, whose callers sleep in rp_pool_run or poll the descriptor. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sync/room.h"
 #include "sys/thread.h"
 
 static void open_callers_pool(unsigned capacity, unsigned callers)
 {
     open_pool((rp_config){.caller_driven = true, .capacity = capacity});
-    ledger.takers = callers;
+    oracle.takers = callers;
 }
 
 static void run_until_closed(void)
 {
     int result;
-    while ((result = rp_pool_run(ledger.pool, 1 + (int)vary(2), RP_FOREVER)) != RP_ECLOSED)
+    while ((result = rp_pool_run(oracle.pool, 1 + (int)vary(2), RP_FOREVER)) != RP_ECLOSED)
         CHECK(result >= 0);
 }
 
 static void poll_until_closed(void)
 {
-    int fd = rp_pool_fd(ledger.pool), result;
+    int fd = rp_pool_fd(oracle.pool), result;
     do {
         await_readable(fd);
-        result = rp_pool_run(ledger.pool, 1 + (int)vary(2), RP_NO_WAIT);
+        result = rp_pool_run(oracle.pool, 1 + (int)vary(2), RP_NO_WAIT);
         CHECK(result >= 0 || result == RP_ETIMEDOUT || result == RP_ECLOSED);
     } while (result != RP_ECLOSED);
 }
@@ -31,7 +31,7 @@ static void rest_and_close(void)
 {
     await_rest();
     check_all_ended();
-    rp_pool_close(ledger.pool);
+    rp_pool_close(oracle.pool);
 }
 
 SCENARIO(caller, sleeping_caller_misses_no_job, SMALL, ONE_CPU | SPINNING | WEAK)
@@ -39,7 +39,7 @@ SCENARIO(caller, sleeping_caller_misses_no_job, SMALL, ONE_CPU | SPINNING | WEAK
     open_callers_pool(1, 1);
     unsigned caller = spawn(run_until_closed);
     submit_one();
-    rp_pool_close(ledger.pool);
+    rp_pool_close(oracle.pool);
     join(caller);
     finish();
 }
@@ -56,7 +56,7 @@ SCENARIO(caller, descriptor_is_readable_while_a_job_waits, SMALL, ONE_CPU | WEAK
 
 static void run_one(void)
 {
-    CHECK(rp_pool_run(ledger.pool, 1, RP_FOREVER) == 1);
+    CHECK(rp_pool_run(oracle.pool, 1, RP_FOREVER) == 1);
 }
 
 SCENARIO(caller, caller_that_leaves_passes_its_wake_on, SMALL, ONE_CPU | SPINNING | WEAK)
@@ -72,16 +72,16 @@ SCENARIO(caller, caller_that_leaves_passes_its_wake_on, SMALL, ONE_CPU | SPINNIN
 SCENARIO(caller, descriptor_does_not_wait_for_a_woken_caller, SMALL, ONE_CPU | WEAK)
 {
     open_callers_pool(3, 2);
-    int fd = rp_pool_fd(ledger.pool);
+    int fd = rp_pool_fd(oracle.pool);
     unsigned sleeper = spawn(run_one);
     await_rest();
     CHECK(submit(take_a_step) == RP_OK);
-    unsigned own = rp_pool_run(ledger.pool, 1, RP_NO_WAIT) == 1;
+    unsigned own = rp_pool_run(oracle.pool, 1, RP_NO_WAIT) == 1;
     CHECK(submit(take_a_step) == RP_OK);
     /* A caller that has run its job lowers the descriptor for a moment. */
-    CHECK(is_readable(fd) || ledger.started.count > own);
+    CHECK(is_readable(fd) || oracle.started.count > own);
     join(sleeper);
-    rp_pool_run(ledger.pool, 1, RP_NO_WAIT);
+    rp_pool_run(oracle.pool, 1, RP_NO_WAIT);
     finish();
 }
 
@@ -91,7 +91,7 @@ SCENARIO(caller, descriptor_shows_a_job_that_comes_due, MEDIUM, ONE_CPU | WEAK)
     unsigned caller = spawn(poll_until_closed);
     CHECK(submit_job((rp_job){.not_before = rp_in_ms(1)}, RP_FOREVER) == RP_OK);
     if (pick(2))
-        rp_pool_close(ledger.pool);
+        rp_pool_close(oracle.pool);
     else
         rest_and_close();
     join(caller);
@@ -102,10 +102,10 @@ SCENARIO(caller, shutdown_runs_a_racing_submit, SMALL, ANY_MACHINE)
 {
     open_callers_pool(1, 1);
     unsigned submitter = spawn(submit_unless_closed);
-    CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
-    unsigned ended = ledger.ended.count;
+    CHECK(rp_pool_shutdown(oracle.pool, RP_FOREVER) == RP_OK);
+    unsigned ended = oracle.ended.count;
     join(submitter);
-    CHECK(ledger.accepted == ended && ledger.discarded == 0);
+    CHECK(oracle.accepted == ended && oracle.discarded == 0);
     finish();
 }
 
@@ -135,14 +135,14 @@ SCENARIO(caller, run_that_never_waits_gets_past_a_frozen_front, VAST, ONE_CPU | 
     unsigned other = spawn(submit_one);
     await_rest();
     for (int i = 0; i < 3; i++) {
-        rp_pool_run(ledger.pool, 4, RP_NO_WAIT);
+        rp_pool_run(oracle.pool, 4, RP_NO_WAIT);
         await_rest();
         rp_sys_nap(ROOM_RECHECK_NS);
     }
     join(other);
     thaw(victim);
     join(victim);
-    rp_pool_run(ledger.pool, 4, RP_NO_WAIT);
+    rp_pool_run(oracle.pool, 4, RP_NO_WAIT);
     finish();
 }
 
@@ -167,9 +167,9 @@ SCENARIO(caller, pollers_and_sleepers_share_the_jobs, RANDOM_ONLY, ANY_MACHINE)
     if (how == 0)
         rest_and_close();
     else if (how == 1)
-        rp_pool_close(ledger.pool);
+        rp_pool_close(oracle.pool);
     else
-        CHECK((how == 2 ? rp_pool_shutdown : rp_pool_stop)(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK((how == 2 ? rp_pool_shutdown : rp_pool_stop)(oracle.pool, RP_FOREVER) == RP_OK);
     join(poller);
     join(other);
     join(submitter);

@@ -1,8 +1,8 @@
 /* A child's limit, its pause and the pool's growth, each against a submit and against each way to end. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/thread.h"
 
-static struct ledger *const child = &children[0];
+static struct oracle *const child = &children[0];
 
 static void submit_to_child(void)
 {
@@ -25,9 +25,9 @@ static void end_beside(void (*other)(void))
 {
     unsigned thread = spawn(other), how = pick(5);
     if (how < 2)
-        rp_pool_close(how ? child->pool : ledger.pool);
+        rp_pool_close(how ? child->pool : oracle.pool);
     else if (how < 4)
-        CHECK(rp_pool_shutdown(how == 2 ? child->pool : ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK(rp_pool_shutdown(how == 2 ? child->pool : oracle.pool, RP_FOREVER) == RP_OK);
     else
         destroy_pool();
     unsigned ended = child->ended.count;
@@ -85,7 +85,7 @@ SCENARIO(child, pause_races_the_familys_end, LONG, ONE_CPU | WEAK)
 static int wait_for_two_starts(rp_ctx *ctx, void *arg)
 {
     (void)ctx, (void)arg;
-    tally_await(&ledger.started, 2);
+    tally_await(&oracle.started, 2);
     return 0;
 }
 
@@ -115,7 +115,7 @@ SCENARIO(child, destroy_waits_for_a_call_and_the_workers_that_help_it, LONG, ONE
 {
     open_family((rp_config){.workers = 1}, 0);
     unsigned caller = spawn(call_the_child);
-    tally_await(&ledger.gate, 1);
+    tally_await(&oracle.gate, 1);
     destroy_child(child);
     join(caller);
     finish();

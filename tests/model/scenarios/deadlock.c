@@ -1,5 +1,5 @@
 /* Submits from jobs: RP_EDEADLK when no room could come until they returned, and only then. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 
 static unsigned refusals;
 
@@ -53,7 +53,7 @@ SCENARIO(deadlock, another_submitter_closes_the_cycle, MEDIUM, ONE_CPU | WEAK)
 
 static int meet_and_submit(rp_ctx *ctx, void *arg)
 {
-    tally_await(&ledger.started, 2);
+    tally_await(&oracle.started, 2);
     return submit_two_with_the_key(ctx, arg);
 }
 
@@ -109,7 +109,7 @@ SCENARIO(deadlock, room_needs_the_submitters_place_in_a_family, MEDIUM, ONE_CPU 
     unsigned workers = 1 + pick(2), in_child = pick(2);
     open_counting((rp_config){.workers = workers, .capacity = 1});
     CHECK(open_child(&children[0], (rp_config){.workers = 1, .capacity = 1}) == RP_OK);
-    CHECK(submit_to(in_child ? &children[0] : &ledger, fill_the_child) == RP_OK);
+    CHECK(submit_to(in_child ? &children[0] : &oracle, fill_the_child) == RP_OK);
     finish();
     CHECK(refusals == (in_child || workers == 1));
 }
@@ -126,11 +126,11 @@ static int submit_two_in_order(rp_ctx *ctx, void *arg)
 SCENARIO(deadlock, room_is_all_behind_the_submitters_turn, MEDIUM, ONE_CPU | WEAK)
 {
     open_counting((rp_config){.workers = 2, .capacity = 1});
-    CHECK(rp_group_create(&ledger.ordered_group, NULL, RP_ORDERED) == RP_OK);
-    CHECK(submit_job((rp_job){.fn = submit_two_in_order, .group = ledger.ordered_group}, RP_FOREVER) ==
+    CHECK(rp_group_create(&oracle.ordered_group, NULL, RP_ORDERED) == RP_OK);
+    CHECK(submit_job((rp_job){.fn = submit_two_in_order, .group = oracle.ordered_group}, RP_FOREVER) ==
           RP_OK);
     finish();
-    rp_group_release(ledger.ordered_group);
+    rp_group_release(oracle.ordered_group);
     SOMETIMES(refusals > 0);
 }
 

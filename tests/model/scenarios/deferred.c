@@ -1,7 +1,7 @@
 /* Jobs with one token, group and name. A worker defers their counts, and the submitter may let go of the
  * token and the group at once. Each must last as long as any job needs it, and no longer. */
 #include "job/group.h"
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/thread.h"
 
 static rp_job like;
@@ -63,7 +63,7 @@ SCENARIO(deferred, wait_for_a_group_or_name_sees_every_job, MEDIUM, ONE_CPU | WE
     open_with_links(2, 3, "name");
     submit_like(2);
     CHECK((pick(2) ? rp_group_wait(like.group, RP_FOREVER)
-                   : rp_unregister(ledger.pool, "name", RP_FOREVER)) == RP_OK);
+                   : rp_unregister(oracle.pool, "name", RP_FOREVER)) == RP_OK);
     check_all_ended();
     release_token_and_group();
     finish();
@@ -81,27 +81,27 @@ SCENARIO(deferred, worker_comes_back_while_cancelled_jobs_are_cleared, MEDIUM, O
     rp_token_cancel(like.token);
     release_token_and_group();
     if (pick(2))
-        tally_await(&ledger.ended, 1);
+        tally_await(&oracle.ended, 1);
     else
         rp_sys_nap(vary(12) * NS_PER_MS);
     open_gate();
-    tally_await(&ledger.ended, ledger.accepted);
-    CHECK(ledger.discarded == 2);
+    tally_await(&oracle.ended, oracle.accepted);
+    CHECK(oracle.discarded == 2);
     finish();
 }
 
 static void close_or_stop(void)
 {
     if (pick(2))
-        rp_pool_close(ledger.pool);
+        rp_pool_close(oracle.pool);
     else
-        CHECK(rp_pool_stop(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK(rp_pool_stop(oracle.pool, RP_FOREVER) == RP_OK);
 }
 
 SCENARIO(deferred, refused_job_keeps_neither, MEDIUM, ONE_CPU | WEAK)
 {
     open_with_links(1, 1, NULL);
-    ledger.takers++;
+    oracle.takers++;
     unsigned closer = spawn(close_or_stop);
     for (int i = 0; i < 3; i++) {
         int result = submit_job(like, RP_NO_WAIT);

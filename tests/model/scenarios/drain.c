@@ -1,5 +1,5 @@
 /* A drain against follow-ups and closes, and a destroy from inside. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/thread.h"
 
 static unsigned links_left;
@@ -31,7 +31,7 @@ SCENARIO(drain, destroy_runs_a_whole_chain, MEDIUM, ONE_CPU | SPINNING | WEAK)
 {
     open_with_chain((rp_config){.workers = 1 + pick(2), .capacity = 2, .unordered = vary(2)}, 2);
     destroy_pool();
-    CHECK(ledger.accepted == 3);
+    CHECK(oracle.accepted == 3);
     audit();
 }
 
@@ -39,7 +39,7 @@ SCENARIO(drain, other_submitters_race_it_and_the_follow_ups, MEDIUM, ONE_CPU | W
 {
     open_with_chain((rp_config){.workers = 2, .capacity = 1 + vary(2), .unordered = vary(2)}, 1);
     unsigned outsider = spawn(submit_unless_closed);
-    CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
+    CHECK(rp_pool_shutdown(oracle.pool, RP_FOREVER) == RP_OK);
     CHECK(links_left == 0);
     join(outsider);
     CHECK(submit(NULL) == RP_ECLOSED);
@@ -51,30 +51,30 @@ static void refuse_follow_ups(void)
     unsigned how = pick(3);
     may_be_refused = true;
     if (how == 0)
-        rp_pool_close(ledger.pool);
+        rp_pool_close(oracle.pool);
     else if (how == 1)
-        rp_pool_cancel(ledger.pool);
+        rp_pool_cancel(oracle.pool);
     else
-        rp_pool_stop(ledger.pool, RP_NO_WAIT);
+        rp_pool_stop(oracle.pool, RP_NO_WAIT);
     is_sealed = true;
 }
 
 SCENARIO(drain, close_cancel_or_stop_races_the_follow_ups, MEDIUM, ONE_CPU | WEAK)
 {
     open_with_chain((rp_config){.workers = 1 + vary(2), .capacity = 2, .unordered = vary(2)}, 2);
-    ledger.takers += 2;
+    oracle.takers += 2;
     unsigned closer = spawn(refuse_follow_ups);
-    CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
+    CHECK(rp_pool_shutdown(oracle.pool, RP_FOREVER) == RP_OK);
     check_all_ended();
     join(closer);
-    SOMETIMES(ledger.accepted < 3);
+    SOMETIMES(oracle.accepted < 3);
     finish();
 }
 
 static void run_until_closed(void)
 {
     int result;
-    while ((result = rp_pool_run(ledger.pool, 1, RP_FOREVER)) >= 0)
+    while ((result = rp_pool_run(oracle.pool, 1, RP_FOREVER)) >= 0)
         continue;
     CHECK(result == RP_ECLOSED);
 }
@@ -82,10 +82,10 @@ static void run_until_closed(void)
 SCENARIO(drain, callers_share_the_chain_and_all_return, MEDIUM, ONE_CPU | WEAK)
 {
     open_with_chain((rp_config){.caller_driven = true, .capacity = 2}, 2);
-    ledger.takers = 2;
+    oracle.takers = 2;
     unsigned caller = spawn(run_until_closed);
-    CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
-    CHECK(ledger.accepted == 3);
+    CHECK(rp_pool_shutdown(oracle.pool, RP_FOREVER) == RP_OK);
+    CHECK(oracle.accepted == 3);
     check_all_ended();
     join(caller);
     finish();
@@ -95,7 +95,7 @@ static int hop(rp_ctx *ctx, void *arg)
 {
     (void)arg;
     if (links_left > 0 && links_left--)
-        CHECK(submit_to(rp_ctx_pool(ctx) == ledger.pool ? &children[0] : &ledger, hop) == RP_OK);
+        CHECK(submit_to(rp_ctx_pool(ctx) == oracle.pool ? &children[0] : &oracle, hop) == RP_OK);
     return 0;
 }
 
@@ -105,8 +105,8 @@ SCENARIO(drain, chain_hops_between_parent_and_child, LONG, ONE_CPU | WEAK)
     links_left = 2 + vary(5);
     open_pool((rp_config){.workers = 2, .capacity = 2});
     CHECK(open_child(&children[0], (rp_config){.capacity = 2}) == RP_OK);
-    CHECK(submit_to(vary(2) ? &ledger : &children[0], hop) == RP_OK);
-    CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
+    CHECK(submit_to(vary(2) ? &oracle : &children[0], hop) == RP_OK);
+    CHECK(rp_pool_shutdown(oracle.pool, RP_FOREVER) == RP_OK);
     CHECK(links_left == 0);
     finish();
 }
@@ -125,7 +125,7 @@ static int split_with_follow_up(rp_ctx *ctx, void *arg)
 
 static void call_and_split(void)
 {
-    int result = rp_pool_call(ledger.pool, split_with_follow_up, NULL);
+    int result = rp_pool_call(oracle.pool, split_with_follow_up, NULL);
     CHECK(result == RP_OK || result == RP_ECLOSED);
 }
 
@@ -134,9 +134,9 @@ SCENARIO(drain, part_of_a_call_races_the_seal, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 1});
     unsigned caller = spawn(call_and_split);
-    CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
+    CHECK(rp_pool_shutdown(oracle.pool, RP_FOREVER) == RP_OK);
     join(caller);
-    SOMETIMES(ledger.accepted == 1);
+    SOMETIMES(oracle.accepted == 1);
     finish();
 }
 
@@ -150,7 +150,7 @@ static int nap_and_extend(rp_ctx *ctx, void *arg)
     (void)arg;
     rp_sys_nap(4 * NS_PER_S);
     if (links_left > 0 && links_left--)
-        CHECK(submit_to(rp_ctx_pool(ctx) == ledger.pool ? &children[0] : &ledger, nap_and_extend) == RP_OK);
+        CHECK(submit_to(rp_ctx_pool(ctx) == oracle.pool ? &children[0] : &oracle, nap_and_extend) == RP_OK);
     CHECK(lines.count == 0 || rp_sys_now() - drain_began >= 10 * NS_PER_S);
     return 0;
 }
@@ -163,11 +163,11 @@ SCENARIO(drain, only_a_long_destroy_says_so_and_once, VAST, ONE_CPU)
     catch_lines(&lines);
     open_pool((rp_config){.workers = 1, .capacity = 1});
     CHECK(open_child(&children[0], (rp_config){.capacity = 1}) == RP_OK);
-    CHECK(rp_pool_pause(ledger.pool, RP_FOREVER) == RP_OK); /* so that the chain begins in the drain */
+    CHECK(rp_pool_pause(oracle.pool, RP_FOREVER) == RP_OK); /* so that the chain begins in the drain */
     CHECK(submit(nap_and_extend) == RP_OK);
     drain_began = rp_sys_now();
     if (!destroys)
-        CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK(rp_pool_shutdown(oracle.pool, RP_FOREVER) == RP_OK);
     destroy_pool();
     destroy_child(&children[0]);
     CHECK(links_left == 0 && lines.count == (destroys && is_long));
@@ -176,23 +176,23 @@ SCENARIO(drain, only_a_long_destroy_says_so_and_once, VAST, ONE_CPU)
 
 /* ---- From inside ---- */
 
-static rp_pool *doomed;
+static rp_pool *to_destroy;
 static struct tally destroyed;
 
 static int destroy_and_extend(rp_ctx *ctx, void *arg)
 {
-    rp_pool_destroy(doomed);
+    rp_pool_destroy(to_destroy);
     tally_add(&destroyed);
     return extend_chain(ctx, arg);
 }
 
-static void open_doomed(rp_config config, unsigned links)
+static void open_to_destroy(rp_config config, unsigned links)
 {
     links_left = links;
     may_be_refused = is_sealed = false;
     destroyed = (struct tally){0};
     open_pool(config);
-    doomed = ledger.pool;
+    to_destroy = oracle.pool;
 }
 
 static void await_going(void)
@@ -204,10 +204,10 @@ static void await_going(void)
 /* The submit may still be in flight when the job destroys the pool. */
 SCENARIO(drain, job_destroys_its_own_pool, MEDIUM, ONE_CPU | SPINNING | WEAK)
 {
-    open_doomed((rp_config){.workers = 1 + pick(2), .capacity = 2, .unordered = vary(2)}, 1);
+    open_to_destroy((rp_config){.workers = 1 + pick(2), .capacity = 2, .unordered = vary(2)}, 1);
     CHECK(submit_job((rp_job){.fn = destroy_and_extend, .key = vary(2) ? "key" : NULL}, RP_FOREVER) == RP_OK);
     await_going();
-    CHECK(ledger.accepted == 2);
+    CHECK(oracle.accepted == 2);
     audit();
 }
 
@@ -221,26 +221,26 @@ SCENARIO(drain, discarded_jobs_callback_destroys_its_pool, MEDIUM, ONE_CPU | WEA
 {
     rp_token *token;
     CHECK(rp_token_create(&token, NULL, RP_FOREVER) == RP_OK);
-    open_doomed((rp_config){.workers = 1, .capacity = 2}, 1);
-    ledger.takers++;
+    open_to_destroy((rp_config){.workers = 1, .capacity = 2}, 1);
+    oracle.takers++;
     rp_job job = {.not_before = {NEVER}, .token = token, .done = destroy_from_done};
     CHECK(submit_job(job, RP_FOREVER) == RP_OK);
     if (pick(2))
         rp_token_cancel(token);
     else
-        CHECK(discard_from(&ledger, 1) == 1);
+        CHECK(discard_from(&oracle, 1) == 1);
     rp_token_release(token);
     await_going();
-    CHECK(ledger.accepted == 2);
+    CHECK(oracle.accepted == 2);
     audit();
 }
 
 SCENARIO(drain, childs_job_destroys_it_while_the_parent_is_destroyed, LONG, ONE_CPU | WEAK)
 {
-    open_doomed((rp_config){.workers = 1 + vary(2), .capacity = 1}, 0);
+    open_to_destroy((rp_config){.workers = 1 + vary(2), .capacity = 1}, 0);
     CHECK(open_child(&children[0], (rp_config){.capacity = 1}) == RP_OK);
-    doomed = children[0].pool;
-    CHECK(submit_to(pick(2) ? &children[0] : &ledger, destroy_and_extend) == RP_OK);
+    to_destroy = children[0].pool;
+    CHECK(submit_to(pick(2) ? &children[0] : &oracle, destroy_and_extend) == RP_OK);
     destroy_pool();
     await_going();
     audit();
@@ -248,7 +248,7 @@ SCENARIO(drain, childs_job_destroys_it_while_the_parent_is_destroyed, LONG, ONE_
 
 SCENARIO(drain, childs_job_destroys_the_parent_while_the_child_is_destroyed, LONG, ONE_CPU | WEAK)
 {
-    open_doomed((rp_config){.workers = 1 + vary(2), .capacity = 1}, 0);
+    open_to_destroy((rp_config){.workers = 1 + vary(2), .capacity = 1}, 0);
     CHECK(open_child(&children[0], (rp_config){.capacity = 1}) == RP_OK);
     CHECK(submit_to(&children[0], destroy_and_extend) == RP_OK);
     destroy_child(&children[0]);
@@ -258,7 +258,7 @@ SCENARIO(drain, childs_job_destroys_the_parent_while_the_child_is_destroyed, LON
 
 static void run_one_job(void)
 {
-    CHECK(rp_pool_run(ledger.pool, 1, RP_FOREVER) == 1);
+    CHECK(rp_pool_run(oracle.pool, 1, RP_FOREVER) == 1);
 }
 
 static int meet_and_destroy(rp_ctx *ctx, void *arg)
@@ -269,12 +269,12 @@ static int meet_and_destroy(rp_ctx *ctx, void *arg)
 
 SCENARIO(drain, one_of_two_callers_frees_a_caller_driven_pool, MEDIUM, ONE_CPU | WEAK)
 {
-    open_doomed((rp_config){.caller_driven = true, .capacity = 2}, 1);
-    ledger.takers = 2;
+    open_to_destroy((rp_config){.caller_driven = true, .capacity = 2}, 1);
+    oracle.takers = 2;
     CHECK(submit(meet_and_destroy) == RP_OK && submit(wait_for_the_other_takers) == RP_OK);
     unsigned caller = spawn(run_one_job);
     run_one_job();
     join(caller);
-    CHECK(ledger.accepted == 3);
+    CHECK(oracle.accepted == 3);
     audit();
 }

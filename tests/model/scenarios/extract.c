@@ -1,5 +1,5 @@
 /* Taking jobs out of the middle of a pool's ring, while others go in and come out. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/thread.h"
 
 enum {
@@ -30,7 +30,7 @@ static void cancel_and_release(void)
 SCENARIO(extract, workers_meet_the_locked_head_and_miss_no_job, MEDIUM, ONE_CPU | SPINNING | WEAK)
 {
     open_with_token((rp_config){.workers = 1 + vary(2), .capacity = 5, .timing = vary(2)});
-    occupy_workers(ledger.takers);
+    occupy_workers(oracle.takers);
     submit_one();
     CHECK(submit_job((rp_job){.key = pick(2) ? "key" : NULL}, RP_FOREVER) == RP_OK);
     submit_cancellable();
@@ -41,7 +41,7 @@ SCENARIO(extract, workers_meet_the_locked_head_and_miss_no_job, MEDIUM, ONE_CPU 
     open_gate();
     submit_one();
     finish();
-    CHECK(ledger.discarded == 1);
+    CHECK(oracle.discarded == 1);
 }
 
 SCENARIO(extract, dead_job_behind_a_frozen_submitter_leaves, VAST, ONE_CPU | WEAK | FENCED)
@@ -57,10 +57,10 @@ SCENARIO(extract, dead_job_behind_a_frozen_submitter_leaves, VAST, ONE_CPU | WEA
         submit_one();
     submit_cancellable();
     cancel_and_release();
-    tally_await(&ledger.ended, 1);
+    tally_await(&oracle.ended, 1);
     thaw(victim);
     join(victim);
-    while (ledger.accepted < 2 + ledger.capacity) /* The dead job's room is free, and no more than that. */
+    while (oracle.accepted < 2 + oracle.capacity) /* The dead job's room is free, and no more than that. */
         CHECK(try_submit(NULL) == RP_OK);
     CHECK(try_submit(NULL) == RP_EFULL);
     open_gate();
@@ -72,7 +72,7 @@ static unsigned late_place;
 static void note_place(void *arg, const rp_outcome *outcome)
 {
     (void)arg, (void)outcome;
-    late_place = ledger.discarded;
+    late_place = oracle.discarded;
 }
 
 /* A late job's place among the ring's is a ticket, and those move. A discard goes strictly by age. */
@@ -81,7 +81,7 @@ SCENARIO(extract, late_job_keeps_its_place_among_the_jobs_that_move, SMALL, ONE_
     unsigned dead_before = pick(3), dead_after = pick(3);
     open_with_token((rp_config){.workers = 1, .capacity = 9});
     occupy_workers(1);
-    ledger.takers++;
+    oracle.takers++;
     submit_one();
     for (unsigned i = 0; i < dead_before; i++)
         submit_cancellable();
@@ -93,7 +93,7 @@ SCENARIO(extract, late_job_keeps_its_place_among_the_jobs_that_move, SMALL, ONE_
         submit_cancellable();
     cancel_and_release();
     await_rest();
-    CHECK(discard_from(&ledger, 5) == 5 && late_place == dead_before + dead_after + 3);
+    CHECK(discard_from(&oracle, 5) == 5 && late_place == dead_before + dead_after + 3);
     open_gate();
     finish();
 }
@@ -129,7 +129,7 @@ SCENARIO(extract, reaping_follows_a_dead_job_that_a_waiter_has_moved, VAST, ONE_
     rp_sys_nap(NS_PER_MS);
     tally_add(&may_wait);
     await_rest();
-    CHECK(ledger.discarded == 1);
+    CHECK(oracle.discarded == 1);
     thaw(victim);
     join(victim);
     submit_one();

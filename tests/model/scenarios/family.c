@@ -1,8 +1,8 @@
 /* Child pools: their limits, their turns, and the ways in which a family ends. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/thread.h"
 
-static struct ledger *const child = &children[0];
+static struct oracle *const child = &children[0];
 
 static void open_family(unsigned workers, unsigned limit, unsigned capacity)
 {
@@ -22,7 +22,7 @@ SCENARIO(family, child_that_empties_misses_no_job, SMALL, ONE_CPU | SPINNING | W
 {
     open_family(1, vary(2), 2);
     submit_to_child();
-    tally_await(&ledger.ended, 1);
+    tally_await(&oracle.ended, 1);
     submit_to_child();
     finish();
 }
@@ -47,9 +47,9 @@ SCENARIO(family, first_child_is_made_while_the_workers_look_for_work, MEDIUM, ON
 SCENARIO(family, raising_the_limit_wakes_a_worker, MEDIUM, ONE_CPU | WEAK)
 {
     open_family(2 + vary(2), 1, 3);
-    for (unsigned i = 0; i < ledger.takers; i++)
+    for (unsigned i = 0; i < oracle.takers; i++)
         CHECK(submit_to(child, wait_for_the_other_takers) == RP_OK);
-    child->limit = pick(2) * ledger.takers;
+    child->limit = pick(2) * oracle.takers;
     CHECK(rp_pool_resize(child->pool, child->limit) == RP_OK);
     finish();
 }
@@ -57,7 +57,7 @@ SCENARIO(family, raising_the_limit_wakes_a_worker, MEDIUM, ONE_CPU | WEAK)
 static int wait_for_three_starts(rp_ctx *ctx, void *arg)
 {
     (void)ctx, (void)arg;
-    tally_await(&ledger.started, 3);
+    tally_await(&oracle.started, 3);
     return 0;
 }
 
@@ -89,7 +89,7 @@ SCENARIO(family, freed_place_reaches_another_worker, MEDIUM, ONE_CPU | WEAK)
 static int expect_to_be_first(rp_ctx *ctx, void *arg)
 {
     (void)ctx, (void)arg;
-    CHECK(ledger.ended.count == 1);
+    CHECK(oracle.ended.count == 1);
     return 0;
 }
 
@@ -164,7 +164,7 @@ SCENARIO(family, slice_ends_for_a_higher_priority_that_nobody_announced, SMALL, 
 
 static void run_one_at_once(void)
 {
-    rp_pool_run(ledger.pool, 1, RP_NO_WAIT);
+    rp_pool_run(oracle.pool, 1, RP_NO_WAIT);
 }
 
 /* So may a caller that looks at the dormant parent. Here that has the higher priority. */
@@ -173,7 +173,7 @@ SCENARIO(family, slice_ends_for_a_higher_priority_that_a_caller_found, SMALL, ON
     turns = (struct turns){0};
     open_pool((rp_config){.workers = 1, .capacity = 3});
     set_racing(false);
-    ledger.takers++;
+    oracle.takers++;
     CHECK(open_child(child, (rp_config){.capacity = 2, .priority = -1}) == RP_OK);
     CHECK(submit_to(child, wait_as_ordinary) == RP_OK);
     CHECK(submit_to(child, expect_no_urgent_job_to_wait) == RP_OK);
@@ -226,14 +226,14 @@ SCENARIO(family, ending_the_parent_races_a_submit_to_the_child, MEDIUM, ONE_CPU 
     child->takers += 2;
     unsigned submitter = spawn(submit_to_child), how = pick(5);
     if (how == 0)
-        rp_pool_close(ledger.pool);
+        rp_pool_close(oracle.pool);
     else if (how == 1)
-        rp_pool_cancel(ledger.pool);
+        rp_pool_cancel(oracle.pool);
     else if (how == 2)
         destroy_pool();
     else
-        CHECK((how == 3 ? rp_pool_shutdown : rp_pool_stop)(ledger.pool, RP_FOREVER) == RP_OK);
-    unsigned ended = ledger.ended.count;
+        CHECK((how == 3 ? rp_pool_shutdown : rp_pool_stop)(oracle.pool, RP_FOREVER) == RP_OK);
+    unsigned ended = oracle.ended.count;
     CHECK(submit_to(child, NULL) == RP_ECLOSED);
     join(submitter);
     CHECK(how < 2 || child->accepted == ended);
@@ -268,7 +268,7 @@ SCENARIO(family, child_is_destroyed_while_its_worker_goes_on, MEDIUM, ONE_CPU | 
     open_family(1 + vary(2), vary(2), 2);
     submit_to_child();
     CHECK(submit(wait_at_gate) == RP_OK);
-    if (ledger.takers == 1 && child->started.count == 0)
+    if (oracle.takers == 1 && child->started.count == 0)
         open_gate(); /* that job may come first */
     destroy_child(child);
     open_gate();
@@ -288,9 +288,9 @@ SCENARIO(family, new_child_races_the_parents_close, MEDIUM, ONE_CPU | WEAK)
     open_pool((rp_config){.workers = 1, .capacity = 1});
     unsigned maker = spawn(make_a_child_and_submit);
     if (pick(2))
-        rp_pool_close(ledger.pool);
+        rp_pool_close(oracle.pool);
     else
-        CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK(rp_pool_shutdown(oracle.pool, RP_FOREVER) == RP_OK);
     join(maker);
     CHECK(!child->pool || submit_to(child, NULL) == RP_ECLOSED);
     finish();
@@ -299,7 +299,7 @@ SCENARIO(family, new_child_races_the_parents_close, MEDIUM, ONE_CPU | WEAK)
 static int submit_to_the_other(rp_ctx *ctx, void *arg)
 {
     (void)arg;
-    CHECK(submit_to(rp_ctx_pool(ctx) == child->pool ? &ledger : child, take_a_step) == RP_OK);
+    CHECK(submit_to(rp_ctx_pool(ctx) == child->pool ? &oracle : child, take_a_step) == RP_OK);
     return 0;
 }
 
@@ -307,9 +307,9 @@ static int submit_to_the_other(rp_ctx *ctx, void *arg)
 SCENARIO(family, wait_for_the_parent_follows_work_between_pools, MEDIUM, ONE_CPU | WEAK)
 {
     open_family(1 + vary(2), 0, 1);
-    CHECK(submit_to(pick(2) ? child : &ledger, submit_to_the_other) == RP_OK);
-    CHECK(rp_pool_wait(ledger.pool, RP_FOREVER) == RP_OK);
-    CHECK(ledger.ended.count == 2);
+    CHECK(submit_to(pick(2) ? child : &oracle, submit_to_the_other) == RP_OK);
+    CHECK(rp_pool_wait(oracle.pool, RP_FOREVER) == RP_OK);
+    CHECK(oracle.ended.count == 2);
     check_all_ended();
     finish();
 }
@@ -318,7 +318,7 @@ static unsigned users;
 
 static void use_a_child(void)
 {
-    struct ledger *own = &children[users++];
+    struct oracle *own = &children[users++];
     rp_config config = {.workers = vary(3),
                         .capacity = 1 + vary(3),
                         .priority = (int)vary(3) - 1,
@@ -354,21 +354,21 @@ SCENARIO(family, children_come_and_go_amid_every_call, RANDOM_ONLY, ANY_MACHINE)
 {
     open_pool(
         (rp_config){.workers = 1 + vary(2), .max_workers = vary(2) * 3, .capacity = 2, .unordered = vary(2)});
-    ledger.takers = MOST_THREADS;
+    oracle.takers = MOST_THREADS;
     users = 0;
     unsigned first = spawn(use_a_child), second = spawn(use_a_child);
     submit_two();
     if (vary(2)) {
-        CHECK(rp_pool_pause(ledger.pool, RP_FOREVER) == RP_OK);
-        rp_pool_resume(ledger.pool);
+        CHECK(rp_pool_pause(oracle.pool, RP_FOREVER) == RP_OK);
+        rp_pool_resume(oracle.pool);
     }
     unsigned how = vary(6);
     if (how == 0)
-        rp_pool_close(ledger.pool);
+        rp_pool_close(oracle.pool);
     else if (how == 1)
-        rp_pool_cancel(ledger.pool);
+        rp_pool_cancel(oracle.pool);
     else if (how < 4)
-        CHECK((how == 2 ? rp_pool_shutdown : rp_pool_stop)(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK((how == 2 ? rp_pool_shutdown : rp_pool_stop)(oracle.pool, RP_FOREVER) == RP_OK);
     join(first);
     join(second);
     finish();

@@ -1,5 +1,5 @@
 /* A submitter frozen at any step stalls nobody else, and its own job runs once when it thaws. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/thread.h"
 
 enum {
@@ -32,8 +32,8 @@ static void run_jobs(unsigned count)
 /* The slots that are out of use must not come off the capacity. */
 static void fill_exactly(void)
 {
-    occupy_workers(ledger.takers);
-    for (unsigned i = 0; i < ledger.capacity; i++)
+    occupy_workers(oracle.takers);
+    for (unsigned i = 0; i < oracle.capacity; i++)
         CHECK(try_submit(NULL) == RP_OK);
     CHECK(try_submit(NULL) == RP_EFULL);
 }
@@ -43,7 +43,7 @@ static void lap_then_thaw(unsigned victim, unsigned slots)
     run_jobs(LAPS * slots);
     rp_sys_nap(KEEP_FOR_NS); /* A slot may have been kept for the victim. */
     /* Enough rounds that the ring is full across each of its slots. */
-    for (unsigned filled = 0; filled < slots; filled += ledger.capacity + ledger.takers) {
+    for (unsigned filled = 0; filled < slots; filled += oracle.capacity + oracle.takers) {
         fill_exactly();
         open_gate();
         await_rest();
@@ -115,7 +115,7 @@ SCENARIO(frozen, front_of_the_line_is_deposed_in_a_busy_pool, VAST, ONE_CPU)
     open_ring(1, 1);
     set_racing(false);
     occupy_workers(1);
-    CHECK(rp_submit(ledger.pool, refill_the_slot, NULL) == RP_OK);
+    CHECK(rp_submit(oracle.pool, refill_the_slot, NULL) == RP_OK);
     unsigned victim = spawn_freezable(submit_one);
     rp_sys_nap(100 * NS_PER_US);
     unsigned other = spawn(submit_and_say_so);
@@ -156,12 +156,12 @@ SCENARIO(frozen, claimed_ticket_holds_up_no_wait_or_stop, LONG, ABANDONING_MACHI
     static int (*const calls[])(rp_pool *, rp_deadline) = {rp_pool_wait, rp_pool_shutdown, rp_pool_stop};
     open_ring(1 + vary(2), 1);
     set_racing(false);
-    occupy_workers(ledger.takers);
+    occupy_workers(oracle.takers);
     unsigned victim = spawn_freezable(submit_unless_closed);
     await_rest();
     set_racing(true);
     open_gate();
-    CHECK(calls[pick(3)](ledger.pool, RP_FOREVER) == RP_OK);
+    CHECK(calls[pick(3)](oracle.pool, RP_FOREVER) == RP_OK);
     check_all_ended();
     thaw(victim);
     join(victim);
@@ -174,7 +174,7 @@ SCENARIO(frozen, ticket_claimed_beside_sleeping_workers_holds_up_no_wait, MEDIUM
     open_ring(3, 1);
     await_rest();
     unsigned victim = spawn_freezable(submit_one);
-    CHECK(rp_pool_wait(ledger.pool, RP_FOREVER) == RP_OK);
+    CHECK(rp_pool_wait(oracle.pool, RP_FOREVER) == RP_OK);
     thaw(victim);
     join(victim);
     finish();
@@ -188,10 +188,10 @@ static int do_nothing(rp_ctx *ctx, void *arg)
 
 static void submit_off_the_books(void)
 {
-    CHECK(rp_submit(ledger.pool, do_nothing, NULL) == RP_OK);
+    CHECK(rp_submit(oracle.pool, do_nothing, NULL) == RP_OK);
 }
 
-/* The ledger would object to a refusal below the capacity, which is allowed here. */
+/* The oracle would object to a refusal below the capacity, which is allowed here. */
 SCENARIO(frozen, deadlines_hold_when_every_slot_is_dead, VAST, ONE_CPU)
 {
     open_ring(1, 1);
@@ -199,12 +199,12 @@ SCENARIO(frozen, deadlines_hold_when_every_slot_is_dead, VAST, ONE_CPU)
     for (unsigned i = 0; i < 2; i++) {
         victims[i] = spawn_freezable(submit_off_the_books);
         await_rest();
-        rp_pool_wait(ledger.pool, rp_in_ms(1)); /* wakes a worker, to abandon the ticket */
+        rp_pool_wait(oracle.pool, rp_in_ms(1)); /* wakes a worker, to abandon the ticket */
         await_rest();
     }
-    int result = rp_try_submit(ledger.pool, do_nothing, NULL);
+    int result = rp_try_submit(oracle.pool, do_nothing, NULL);
     CHECK(result == RP_OK || result == RP_EFULL);
-    result = rp_submit_batch(ledger.pool, do_nothing, (void *[]){NULL}, 1, rp_in_ms(3), NULL);
+    result = rp_submit_batch(oracle.pool, do_nothing, (void *[]){NULL}, 1, rp_in_ms(3), NULL);
     CHECK(result == RP_OK || result == RP_ETIMEDOUT);
     unsigned patient = spawn(submit_off_the_books);
     for (unsigned i = 0; i < 2; i++) {

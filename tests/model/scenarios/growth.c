@@ -1,5 +1,5 @@
 /* Workers that the pool adds and lets go by itself. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/thread.h"
 
 enum {
@@ -14,7 +14,7 @@ static struct census {
 static int check_in(void *user, unsigned index, void **local)
 {
     (void)user, (void)local;
-    CHECK(index < ledger.takers && !(census.indexes & 1U << index));
+    CHECK(index < oracle.takers && !(census.indexes & 1U << index));
     if (census.refusals_left > 0) {
         census.refusals_left--;
         return JOB_ERROR;
@@ -45,7 +45,7 @@ static void open_growing(unsigned most_workers)
 
 static void submit_a_meeting(void)
 {
-    CHECK(submit_batch_of(wait_for_the_other_takers, ledger.takers, RP_FOREVER) == RP_OK);
+    CHECK(submit_batch_of(wait_for_the_other_takers, oracle.takers, RP_FOREVER) == RP_OK);
 }
 
 SCENARIO(growth, jobs_that_wait_for_each_other_get_workers_which_then_leave, MEDIUM,
@@ -58,7 +58,7 @@ SCENARIO(growth, jobs_that_wait_for_each_other_get_workers_which_then_leave, MED
     submit_a_meeting();
     await_rest();
     rp_stats stats;
-    rp_pool_stats(ledger.pool, &stats);
+    rp_pool_stats(oracle.pool, &stats);
     CHECK(stats.threads == 1 && __builtin_popcount(census.indexes) == 1);
     finish();
 }
@@ -68,13 +68,13 @@ SCENARIO(growth, worker_that_leaves_strands_no_job, MEDIUM, ONE_CPU | WEAK)
     open_growing(2);
     set_racing(false);
     CHECK(submit(wait_at_gate) == RP_OK);
-    tally_await(&ledger.started, 1);
+    tally_await(&oracle.started, 1);
     submit_one();
-    tally_await(&ledger.ended, 1);
+    tally_await(&oracle.ended, 1);
     set_racing(true);
     rp_sys_nap(IDLE_NS);
     submit_one();
-    tally_await(&ledger.ended, 2);
+    tally_await(&oracle.ended, 2);
     open_gate();
     finish();
 }
@@ -87,7 +87,7 @@ SCENARIO(growth, late_or_childs_job_gets_a_worker, MEDIUM, ONE_CPU | WEAK)
         CHECK(open_child(&children[0], (rp_config){.capacity = 1}) == RP_OK);
     CHECK(submit(wait_for_the_other_takers) == RP_OK);
     rp_job job = {.fn = wait_for_the_other_takers, .not_before = pick(2) ? rp_in_ms(20) : RP_FOREVER};
-    CHECK(submit_job_to(in_child ? &children[0] : &ledger, job, RP_FOREVER) == RP_OK);
+    CHECK(submit_job_to(in_child ? &children[0] : &oracle, job, RP_FOREVER) == RP_OK);
     finish();
 }
 
@@ -98,7 +98,7 @@ SCENARIO(growth, shutdown_or_destroy_races_a_new_worker, MEDIUM, ONE_CPU | WEAK)
     submit_a_meeting();
     rp_sys_nap(pick(3) * NS_PER_MS);
     if (pick(2)) {
-        CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK(rp_pool_shutdown(oracle.pool, RP_FOREVER) == RP_OK);
         CHECK(census.indexes == 0);
     }
     destroy_pool();
@@ -116,22 +116,22 @@ static int nap(rp_ctx *ctx, void *arg)
 SCENARIO(growth, resizes_pauses_and_stops_race_it, RANDOM_ONLY, ONE_CPU | SPINNING | WEAK)
 {
     open_growing(3);
-    ledger.takers = MOST_THREADS;
+    oracle.takers = MOST_THREADS;
     for (unsigned calls = 3 + vary(6); calls > 0; calls--) {
         unsigned call = vary(6);
         if (call == 0) {
-            CHECK(rp_pool_resize(ledger.pool, 1 + vary(3)) == RP_OK);
+            CHECK(rp_pool_resize(oracle.pool, 1 + vary(3)) == RP_OK);
         } else if (call == 1) {
             rp_sys_nap(vary(8) * NS_PER_MS);
         } else if (call == 2) {
-            CHECK(rp_pool_pause(ledger.pool, RP_FOREVER) == RP_OK);
-            rp_pool_resume(ledger.pool);
+            CHECK(rp_pool_pause(oracle.pool, RP_FOREVER) == RP_OK);
+            rp_pool_resume(oracle.pool);
         } else {
             CHECK(submit(nap) == RP_OK);
         }
     }
     if (vary(2)) {
-        CHECK(rp_pool_stop(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK(rp_pool_stop(oracle.pool, RP_FOREVER) == RP_OK);
         CHECK(census.indexes == 0);
     }
     finish();
@@ -157,7 +157,7 @@ SCENARIO(growth, create_and_shutdown_see_what_the_hooks_wrote, SMALL, WEAK)
     open_pool((rp_config){.workers = 1, .capacity = 1, .worker_init = note_start, .worker_exit = note_exit});
     CHECK(has_happened(hook_ran_at));
     hook_ran_at = (struct moment){0};
-    CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
+    CHECK(rp_pool_shutdown(oracle.pool, RP_FOREVER) == RP_OK);
     CHECK(has_happened(hook_ran_at));
     destroy_pool();
     audit();
@@ -169,9 +169,9 @@ SCENARIO(growth, adds_no_worker_for_a_job_that_one_is_on_its_way_to, MEDIUM, ONE
     set_racing(false); /* An abandoned ticket would need a worker too. */
     CHECK(submit_batch_of(wait_at_gate, 2, RP_FOREVER) == RP_OK);
     set_racing(true);
-    tally_await(&ledger.started, 2);
+    tally_await(&oracle.started, 2);
     rp_stats stats;
-    rp_pool_stats(ledger.pool, &stats);
+    rp_pool_stats(oracle.pool, &stats);
     CHECK(stats.threads == 2);
     open_gate();
     finish();
@@ -188,11 +188,11 @@ SCENARIO(growth, frozen_submitters_ticket_gets_a_worker_to_abandon_it, VAST, ONE
 {
     open_pool((rp_config){.workers = 1, .max_workers = 2, .idle_ns = IDLE_NS, .capacity = 1});
     CHECK(submit(submit_once_let_through) == RP_OK);
-    tally_await(&ledger.started, 1);
+    tally_await(&oracle.started, 1);
     unsigned victim = spawn_freezable(submit_one);
     rp_sys_nap(NS_PER_US);
     open_gate();
-    tally_await(&ledger.started, 2);
+    tally_await(&oracle.started, 2);
     thaw(victim);
     join(victim);
     finish();

@@ -1,5 +1,5 @@
 /* Jobs with options: keys, delays, retries, tokens, groups and names. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/thread.h"
 
 static rp_token *token;
@@ -33,7 +33,7 @@ SCENARIO(held, merged_work_is_still_to_come, SMALL, ONE_CPU)
 {
     open_pool((rp_config){.workers = 1, .capacity = 2});
     submit_keyed();
-    unsigned started = ledger.started.count;
+    unsigned started = oracle.started.count;
     int result = submit_job((rp_job){.key = "key", .key_mode = RP_KEY_MERGE}, RP_FOREVER);
     CHECK(result == RP_OK || (result == RP_EALREADY && started == 0));
     finish();
@@ -48,15 +48,15 @@ static void submit_merging(void)
 SCENARIO(held, blocked_merge_joins_the_job_that_got_the_slot, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.caller_driven = true, .capacity = 1});
-    ledger.takers = 1;
+    oracle.takers = 1;
     submit_one();
     unsigned first = spawn(submit_merging), second = spawn(submit_merging);
     rp_sys_nap(pick(2) ? NS_PER_S : NS_PER_US);
-    CHECK(rp_pool_run(ledger.pool, 1, RP_NO_WAIT) == 1);
+    CHECK(rp_pool_run(oracle.pool, 1, RP_NO_WAIT) == 1);
     join(first);
     join(second);
     set_racing(false);
-    CHECK(ledger.accepted == 2);
+    CHECK(oracle.accepted == 2);
     destroy_pool();
     audit();
 }
@@ -65,7 +65,7 @@ SCENARIO(held, new_timer_wakes_the_service_thread, SMALL, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 2});
     CHECK(submit_job((rp_job){.not_before = rp_in_ms(1)}, RP_FOREVER) == RP_OK);
-    tally_await(&ledger.ended, 1);
+    tally_await(&oracle.ended, 1);
     CHECK(submit_job((rp_job){.not_before = rp_in_ms(1)}, RP_FOREVER) == RP_OK);
     finish();
 }
@@ -75,12 +75,12 @@ SCENARIO(held, discard_finds_a_job_whose_timer_is_firing, MEDIUM, ONE_CPU | WEAK
     open_pool((rp_config){.workers = 1, .capacity = 1});
     set_racing(false);
     occupy_workers(1);
-    ledger.takers++;
+    oracle.takers++;
     set_racing(true);
     CHECK(submit_job((rp_job){.not_before = rp_in_ms(1), .key = pick(2) ? "key" : NULL}, RP_FOREVER) ==
           RP_OK);
     rp_sys_nap(1000000);
-    CHECK(discard_from(&ledger, 1) == 1);
+    CHECK(discard_from(&oracle, 1) == 1);
     open_gate();
     finish();
 }
@@ -103,7 +103,7 @@ SCENARIO(held, timer_and_key_are_released_at_once, MEDIUM, ONE_CPU | SPINNING | 
     submit_keyed();
     set_racing(true);
     if (pick(2)) {
-        rp_pool_wait(ledger.pool, both_due);
+        rp_pool_wait(oracle.pool, both_due);
         rp_token_cancel(token);
     }
     rp_token_release(token);
@@ -130,7 +130,7 @@ SCENARIO(held, timer_and_bar_are_released_at_once, MEDIUM, ONE_CPU | WEAK)
     rp_token_cancel(token);
     rp_token_release(token);
     finish();
-    CHECK(ledger.discarded == 1);
+    CHECK(oracle.discarded == 1);
 }
 
 /* Its timer is released on one thread while another passes it the turn. */
@@ -139,7 +139,7 @@ SCENARIO(held, timer_and_turn_are_released_at_once, MEDIUM, ONE_CPU | WEAK)
     open_pool((rp_config){.workers = 2, .capacity = 3});
     set_racing(false);
     CHECK(rp_group_create(&group, NULL, RP_ORDERED) == RP_OK);
-    ledger.ordered_group = group;
+    oracle.ordered_group = group;
     both_due = rp_in_ms(1);
     CHECK(submit_job((rp_job){.fn = run_until_due, .group = group}, RP_FOREVER) == RP_OK);
     CHECK(submit_job((rp_job){.not_before = both_due, .group = group}, RP_FOREVER) == RP_OK);
@@ -151,29 +151,29 @@ SCENARIO(held, timer_and_turn_are_released_at_once, MEDIUM, ONE_CPU | WEAK)
 
 static void run_one_job(void)
 {
-    CHECK(rp_pool_run(ledger.pool, 1, RP_NO_WAIT) == 1);
+    CHECK(rp_pool_run(oracle.pool, 1, RP_NO_WAIT) == 1);
 }
 
 SCENARIO(held, discard_finds_a_job_that_is_being_given_its_key, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.caller_driven = true, .capacity = 2});
-    ledger.takers += 2;
+    oracle.takers += 2;
     CHECK(submit_job((rp_job){.fn = take_a_step, .key = "key"}, RP_FOREVER) == RP_OK);
     CHECK(submit_job((rp_job){.fn = take_a_step, .key = "key"}, RP_FOREVER) == RP_OK);
     unsigned caller = spawn(run_one_job);
-    tally_await(&ledger.started, 1);
-    CHECK(discard_from(&ledger, 1) == 1);
+    tally_await(&oracle.started, 1);
+    CHECK(discard_from(&oracle, 1) == 1);
     join(caller);
     /* If the first job was still running, the second's callbacks are left to the next run. */
-    CHECK(ledger.ended.count == 2 || rp_pool_run(ledger.pool, 1, RP_NO_WAIT) == 0);
-    CHECK(ledger.discarded == 1);
+    CHECK(oracle.ended.count == 2 || rp_pool_run(oracle.pool, 1, RP_NO_WAIT) == 0);
+    CHECK(oracle.discarded == 1);
     finish();
 }
 
 SCENARIO(held, key_passes_over_a_job_that_is_being_discarded, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 2});
-    ledger.takers++;
+    oracle.takers++;
     set_racing(false);
     CHECK(submit_job((rp_job){.fn = wait_at_gate, .key = "key"}, RP_FOREVER) == RP_OK);
     submit_keyed();
@@ -181,20 +181,20 @@ SCENARIO(held, key_passes_over_a_job_that_is_being_discarded, MEDIUM, ONE_CPU | 
     await_rest();
     set_racing(true);
     open_gate();
-    discard_from(&ledger, 1);
+    discard_from(&oracle, 1);
     finish();
 }
 
 SCENARIO(held, callers_sweep_finds_a_job_that_expires_on_its_timer, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.caller_driven = true, .capacity = 1});
-    ledger.takers++;
+    oracle.takers++;
     CHECK(submit_job((rp_job){.not_before = rp_in_ms(1000), .expires = rp_in_ms(1)}, RP_FOREVER) == RP_OK);
     rp_sys_nap(1000000);
     if (pick(2))
-        rp_pool_cancel(ledger.pool);
+        rp_pool_cancel(oracle.pool);
     else
-        CHECK(rp_pool_stop(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK(rp_pool_stop(oracle.pool, RP_FOREVER) == RP_OK);
     check_all_ended();
     finish();
 }
@@ -203,12 +203,12 @@ SCENARIO(held, run_ends_a_job_that_expires_as_it_leaves_its_timer, SMALL, ONE_CP
 {
     open_pool((rp_config){.caller_driven = true, .capacity = 1});
     set_racing(false);
-    ledger.takers++;
-    CHECK(rp_pool_pause(ledger.pool, RP_FOREVER) == RP_OK); /* So that only a scan can find the job. */
+    oracle.takers++;
+    CHECK(rp_pool_pause(oracle.pool, RP_FOREVER) == RP_OK); /* So that only a scan can find the job. */
     CHECK(submit_job((rp_job){.not_before = rp_in_ms(1), .expires = rp_in_ms(2)}, RP_FOREVER) == RP_OK);
     set_racing(true);
     rp_sys_nap(2 * NS_PER_MS);
-    CHECK(rp_pool_run(ledger.pool, 1, RP_NO_WAIT) == 0);
+    CHECK(rp_pool_run(oracle.pool, 1, RP_NO_WAIT) == 0);
     check_all_ended();
     set_racing(false);
     finish();
@@ -220,8 +220,8 @@ SCENARIO(held, retry_keeps_its_key_and_is_drained, MEDIUM, ONE_CPU | WEAK)
     rp_job job = {.fn = fail_once, .key = "key", .retry = pick(2) ? &after_a_while : &at_once};
     CHECK(submit_job(job, RP_FOREVER) == RP_OK);
     submit_keyed();
-    CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
-    CHECK(ledger.started.count == 3);
+    CHECK(rp_pool_shutdown(oracle.pool, RP_FOREVER) == RP_OK);
+    CHECK(oracle.started.count == 3);
     finish();
 }
 
@@ -229,8 +229,8 @@ SCENARIO(held, stop_races_a_job_going_into_backoff, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 1});
     CHECK(submit_job((rp_job){.fn = fail_once, .retry = &after_a_while}, RP_FOREVER) == RP_OK);
-    tally_await(&ledger.started, 1);
-    CHECK(rp_pool_stop(ledger.pool, RP_FOREVER) == RP_OK);
+    tally_await(&oracle.started, 1);
+    CHECK(rp_pool_stop(oracle.pool, RP_FOREVER) == RP_OK);
     check_all_ended();
     finish();
 }
@@ -248,9 +248,9 @@ SCENARIO(held, leaving_worker_strands_no_retry_in_a_cancelled_pool, RANDOM_ONLY,
     open_pool((rp_config){.workers = 2, .capacity = 2});
     for (int i = 0; i < 2; i++)
         CHECK(submit_job((rp_job){.fn = meet_and_fail, .retry = &never_due}, RP_FOREVER) == RP_OK);
-    tally_await(&ledger.started, 2);
-    CHECK(rp_pool_resize(ledger.pool, 1) == RP_OK);
-    rp_pool_cancel(ledger.pool);
+    tally_await(&oracle.started, 2);
+    CHECK(rp_pool_resize(oracle.pool, 1) == RP_OK);
+    rp_pool_cancel(oracle.pool);
     finish();
 }
 
@@ -274,7 +274,7 @@ SCENARIO(held, cancel_or_stop_races_the_submit_of_a_delayed_job, SMALL, ONE_CPU 
     open_pool_and_token(1);
     unsigned submitter = spawn(submit_for_the_end_of_time);
     if (pick(2))
-        CHECK(rp_pool_stop(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK(rp_pool_stop(oracle.pool, RP_FOREVER) == RP_OK);
     else
         rp_token_cancel(token);
     join(submitter);
@@ -298,15 +298,15 @@ SCENARIO(held, cancelled_delay_frees_its_room, MEDIUM, ONE_CPU | WEAK)
 SCENARIO(held, cancel_or_discard_races_a_timer_that_fires, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool_and_token(2);
-    ledger.takers++;
+    oracle.takers++;
     rp_deadline due = rp_in_ms(1);
     CHECK(submit_job((rp_job){.not_before = due, .token = token, .key = vary(2) ? "key" : NULL},
                      RP_FOREVER) == RP_OK);
-    rp_pool_wait(ledger.pool, due); /* so that this thread wakes when the service thread does */
+    rp_pool_wait(oracle.pool, due); /* so that this thread wakes when the service thread does */
     if (pick(2))
         rp_token_cancel(token);
     else
-        discard_from(&ledger, 1);
+        discard_from(&oracle, 1);
     rp_token_release(token);
     finish();
 }
@@ -322,7 +322,7 @@ SCENARIO(held, cancel_ends_a_wait_for_admission, SMALL, ONE_CPU | WEAK)
     rp_token_cancel(token);
     join(submitter);
     set_racing(false);
-    CHECK(ledger.accepted == 2);
+    CHECK(oracle.accepted == 2);
     rp_token_release(token);
     open_gate();
     finish();
@@ -333,7 +333,7 @@ static void await_a_delayed_job(void *arg, const rp_outcome *outcome)
     (void)arg;
     (void)outcome;
     CHECK(submit_job((rp_job){.not_before = rp_in_ms(1)}, RP_FOREVER) == RP_OK);
-    tally_await(&ledger.ended, 2);
+    tally_await(&oracle.ended, 2);
 }
 
 /* The cancelled job's callback may run on the service thread, which then cannot mind the timers. */
@@ -400,10 +400,10 @@ SCENARIO(held, unregister_races_a_submit_by_name, SMALL, ONE_CPU | WEAK)
     open_pool((rp_config){.workers = 1, .capacity = 1});
     register_name("name");
     unsigned submitter = spawn(submit_by_name);
-    CHECK(rp_unregister(ledger.pool, "name", RP_FOREVER) == RP_OK);
-    unsigned ended = ledger.ended.count;
+    CHECK(rp_unregister(oracle.pool, "name", RP_FOREVER) == RP_OK);
+    unsigned ended = oracle.ended.count;
     join(submitter);
-    CHECK(ledger.accepted == ended);
+    CHECK(oracle.accepted == ended);
     finish();
 }
 
@@ -413,11 +413,11 @@ static int meddle_from_inside(rp_ctx *ctx, void *arg)
 {
     unsigned call = vary(8);
     if (call == 0)
-        rp_pool_resize(ledger.pool, 1 + vary(3));
+        rp_pool_resize(oracle.pool, 1 + vary(3));
     else if (call == 1)
-        discard_from(&ledger, 1);
+        discard_from(&oracle, 1);
     else if (call == 2 && vary(4) == 0)
-        rp_pool_cancel(ledger.pool);
+        rp_pool_cancel(oracle.pool);
     else if (call == 3)
         submit_job((rp_job){.key = "one", .group = rp_ctx_group(ctx)}, rp_in_ms(5));
     else if (call > 5)
@@ -449,22 +449,22 @@ SCENARIO(held, every_kind_of_job_races_cancels_and_stops, RANDOM_ONLY, ANY_MACHI
     CHECK(rp_group_create(&group, vary(2) ? token : NULL, vary(2) ? RP_CANCEL_ON_FAILURE : 0) == RP_OK);
     open_pool(
         (rp_config){.workers = 1 + vary(2), .capacity = 1 + vary(4), .capacity_counts_running = vary(2)});
-    ledger.takers = MOST_THREADS;
+    oracle.takers = MOST_THREADS;
     unsigned first = spawn(submit_assorted), second = spawn(submit_assorted);
     rp_sys_nap(vary(4) * NS_PER_MS);
     if (vary(2))
-        rp_pool_resize(ledger.pool, 1 + vary(3));
+        rp_pool_resize(oracle.pool, 1 + vary(3));
     unsigned how = vary(6);
     if (how == 0)
         rp_token_cancel(token);
     else if (how == 1)
-        CHECK(rp_pool_stop(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK(rp_pool_stop(oracle.pool, RP_FOREVER) == RP_OK);
     else if (how == 2)
-        CHECK(rp_pool_shutdown(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK(rp_pool_shutdown(oracle.pool, RP_FOREVER) == RP_OK);
     else if (how == 3)
-        discard_from(&ledger, 2);
+        discard_from(&oracle, 2);
     else if (how == 4)
-        rp_pool_cancel(ledger.pool);
+        rp_pool_cancel(oracle.pool);
     join(first);
     join(second);
     CHECK(rp_group_wait(group, RP_FOREVER) == RP_OK);

@@ -3,7 +3,7 @@
  * so each of these also shows that an idle pool wakes nobody.
  */
 #include "scenarios/inside.h"
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/thread.h"
 
 static rp_idle any_mode(void)
@@ -15,9 +15,9 @@ static rp_idle any_mode(void)
 static void run_a_job(void)
 {
     feign_a_stream();
-    unsigned ended = ledger.ended.count;
+    unsigned ended = oracle.ended.count;
     CHECK(submit_job((rp_job){0}, RP_FOREVER) == RP_OK);
-    tally_await(&ledger.ended, ended + 1);
+    tally_await(&oracle.ended, ended + 1);
 }
 
 SCENARIO(idle, napper_that_gives_up_misses_no_job, MEDIUM, ONE_CPU | WEAK)
@@ -53,7 +53,7 @@ SCENARIO(idle, pool_that_has_rested_is_woken_again, RANDOM_ONLY, ONE_CPU | SPINN
     open_pool((rp_config){.workers = 2, .capacity = 2, .idle = any_mode()});
     run_a_job();
     await_rest();
-    CHECK(searchers_of(ledger.pool) == 0 && !load_relaxed(&arrivals_of(ledger.pool)->has_spinner));
+    CHECK(searchers_of(oracle.pool) == 0 && !load_relaxed(&arrivals_of(oracle.pool)->has_spinner));
     submit_two();
     finish();
 }
@@ -62,7 +62,7 @@ SCENARIO(idle, worker_that_spins_or_naps_heeds_a_resize_and_a_destroy, RANDOM_ON
 {
     open_pool((rp_config){.workers = 2, .capacity = 2, .idle = any_mode()});
     run_a_job();
-    CHECK(rp_pool_resize(ledger.pool, 1) == RP_OK);
+    CHECK(rp_pool_resize(oracle.pool, 1) == RP_OK);
     run_a_job();
     destroy_pool();
     audit();
@@ -73,8 +73,8 @@ SCENARIO(idle, low_latency_worker_spins_past_the_usual_time, RANDOM_ONLY, SPINNI
     open_pool((rp_config){.workers = 2, .capacity = 2, .idle = RP_IDLE_LOW_LATENCY});
     run_a_job();
     rp_sys_nap(200 * NS_PER_US);
-    SOMETIMES(load_relaxed(&arrivals_of(ledger.pool)->has_spinner));
-    CHECK(searchers_of(ledger.pool) <= 1);
+    SOMETIMES(load_relaxed(&arrivals_of(oracle.pool)->has_spinner));
+    CHECK(searchers_of(oracle.pool) <= 1);
     finish();
 }
 
@@ -85,9 +85,9 @@ SCENARIO(idle, full_pool_ends_the_nap, MEDIUM, ONE_CPU | WEAK)
     run_a_job();
     rp_sys_nap(NS_PER_US);
     set_racing(true);
-    int64_t nap_ends_at = (int64_t)load_relaxed(&arrivals_of(ledger.pool)->nap_ends_at),
+    int64_t nap_ends_at = (int64_t)load_relaxed(&arrivals_of(oracle.pool)->nap_ends_at),
             before = rp_sys_now();
-    bool is_napping = eventcount_has_waiters(&arrivals_of(ledger.pool)->nappers);
+    bool is_napping = eventcount_has_waiters(&arrivals_of(oracle.pool)->nappers);
     submit_two();
     SOMETIMES(is_napping && before < nap_ends_at && rp_sys_now() < nap_ends_at);
     finish();
@@ -98,7 +98,7 @@ static int64_t starts_from[2];
 static int check_not_early(rp_ctx *ctx, void *arg)
 {
     (void)ctx, (void)arg;
-    CHECK(rp_sys_now() >= starts_from[ledger.started.count > 1]);
+    CHECK(rp_sys_now() >= starts_from[oracle.started.count > 1]);
     return 0;
 }
 
@@ -118,8 +118,8 @@ SCENARIO(idle, near_timer_does_not_wait_for_the_wake_of_a_far_one, MEDIUM, ONE_C
     open_pool((rp_config){.workers = 1, .capacity = 2});
     CHECK(submit_job((rp_job){.not_before = {NEVER - 1}}, RP_FOREVER) == RP_OK);
     CHECK(submit_job((rp_job){.not_before = rp_in_ms(100)}, RP_FOREVER) == RP_OK);
-    tally_await(&ledger.ended, 1);
-    CHECK(discard_from(&ledger, 1) == 1);
+    tally_await(&oracle.ended, 1);
+    CHECK(discard_from(&oracle, 1) == 1);
     finish();
 }
 
@@ -138,11 +138,11 @@ SCENARIO(idle, cancelled_jobs_that_gather_all_end, RANDOM_ONLY, ONE_CPU | WEAK)
     set_racing(false);
     for (int i = 0; i < 6; i++) {
         rp_sys_nap(3 * NS_PER_MS);
-        SOMETIMES(ledger.accepted > ledger.ended.count + 1);
+        SOMETIMES(oracle.accepted > oracle.ended.count + 1);
         set_racing(i >= 3);
         arm_and_cancel();
     }
     if (vary(2))
-        CHECK(rp_pool_wait(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK(rp_pool_wait(oracle.pool, RP_FOREVER) == RP_OK);
     finish();
 }

@@ -1,6 +1,6 @@
-/* A discarded job's callbacks against its key's holder, which the ledger keeps apart; merges; and
+/* A discarded job's callbacks against its key's holder, which the oracle keeps apart; merges; and
  * submitters that wait for a key. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/thread.h"
 
 static rp_token *token;
@@ -23,7 +23,7 @@ static void open_with_token(rp_config config)
 {
     CHECK(rp_token_create(&token, NULL, RP_FOREVER) == RP_OK);
     open_pool(config);
-    ledger.takers += 2;
+    oracle.takers += 2;
 }
 
 static void cancel_and_finish(void)
@@ -34,7 +34,7 @@ static void cancel_and_finish(void)
 }
 
 /* A job on a timer is discarded by the cancel itself, so at any point of the holder's life. */
-static void submit_doomed(void)
+static void submit_cancellable_timer(void)
 {
     submit_with_key((rp_job){.token = token, .not_before = {NEVER}});
 }
@@ -43,26 +43,26 @@ SCENARIO(keyed, cancel_races_the_holders_start_and_end, MEDIUM, ONE_CPU | SPINNI
 {
     open_with_token((rp_config){.workers = 1 + vary(2), .capacity = 3, .key_capacity = pick(2) ? 3 : 0});
     submit_with_key((rp_job){0});
-    submit_doomed();
+    submit_cancellable_timer();
     submit_with_key((rp_job){0});
     cancel_and_finish();
-    CHECK(ledger.discarded == 1);
+    CHECK(oracle.discarded == 1);
 }
 
 SCENARIO(keyed, cancel_races_the_holders_retry, MEDIUM, ONE_CPU | WEAK)
 {
     open_with_token((rp_config){.workers = 1, .capacity = 2});
     submit_with_key((rp_job){.fn = fail_once, .retry = pick(2) ? &after_a_while : &at_once});
-    submit_doomed();
+    submit_cancellable_timer();
     cancel_and_finish();
-    CHECK(ledger.started.count == 2);
+    CHECK(oracle.started.count == 2);
 }
 
 SCENARIO(keyed, holder_and_the_job_behind_it_die_together, MEDIUM, ONE_CPU | WEAK)
 {
     open_with_token((rp_config){.workers = 1, .capacity = 3, .capacity_counts_running = vary(2)});
     submit_with_key((rp_job){.token = token, .not_before = pick(2) ? (rp_deadline){NEVER} : RP_FOREVER});
-    submit_doomed();
+    submit_cancellable_timer();
     submit_with_key((rp_job){0});
     cancel_and_finish();
 }
@@ -70,11 +70,11 @@ SCENARIO(keyed, holder_and_the_job_behind_it_die_together, MEDIUM, ONE_CPU | WEA
 SCENARIO(keyed, stop_races_the_holder, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1 + vary(2), .capacity = 3});
-    ledger.takers += 2;
-    ledger.discarders++;
+    oracle.takers += 2;
+    oracle.discarders++;
     for (int i = 0; i < 3; i++)
         submit_with_key((rp_job){0});
-    CHECK(rp_pool_stop(ledger.pool, RP_FOREVER) == RP_OK);
+    CHECK(rp_pool_stop(oracle.pool, RP_FOREVER) == RP_OK);
     check_all_ended();
     finish();
 }
@@ -84,22 +84,22 @@ SCENARIO(keyed, discard_races_a_dead_jobs_callbacks_for_a_delayed_holder, MEDIUM
 {
     open_with_token((rp_config){.workers = 1, .capacity = 2});
     submit_with_key((rp_job){.not_before = {NEVER}});
-    submit_doomed();
+    submit_cancellable_timer();
     rp_token_cancel(token);
-    CHECK(discard_from(&ledger, 2) == 1);
+    CHECK(discard_from(&oracle, 2) == 1);
     cancel_and_finish();
-    CHECK(ledger.discarded == 2);
+    CHECK(oracle.discarded == 2);
 }
 
 SCENARIO(keyed, discard_races_a_dead_jobs_callbacks_and_a_worker, MEDIUM, ONE_CPU | WEAK)
 {
     open_with_token((rp_config){.workers = 1, .capacity = 2, .timing = vary(2)});
     submit_with_key((rp_job){0});
-    submit_doomed();
+    submit_cancellable_timer();
     rp_token_cancel(token);
-    size_t discarded = discard_from(&ledger, 2);
+    size_t discarded = discard_from(&oracle, 2);
     cancel_and_finish();
-    CHECK(ledger.discarded == 1 + discarded);
+    CHECK(oracle.discarded == 1 + discarded);
 }
 
 /* ---- Merges ---- */
@@ -138,7 +138,7 @@ SCENARIO(keyed, merge_races_the_expiry, MEDIUM, ONE_CPU | WEAK)
     unsigned place = pick(3);
     requests = requests_served = 0;
     open_pool((rp_config){.workers = 1, .capacity = 2});
-    ledger.takers++;
+    oracle.takers++;
     if (place == 1) {
         CHECK(submit_job((rp_job){.fn = wait_at_gate, .key = "key"}, RP_FOREVER) == RP_OK);
         await_rest();
@@ -158,7 +158,7 @@ SCENARIO(keyed, merge_races_a_discarded_jobs_callbacks, MEDIUM, ONE_CPU | WEAK)
     requests = requests_served = 0;
     open_with_token((rp_config){.workers = 1, .capacity = 3});
     CHECK(request((rp_job){0}) == RP_OK);
-    submit_doomed();
+    submit_cancellable_timer();
     rp_token_cancel(token);
     rp_token_release(token);
     request_and_finish();
@@ -172,12 +172,12 @@ SCENARIO(keyed, merge_does_not_count_on_a_holder_that_has_been_discarded, MEDIUM
     set_racing(false);
     occupy_workers(1);
     CHECK(request((rp_job){0}) == RP_OK);
-    submit_doomed();
+    submit_cancellable_timer();
     await_rest();
     set_racing(true);
     rp_token_cancel(token);
     rp_token_release(token);
-    CHECK(discard_from(&ledger, 1) == 1);
+    CHECK(discard_from(&oracle, 1) == 1);
     CHECK(request((rp_job){0}) == RP_OK);
     open_gate();
     finish();
@@ -186,7 +186,7 @@ SCENARIO(keyed, merge_does_not_count_on_a_holder_that_has_been_discarded, MEDIUM
 
 static void close_the_pool(void)
 {
-    rp_pool_close(ledger.pool);
+    rp_pool_close(oracle.pool);
 }
 
 SCENARIO(keyed, merge_that_races_a_close_has_its_effect_only_if_it_says_so, SMALL, ONE_CPU | WEAK)
@@ -274,7 +274,7 @@ SCENARIO(keyed, submitter_of_a_full_key_merges_into_the_one_that_gets_in, MEDIUM
     rp_token_cancel(token);
     join(first);
     join(second);
-    CHECK(ledger.accepted == 3);
+    CHECK(oracle.accepted == 3);
     open_gate();
     cancel_and_finish();
     CHECK(requests_served == requests);
@@ -289,8 +289,8 @@ SCENARIO(keyed, job_of_a_submitter_that_has_got_in_is_not_looked_at, MEDIUM, WEA
     unsigned merger = spawn(request_patiently);
     await_rest();
     set_racing(true);
-    while (ledger.ended.count < 3)
-        CHECK(rp_pool_run(ledger.pool, 3, RP_FOREVER) > 0);
+    while (oracle.ended.count < 3)
+        CHECK(rp_pool_run(oracle.pool, 3, RP_FOREVER) > 0);
     unsigned joiner = spawn(submit_until_cancelled);
     CHECK(submit_job((rp_job){.key = "other"}, RP_FOREVER) == RP_OK);
     join(merger);

@@ -1,5 +1,5 @@
 /* Parallel loops: claims racing with steals, and which threads take part. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "split/spans.h"
 
 enum {
@@ -131,7 +131,7 @@ static void run_checked(rp_range_fn fn)
         plan.covered[i] = 0;
     plan.began = this_moment();
     plan.owner = this_thread();
-    CHECK(rp_parallel_for(ledger.pool, plan.count, plan.grain, fn, NULL) == (plan.fails ? JOB_ERROR : RP_OK));
+    CHECK(rp_parallel_for(oracle.pool, plan.count, plan.grain, fn, NULL) == (plan.fails ? JOB_ERROR : RP_OK));
     for (size_t i = 0; i < MOST_INDEXES; i++) {
         CHECK(plan.covered[i] == (i < plan.count) || (plan.fails && i < plan.count));
         CHECK(!plan.covered[i] || has_happened(plan.covered_at[i]));
@@ -179,7 +179,7 @@ static int submit_from_helper(rp_ctx *ctx, void *arg, size_t begin, size_t end)
     if (this_thread() == plan.owner) {
         plan.stalls = begin + 1;
     } else if (plan.was_helped) {
-        CHECK(ledger.ended.count == 1);
+        CHECK(oracle.ended.count == 1);
     } else {
         plan.was_helped = true;
         CHECK(submit(take_a_step) == RP_OK);

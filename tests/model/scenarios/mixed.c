@@ -2,7 +2,7 @@
  * Everything at once, on random schedules. Each run draws a pool, and a few calls from a random subset of all
  * that there are. Runs are short, since a later call would often make up for a wake that was lost.
  */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/thread.h"
 
 enum {
@@ -21,9 +21,9 @@ static bool one_in(unsigned count)
     return vary(count) == 1;
 }
 
-static struct ledger *any_pool(void)
+static struct oracle *any_pool(void)
 {
-    return props.has_child && vary(2) ? &children[0] : &ledger;
+    return props.has_child && vary(2) ? &children[0] : &oracle;
 }
 
 static void submit_any_job(rp_deadline deadline, bool is_nested);
@@ -55,15 +55,15 @@ static int do_anything(rp_ctx *ctx, void *arg)
 static int beat(rp_ctx *ctx, void *arg)
 {
     (void)ctx, (void)arg;
-    return ledger.started.count >= ENOUGH_BEATS || vary(2) ? JOB_ERROR : 0;
+    return oracle.started.count >= ENOUGH_BEATS || vary(2) ? JOB_ERROR : 0;
 }
 
 static void submit_any_job(rp_deadline deadline, bool is_nested)
 {
     static const rp_retry *const retries[] = {NULL, NULL, &at_once, &after_a_while};
     rp_job job = {.fn = is_nested ? fail_once : do_anything, .retry = retries[vary(4)]};
-    struct ledger *to = any_pool();
-    job.name = to == &ledger && one_in(4) ? "name" : NULL;
+    struct oracle *to = any_pool();
+    job.name = to == &oracle && one_in(4) ? "name" : NULL;
     job.token = one_in(3) ? props.token : NULL;
     job.not_before = one_in(4) ? rp_in_ms(1 + vary(3)) : RP_FOREVER;
     job.expires = one_in(6) ? rp_in_ms(1 + vary(12)) : RP_FOREVER;
@@ -74,8 +74,8 @@ static void submit_any_job(rp_deadline deadline, bool is_nested)
     if (kind < 2) {
         job.key = kind ? "one" : "two";
         job.key_mode = (rp_key_mode)vary(3);
-    } else if (kind == 2 && to == &ledger) {
-        job.group = ledger.ordered_group;
+    } else if (kind == 2 && to == &oracle) {
+        job.group = oracle.ordered_group;
     } else if (kind == 3) {
         job.fn = beat;
         job.every_ns = NS_PER_MS;
@@ -103,7 +103,7 @@ static void cancel_some(void)
     if (vary(2))
         rp_token_cancel(props.token);
     else
-        rp_group_cancel(vary(2) ? props.group : ledger.ordered_group);
+        rp_group_cancel(vary(2) ? props.group : oracle.ordered_group);
 }
 
 static void discard_one(void)
@@ -131,14 +131,14 @@ static void set_a_rate(void)
 
 static void resize(void)
 {
-    struct ledger *books = any_pool();
+    struct oracle *books = any_pool();
     books->limit = 0;
     rp_pool_resize(books->pool, 1 + vary(2));
 }
 
 static void help(void)
 {
-    rp_pool_run(ledger.pool, 1 + (int)vary(2), vary(2) ? RP_NO_WAIT : rp_in_ms(1));
+    rp_pool_run(oracle.pool, 1 + (int)vary(2), vary(2) ? RP_NO_WAIT : rp_in_ms(1));
 }
 
 static void call_a_loop(void)
@@ -161,13 +161,13 @@ static void look_inside(void)
 
 static void unregister(void)
 {
-    rp_unregister(ledger.pool, "name", vary(2) ? RP_FOREVER : RP_NO_WAIT);
+    rp_unregister(oracle.pool, "name", vary(2) ? RP_FOREVER : RP_NO_WAIT);
 }
 
 static void make_a_passing_child(void)
 {
     rp_pool *pool;
-    if (rp_pool_create(&pool, &(rp_config){.parent = ledger.pool, .capacity = 1}) != RP_OK)
+    if (rp_pool_create(&pool, &(rp_config){.parent = oracle.pool, .capacity = 1}) != RP_OK)
         return;
     if (vary(2))
         rp_submit(pool, take_a_step, NULL);
@@ -230,11 +230,11 @@ SCENARIO(mixed, any_calls_on_any_pool, RANDOM_ONLY, ANY_MACHINE)
     config.workers = 1 + vary(2);
     config.max_workers = one_in(5) ? 2 : 0;
     open_pool(config);
-    ledger.takers = MOST_THREADS;
+    oracle.takers = MOST_THREADS;
     register_name("name");
     CHECK(rp_token_create(&props.token, NULL, one_in(4) ? rp_in_ms(3) : RP_FOREVER) == RP_OK);
     CHECK(rp_group_create(&props.group, NULL, vary(2) * RP_CANCEL_ON_FAILURE) == RP_OK);
-    CHECK(rp_group_create(&ledger.ordered_group, NULL, RP_ORDERED) == RP_OK);
+    CHECK(rp_group_create(&oracle.ordered_group, NULL, RP_ORDERED) == RP_OK);
     if ((props.has_child = one_in(2))) {
         config = any_config();
         config.workers = vary(3);
@@ -247,7 +247,7 @@ SCENARIO(mixed, any_calls_on_any_pool, RANDOM_ONLY, ANY_MACHINE)
     join(first);
     join(second);
     finish();
-    rp_group_release(ledger.ordered_group);
+    rp_group_release(oracle.ordered_group);
     rp_group_release(props.group);
     rp_token_release(props.token);
 }

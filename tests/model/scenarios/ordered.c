@@ -1,10 +1,10 @@
-/* Ordered groups, whose turns the ledger checks, and the descriptor of a group. */
-#include "scenarios/ledger.h"
+/* Ordered groups, whose turns the oracle checks, and the descriptor of a group. */
+#include "scenarios/oracle.h"
 
 static void open_ordered(unsigned workers, unsigned capacity, unsigned flags)
 {
     open_pool((rp_config){.workers = workers, .capacity = capacity, .unordered = vary(2)});
-    CHECK(rp_group_create(&ledger.ordered_group, NULL, RP_ORDERED | flags) == RP_OK);
+    CHECK(rp_group_create(&oracle.ordered_group, NULL, RP_ORDERED | flags) == RP_OK);
 }
 
 static void end_slowly(void *arg, const rp_outcome *outcome)
@@ -15,17 +15,17 @@ static void end_slowly(void *arg, const rp_outcome *outcome)
 
 static int submit_in_order(rp_job job)
 {
-    job.group = ledger.ordered_group;
+    job.group = oracle.ordered_group;
     job.done = end_slowly;
     return submit_job(job, RP_FOREVER);
 }
 
 static void wait_and_finish(int result)
 {
-    CHECK(rp_group_wait(ledger.ordered_group, RP_FOREVER) == RP_OK);
+    CHECK(rp_group_wait(oracle.ordered_group, RP_FOREVER) == RP_OK);
     check_all_ended();
-    CHECK(rp_group_result(ledger.ordered_group) == result);
-    rp_group_release(ledger.ordered_group);
+    CHECK(rp_group_result(oracle.ordered_group) == result);
+    rp_group_release(oracle.ordered_group);
     finish();
 }
 
@@ -51,10 +51,10 @@ SCENARIO(ordered, two_submitters_race_for_room_and_turns, LONG, ONE_CPU | WEAK)
 {
     open_ordered(1 + vary(2), 1 + vary(2), 0);
     unsigned other = spawn(submit_two_in_order);
-    int result = submit_job((rp_job){.group = ledger.ordered_group}, pick(2) ? RP_NO_WAIT : RP_FOREVER);
+    int result = submit_job((rp_job){.group = oracle.ordered_group}, pick(2) ? RP_NO_WAIT : RP_FOREVER);
     CHECK(result == RP_OK || result == RP_EFULL);
     if (pick(2))
-        rp_pool_close(ledger.pool);
+        rp_pool_close(oracle.pool);
     join(other);
     wait_and_finish(0);
 }
@@ -78,17 +78,17 @@ SCENARIO(ordered, result_is_that_of_a_serial_loop, MEDIUM, ONE_CPU | WEAK)
 SCENARIO(ordered, discarded_job_ends_in_its_turn, MEDIUM, ONE_CPU | WEAK)
 {
     open_ordered(1 + vary(2), 3, 0);
-    ledger.takers = MOST_THREADS;
+    oracle.takers = MOST_THREADS;
     CHECK(submit_in_order((rp_job){.fn = wait_at_gate}) == RP_OK);
-    tally_await(&ledger.started, 1);
+    tally_await(&oracle.started, 1);
     CHECK(submit_in_order((rp_job){.not_before = {NEVER}}) == RP_OK && submit_in_order((rp_job){0}) == RP_OK);
     unsigned opener = spawn(open_gate), how = pick(3);
     if (how == 0)
-        rp_group_cancel(ledger.ordered_group);
+        rp_group_cancel(oracle.ordered_group);
     else if (how == 1)
-        rp_pool_cancel(ledger.pool);
+        rp_pool_cancel(oracle.pool);
     else
-        CHECK(rp_pool_stop(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK(rp_pool_stop(oracle.pool, RP_FOREVER) == RP_OK);
     join(opener);
     wait_and_finish(RP_ECANCELED);
 }
@@ -100,7 +100,7 @@ SCENARIO(ordered, groups_descriptor_follows_its_last_job_and_its_next, SMALL, ON
     open_pool((rp_config){.workers = 1, .capacity = 2});
     CHECK(submit_job((rp_job){.group = group}, RP_FOREVER) == RP_OK);
     int fd = rp_group_fd(group);
-    tally_await(&ledger.started, 1);
+    tally_await(&oracle.started, 1);
     CHECK(submit_job((rp_job){.fn = wait_at_gate, .group = group}, RP_FOREVER) == RP_OK);
     CHECK(!is_readable(fd));
     open_gate();

@@ -1,18 +1,18 @@
 /* Group waits from jobs: the waiter runs its group's jobs when nobody else can, or gets RP_EDEADLK. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/thread.h"
 
 static unsigned refusals;
-static struct ledger *target;
+static struct oracle *target;
 static rp_job child;
 
 static void open_for_waits(rp_config config)
 {
     refusals = 0;
-    target = &ledger;
+    target = &oracle;
     child = (rp_job){0};
     open_pool(config);
-    ledger.takers = MOST_THREADS; /* A worker may be in several jobs. */
+    oracle.takers = MOST_THREADS; /* A worker may be in several jobs. */
 }
 
 static rp_group *submit_child(void)
@@ -40,7 +40,7 @@ static int wait_for_a_child(rp_ctx *ctx, void *arg)
 
 static int meet_and_wait_for_a_child(rp_ctx *ctx, void *arg)
 {
-    tally_await(&ledger.started, 2);
+    tally_await(&oracle.started, 2);
     return wait_for_a_child(ctx, arg);
 }
 
@@ -71,7 +71,7 @@ SCENARIO(own, the_only_worker_runs_a_child_that_comes_late, MEDIUM, ONE_CPU | WE
 static int meet_and_submit(rp_ctx *ctx, void *arg)
 {
     (void)ctx, (void)arg;
-    tally_await(&ledger.started, 3);
+    tally_await(&oracle.started, 3);
     submit_one();
     return 0;
 }
@@ -79,9 +79,9 @@ static int meet_and_submit(rp_ctx *ctx, void *arg)
 static int fill_the_pool_and_wait(rp_ctx *ctx, void *arg)
 {
     (void)ctx, (void)arg;
-    tally_await(&ledger.started, 2);
+    tally_await(&oracle.started, 2);
     rp_group *group = submit_child();
-    tally_add(&ledger.started);
+    tally_add(&oracle.started);
     return wait_and_release(group);
 }
 
@@ -97,7 +97,7 @@ SCENARIO(own, the_other_worker_leaves_or_is_yet_to_come, MEDIUM, ONE_CPU | WEAK)
     bool grows = pick(2);
     open_for_waits((rp_config){.workers = 2 - grows, .max_workers = 2 * grows, .capacity = 2});
     CHECK(submit(wait_for_a_child) == RP_OK);
-    CHECK(rp_pool_resize(ledger.pool, 1) == RP_OK);
+    CHECK(rp_pool_resize(oracle.pool, 1) == RP_OK);
     finish_unrefused();
 }
 
@@ -115,13 +115,13 @@ SCENARIO(own, pause_races_the_waiter, MEDIUM, ONE_CPU | WEAK)
 {
     open_for_waits((rp_config){.workers = 1 + vary(2), .capacity = 2});
     CHECK(submit(wait_for_a_child) == RP_OK);
-    int result = rp_pool_pause(ledger.pool, RP_FOREVER);
+    int result = rp_pool_pause(oracle.pool, RP_FOREVER);
     CHECK(result == RP_OK || result == RP_EDEADLK);
     SOMETIMES(result == RP_EDEADLK);
-    ledger.paused = result == RP_OK;
+    oracle.paused = result == RP_OK;
     rp_sys_nap(NS_PER_MS);
-    ledger.paused = false;
-    rp_pool_resume(ledger.pool);
+    oracle.paused = false;
+    rp_pool_resume(oracle.pool);
     finish_unrefused();
 }
 
@@ -130,7 +130,7 @@ static rp_group *shared_group;
 static int wait_for_the_shared_group(rp_ctx *ctx, void *arg)
 {
     (void)ctx, (void)arg;
-    tally_await(&ledger.gate, 1);
+    tally_await(&oracle.gate, 1);
     CHECK(rp_group_wait(shared_group, RP_FOREVER) == RP_OK);
     return 0;
 }
@@ -148,9 +148,9 @@ SCENARIO(own, cancel_discard_or_stop_races_the_waiter, MEDIUM, ONE_CPU | WEAK)
     if (how == 0)
         rp_group_cancel(shared_group);
     else if (how == 1)
-        discard_from(&ledger, 1);
+        discard_from(&oracle, 1);
     else
-        CHECK(rp_pool_stop(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK(rp_pool_stop(oracle.pool, RP_FOREVER) == RP_OK);
     finish();
     rp_group_release(shared_group);
 }

@@ -1,11 +1,11 @@
 /* Periodic jobs, which have many beats and one ending, and timers that are brought forward. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/thread.h"
 
 static int fail_the_third_beat(rp_ctx *ctx, void *arg)
 {
     (void)ctx, (void)arg;
-    return ledger.started.count == 3 ? JOB_ERROR : 0;
+    return oracle.started.count == 3 ? JOB_ERROR : 0;
 }
 
 SCENARIO(periodic, full_pool_loses_no_beat, MEDIUM, ONE_CPU | SPINNING | WEAK)
@@ -14,7 +14,7 @@ SCENARIO(periodic, full_pool_loses_no_beat, MEDIUM, ONE_CPU | SPINNING | WEAK)
     CHECK(submit_job((rp_job){.fn = fail_the_third_beat, .every_ns = NS_PER_MS}, RP_FOREVER) == RP_OK);
     submit_two();
     finish();
-    CHECK(ledger.started.count == 3);
+    CHECK(oracle.started.count == 3);
 }
 
 /* With an endless period, the job's ending cannot be put off until its next beat. */
@@ -27,22 +27,22 @@ SCENARIO(periodic, every_way_to_end_it_races_a_beat, MEDIUM, ONE_CPU | WEAK)
     int64_t period = pick(2) ? NS_PER_MS : NEVER;
     CHECK(submit_job((rp_job){.name = "name", .fn = take_a_step, .token = token, .every_ns = period},
                      RP_FOREVER) == RP_OK);
-    tally_await(&ledger.started, period == NEVER ? vary(2) ^ 1 : 1 + vary(2));
+    tally_await(&oracle.started, period == NEVER ? vary(2) ^ 1 : 1 + vary(2));
     if (vary(2))
         rp_sys_nap(NS_PER_MS);
     unsigned how = pick(4);
     if (how == 0)
         rp_token_cancel(token);
     else if (how == 1)
-        rp_pool_close(ledger.pool);
+        rp_pool_close(oracle.pool);
     else if (how == 2)
-        CHECK(rp_pool_stop(ledger.pool, RP_FOREVER) == RP_OK);
+        CHECK(rp_pool_stop(oracle.pool, RP_FOREVER) == RP_OK);
     else
-        CHECK(rp_unregister(ledger.pool, "name", RP_FOREVER) == RP_OK);
-    unsigned beats = ledger.started.count;
+        CHECK(rp_unregister(oracle.pool, "name", RP_FOREVER) == RP_OK);
+    unsigned beats = oracle.started.count;
     rp_token_release(token);
     finish();
-    CHECK(ledger.started.count <= beats + (how < 2));
+    CHECK(oracle.started.count <= beats + (how < 2));
 }
 
 static void submit_periodic(void)
@@ -56,7 +56,7 @@ SCENARIO(periodic, close_races_its_submit, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 1});
     unsigned submitter = spawn(submit_periodic);
-    rp_pool_close(ledger.pool);
+    rp_pool_close(oracle.pool);
     join(submitter);
     finish();
 }

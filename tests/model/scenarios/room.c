@@ -1,5 +1,5 @@
 /* Room in a full pool: blocked submitters, dead jobs that must leave, and the descriptor. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/clock.h"
 #include "sys/thread.h"
 
@@ -70,11 +70,11 @@ SCENARIO(room, submitter_that_gives_up_passes_its_wake_on, LONG, ONE_CPU | SPINN
 SCENARIO(room, two_slots_freed_at_once_admit_two_submitters, LONG, ONE_CPU | SPINNING | WEAK)
 {
     open_full_pool(2 + vary(3));
-    ledger.takers += 2;
+    oracle.takers += 2;
     unsigned first = spawn(submit_one), second = spawn(submit_one);
     if (pick(2))
         await_rest();
-    CHECK(discard_from(&ledger, 2) == 2);
+    CHECK(discard_from(&oracle, 2) == 2);
     join(first);
     join(second);
     release_and_finish();
@@ -84,12 +84,12 @@ SCENARIO(room, two_slots_freed_at_once_admit_two_submitters, LONG, ONE_CPU | SPI
 SCENARIO(room, wake_is_passed_down_the_line, VAST, ONE_CPU | WEAK)
 {
     open_full_pool(3);
-    ledger.takers += 3;
+    oracle.takers += 3;
     unsigned submitters[3];
     for (unsigned i = 0; i < 3; i++)
         submitters[i] = spawn(submit_one);
     await_rest();
-    CHECK(discard_from(&ledger, 3) == 3);
+    CHECK(discard_from(&oracle, 3) == 3);
     for (unsigned i = 0; i < 3; i++)
         join(submitters[i]);
     release_and_finish();
@@ -112,7 +112,7 @@ SCENARIO(room, close_or_cancel_before_the_deadline_is_the_answer, MEDIUM, ONE_CP
     unsigned submitter = spawn(submit_with_patience);
     int expected = pick(2) ? RP_ECLOSED : RP_ECANCELED;
     if (expected == RP_ECLOSED)
-        rp_pool_close(ledger.pool);
+        rp_pool_close(oracle.pool);
     else
         rp_token_cancel(token);
     bool was_in_time = rp_sys_now() < patience.ns;
@@ -171,8 +171,8 @@ SCENARIO(room, full_key_delays_nobody_else, LONG, ONE_CPU | WEAK)
     if (pick(2))
         await_rest();
     submit_two();
-    tally_await(&ledger.ended, 2);
-    CHECK(ledger.accepted == 4);
+    tally_await(&oracle.ended, 2);
+    CHECK(oracle.accepted == 4);
     open_gate();
     join(blocked);
     finish();
@@ -190,7 +190,7 @@ SCENARIO(room, key_with_a_limit_frees_room_for_two_submitters, LONG, ONE_CPU | W
     finish();
 }
 
-static void submit_mortal(void)
+static void submit_cancellable(void)
 {
     unsigned kind = pick(3);
     rp_job job = {
@@ -198,7 +198,7 @@ static void submit_mortal(void)
     int result = submit_job(job, RP_FOREVER);
     CHECK(result == RP_OK || result == RP_ECANCELED || result == RP_ETIMEDOUT);
     if (kind == 2 && result == RP_OK)
-        tally_await(&ledger.ended, 1);
+        tally_await(&oracle.ended, 1);
 }
 
 SCENARIO(room, dead_job_leaves_while_the_worker_is_stuck, LONG, ONE_CPU | WEAK)
@@ -206,12 +206,12 @@ SCENARIO(room, dead_job_leaves_while_the_worker_is_stuck, LONG, ONE_CPU | WEAK)
     open_stuck_pool((rp_config){.capacity = 2, .unordered = pick(2)});
     CHECK((vary(2) ? submit(NULL) : submit_job((rp_job){.key = "key"}, RP_FOREVER)) == RP_OK);
     set_racing(true);
-    unsigned submitter = spawn(submit_mortal);
+    unsigned submitter = spawn(submit_cancellable);
     if (pick(2))
         rp_sys_nap(NS_PER_US);
     rp_token_cancel(token);
     join(submitter);
-    tally_await(&ledger.ended, ledger.accepted - 2);
+    tally_await(&oracle.ended, oracle.accepted - 2);
     submit_one();
     release_and_finish();
 }
@@ -228,17 +228,17 @@ SCENARIO(room, worker_comes_back_while_dead_jobs_are_cleared, MEDIUM, ONE_CPU | 
     if (vary(2))
         rp_sys_nap((1 + vary(8) * 5) * NS_PER_MS);
     else
-        tally_await(&ledger.ended, 1);
+        tally_await(&oracle.ended, 1);
     open_gate();
     submit_one();
-    tally_await(&ledger.ended, ledger.accepted);
-    CHECK(ledger.discarded == 1);
+    tally_await(&oracle.ended, oracle.accepted);
+    CHECK(oracle.discarded == 1);
     release_and_finish();
 }
 
 static void poll_for_room(void)
 {
-    int fd = rp_pool_room_fd(ledger.pool), result;
+    int fd = rp_pool_room_fd(oracle.pool), result;
     do
         await_readable(fd);
     while ((result = try_submit(NULL)) == RP_EFULL);
@@ -250,7 +250,7 @@ SCENARIO(room, descriptor_shows_a_freed_slot_or_a_close, SMALL, ONE_CPU | WEAK)
     open_full_pool(1 + vary(2));
     unsigned poller = spawn(poll_for_room);
     if (pick(2))
-        rp_pool_close(ledger.pool);
+        rp_pool_close(oracle.pool);
     else
         open_gate();
     join(poller);
@@ -265,23 +265,23 @@ SCENARIO(room, descriptor_is_not_cleared_by_a_refusal_once_room_has_come, MEDIUM
     try_one();
     join(poller);
     await_rest();
-    CHECK(is_readable(rp_pool_room_fd(ledger.pool)));
+    CHECK(is_readable(rp_pool_room_fd(oracle.pool)));
     finish();
 }
 
 SCENARIO(room, slot_is_kept_until_its_submit_returns, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.caller_driven = true, .capacity = 2});
-    ledger.takers = 1;
+    oracle.takers = 1;
     set_racing(false);
     submit_two();
     unsigned blocked = spawn(submit_one);
     rp_sys_nap(20 * NS_PER_MS);
-    CHECK(rp_pool_run(ledger.pool, 2, RP_NO_WAIT) == 2);
+    CHECK(rp_pool_run(oracle.pool, 2, RP_NO_WAIT) == 2);
     set_racing(true);
     try_one();
     join(blocked);
-    if (ledger.accepted == 3)
+    if (oracle.accepted == 3)
         CHECK(try_submit(NULL) == RP_OK);
     set_racing(false);
     destroy_pool();

@@ -1,5 +1,5 @@
 /* Fork-join: the deque, stealing, the wake for an offered part, and panics. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 
 enum {
     MOST_PARTS = 16
@@ -101,7 +101,7 @@ static void open_splitting(unsigned workers, struct plan wanted)
 SCENARIO(split, owner_and_thief_race_for_the_one_part, SMALL, ANY_MACHINE)
 {
     open_splitting(1, (struct plan){.leaves_from = 2, .fails = vary(2) * (2 + vary(2))});
-    CHECK(rp_pool_call(ledger.pool, run_tree, NULL) == 0);
+    CHECK(rp_pool_call(oracle.pool, run_tree, NULL) == 0);
     SOMETIMES(plan.steals > 0 || !memory_is_weak());
     finish();
 }
@@ -120,7 +120,7 @@ SCENARIO(split, offered_part_gets_a_worker_that_is_going_idle, MEDIUM, ANY_MACHI
         await_rest();
     else
         submit_one();
-    CHECK((pick(2) ? submit(run_tree) : rp_pool_call(ledger.pool, run_tree, NULL)) == RP_OK);
+    CHECK((pick(2) ? submit(run_tree) : rp_pool_call(oracle.pool, run_tree, NULL)) == RP_OK);
     finish();
 }
 
@@ -129,7 +129,7 @@ SCENARIO(split, every_offered_part_gets_an_idle_worker, LONG, ONE_CPU | SPINNING
     unsigned leaves = 3 + vary(2);
     open_splitting(leaves - 1, (struct plan){.leaves_from = leaves, .meeting = leaves});
     await_rest();
-    CHECK(rp_pool_call(ledger.pool, run_tree, NULL) == 0);
+    CHECK(rp_pool_call(oracle.pool, run_tree, NULL) == 0);
     finish();
 }
 
@@ -137,7 +137,7 @@ SCENARIO(split, waiter_runs_no_part_or_job_of_another, LONG, ONE_CPU | SPINNING 
 {
     open_splitting(2 + vary(2), (struct plan){.leaves_from = 4 + vary(3)});
     CHECK(submit(run_tree) == RP_OK);
-    CHECK((pick(2) ? submit(run_tree) : rp_pool_call(ledger.pool, run_tree, NULL)) == RP_OK);
+    CHECK((pick(2) ? submit(run_tree) : rp_pool_call(oracle.pool, run_tree, NULL)) == RP_OK);
     finish();
 }
 
@@ -162,7 +162,7 @@ SCENARIO(split, panic_waits_for_the_parts_that_were_stolen, MEDIUM, ONE_CPU | SP
 
 static void call_a_tree(void)
 {
-    CHECK(rp_pool_call(ledger.pool, run_tree, NULL) == 0);
+    CHECK(rp_pool_call(oracle.pool, run_tree, NULL) == 0);
 }
 
 SCENARIO(split, destroy_waits_for_a_call_and_its_parts, MEDIUM, ONE_CPU | WEAK)
@@ -182,10 +182,10 @@ SCENARIO(split, thief_leaves_or_the_pool_pauses, LONG, ONE_CPU | WEAK)
     CHECK(submit(run_tree) == RP_OK);
     tally_await(&plan.leaves_begun, 1);
     if (pick(2)) {
-        CHECK(rp_pool_resize(ledger.pool, 1) == RP_OK);
+        CHECK(rp_pool_resize(oracle.pool, 1) == RP_OK);
     } else {
-        CHECK(rp_pool_pause(ledger.pool, RP_FOREVER) == RP_OK && ledger.ended.count == 1);
-        rp_pool_resume(ledger.pool);
+        CHECK(rp_pool_pause(oracle.pool, RP_FOREVER) == RP_OK && oracle.ended.count == 1);
+        rp_pool_resume(oracle.pool);
     }
     finish();
 }
@@ -217,14 +217,14 @@ SCENARIO(split, deque_changes_hands_under_a_thief, MEDIUM, WEAK | FENCED)
 {
     open_splitting(1, (struct plan){0});
     for (unsigned left = 2 + vary(4); left > 0; left--)
-        CHECK((vary(4) ? rp_pool_call(ledger.pool, join_two_steps, NULL)
-                       : rp_parallel_for(ledger.pool, 2, 1, step_through, NULL)) == RP_OK);
+        CHECK((vary(4) ? rp_pool_call(oracle.pool, join_two_steps, NULL)
+                       : rp_parallel_for(oracle.pool, 2, 1, step_through, NULL)) == RP_OK);
     finish();
 }
 
 static void call_a_join(void)
 {
-    CHECK(rp_pool_call(ledger.pool, join_two_steps, NULL) == RP_OK);
+    CHECK(rp_pool_call(oracle.pool, join_two_steps, NULL) == RP_OK);
 }
 
 SCENARIO(split, deque_passes_from_one_caller_to_another, MEDIUM, WEAK)

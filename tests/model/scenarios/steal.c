@@ -1,5 +1,5 @@
 /* A worker of an unordered pool is held up, and the jobs of its shard go to the other. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/thread.h"
 
 enum {
@@ -60,7 +60,7 @@ SCENARIO(steal, keys_line_follows_the_thief_in_order, MEDIUM, ONE_CPU | WEAK)
     open_shards(4);
     props.kind = (rp_job){.fn = fail_once, .key = "key", .retry = pick(2) ? &at_once : NULL};
     CHECK(submit(leave_a_line_behind) == RP_OK);
-    tally_await(&ledger.ended, 1 + vary(3));
+    tally_await(&oracle.ended, 1 + vary(3));
     open_gate();
     finish();
 }
@@ -95,7 +95,7 @@ SCENARIO(steal, busy_worker_rescues_them_ahead_of_later_jobs, VAST, ONE_CPU | WE
     open_shards(16);
     props.kind = (rp_job){.fn = be_rescued_slowly, .not_before = pick(2) ? rp_in_ms(1) : RP_FOREVER};
     CHECK(submit(keep_a_shard_busy) == RP_OK);
-    tally_await(&ledger.started, 1);
+    tally_await(&oracle.started, 1);
     CHECK(submit(leave_several_behind) == RP_OK);
     await_rest(); /* Any that are delayed go to the shard's ready queue meanwhile. */
     tally_add(&props.left_behind);

@@ -1,5 +1,5 @@
 /* Waiting for, resizing, stopping and destroying a pool, each in a race with other calls. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 
 enum ending {
     CLOSE,
@@ -12,8 +12,8 @@ enum ending {
 
 static void end_pool(enum ending ending)
 {
-    rp_pool *pool = ledger.pool;
-    ledger.takers++;
+    rp_pool *pool = oracle.pool;
+    oracle.takers++;
     if (ending == CLOSE) {
         rp_pool_close(pool);
     } else if (ending == CANCEL) {
@@ -33,10 +33,10 @@ static void race_one_submit(enum ending ending)
     open_pool((rp_config){.workers = 1, .capacity = 1 + vary(2)});
     unsigned submitter = spawn(submit_unless_closed);
     end_pool(ending);
-    unsigned ended = ledger.ended.count;
+    unsigned ended = oracle.ended.count;
     join(submitter);
-    CHECK(ending == CLOSE || ending == CANCEL || ledger.accepted == ended);
-    CHECK(ending == STOP || ending == CANCEL || ledger.discarded == 0);
+    CHECK(ending == CLOSE || ending == CANCEL || oracle.accepted == ended);
+    CHECK(ending == STOP || ending == CANCEL || oracle.discarded == 0);
     finish();
 }
 
@@ -81,7 +81,7 @@ SCENARIO(stop, cancel_reaches_a_sleeping_job, SMALL, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 1});
     CHECK(submit(sleep_until_cancelled) == RP_OK);
-    tally_await(&ledger.started, 1);
+    tally_await(&oracle.started, 1);
     end_pool(pick(2) ? SHUT_DOWN_SOON : CANCEL);
     finish();
 }
@@ -89,7 +89,7 @@ SCENARIO(stop, cancel_reaches_a_sleeping_job, SMALL, ONE_CPU | WEAK)
 static void submit_and_wait(void)
 {
     submit_one();
-    CHECK(rp_pool_wait(ledger.pool, RP_FOREVER) == RP_OK);
+    CHECK(rp_pool_wait(oracle.pool, RP_FOREVER) == RP_OK);
     check_own_ended();
 }
 
@@ -115,7 +115,7 @@ SCENARIO(stop, destroy_waits_for_a_submit_still_inside, SMALL, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 1});
     unsigned submitter = spawn(submit_one);
-    tally_await(&ledger.ended, 1);
+    tally_await(&oracle.ended, 1);
     destroy_pool();
     join(submitter);
     audit();
@@ -132,7 +132,7 @@ SCENARIO(stop, pools_token_races_destroy, MEDIUM, ONE_CPU | WEAK)
 {
     CHECK(rp_token_create(&token, NULL, vary(2) ? rp_in_ms(1) : RP_FOREVER) == RP_OK);
     open_pool((rp_config){.workers = 1, .capacity = 1, .token = token});
-    ledger.takers += 2;
+    oracle.takers += 2;
     int result = submit(sleep_until_cancelled);
     CHECK(result == RP_OK || result == RP_ECLOSED);
     unsigned canceller = spawn(cancel_token);
@@ -177,9 +177,9 @@ SCENARIO(stop, leaving_worker_passes_its_wake_on, SMALL, ONE_CPU | WEAK)
 {
     exits.count = 0;
     open_pool((rp_config){.workers = 2, .capacity = 2, .worker_exit = exit_slowly});
-    CHECK(rp_pool_resize(ledger.pool, 1) == RP_OK);
+    CHECK(rp_pool_resize(oracle.pool, 1) == RP_OK);
     submit_one();
-    tally_await(&ledger.ended, 1);
+    tally_await(&oracle.ended, 1);
     tally_await(&exits, 1);
     set_racing(false);
     open_gate();
@@ -189,7 +189,7 @@ SCENARIO(stop, leaving_worker_passes_its_wake_on, SMALL, ONE_CPU | WEAK)
 SCENARIO(stop, shrinking_and_growing_leaves_enough_workers, MEDIUM, ONE_CPU | WEAK)
 {
     open_pool((rp_config){.workers = 2, .capacity = 2});
-    CHECK(rp_pool_resize(ledger.pool, 1) == RP_OK && rp_pool_resize(ledger.pool, 2) == RP_OK);
+    CHECK(rp_pool_resize(oracle.pool, 1) == RP_OK && rp_pool_resize(oracle.pool, 2) == RP_OK);
     CHECK(submit(wait_for_the_other_takers) == RP_OK && submit(wait_for_the_other_takers) == RP_OK);
     finish();
 }
@@ -199,17 +199,17 @@ SCENARIO(stop, growing_a_hand_off_pool_admits_a_blocked_submitter, MEDIUM, ONE_C
     open_pool((rp_config){.workers = 1, .handoff = true});
     occupy_workers(1);
     unsigned submitter = spawn(submit_one);
-    ledger.capacity = 2;
-    CHECK(rp_pool_resize(ledger.pool, 2) == RP_OK);
+    oracle.capacity = 2;
+    CHECK(rp_pool_resize(oracle.pool, 2) == RP_OK);
     join(submitter);
-    tally_await(&ledger.ended, 1);
+    tally_await(&oracle.ended, 1);
     open_gate();
     finish();
 }
 
 static void resize(void)
 {
-    int result = rp_pool_resize(ledger.pool, 3 - vary(3));
+    int result = rp_pool_resize(oracle.pool, 3 - vary(3));
     CHECK(result == RP_OK || result == RP_ECLOSED);
 }
 
@@ -230,9 +230,9 @@ static void meddle(void)
         if (call == 0)
             resize();
         else if (call == 1)
-            discard_from(&ledger, 1 + vary(2));
+            discard_from(&oracle, 1 + vary(2));
         else if (call == 2)
-            CHECK(rp_pool_wait(ledger.pool, RP_FOREVER) == RP_OK);
+            CHECK(rp_pool_wait(oracle.pool, RP_FOREVER) == RP_OK);
         else if (call == 3)
             submit_batch(2, RP_FOREVER);
         else if (call == 4)
@@ -248,7 +248,7 @@ SCENARIO(stop, every_call_races_every_stop, RANDOM_ONLY, ANY_MACHINE)
     ring_knobs.spare_slots = 6;
     open_pool(
         (rp_config){.workers = 1 + vary(3), .capacity = 1 + vary(3), .capacity_counts_running = vary(2)});
-    ledger.takers = MOST_THREADS;
+    oracle.takers = MOST_THREADS;
     unsigned first = spawn(meddle), second = spawn(meddle);
     meddle();
     join(first);

@@ -1,11 +1,11 @@
 /* Plain jobs into an open pool: publishing, abandoning, the bound, and sleeping on both sides. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 
 SCENARIO(submit, worker_going_to_sleep_misses_no_job, SMALL, ANY_MACHINE)
 {
     open_pool((rp_config){.workers = 1, .capacity = 2});
     submit_one();
-    tally_await(&ledger.ended, 1);
+    tally_await(&oracle.ended, 1);
     submit_one();
     finish();
 }
@@ -67,7 +67,7 @@ SCENARIO(submit, exactly_capacity_is_accepted_under_a_race, SMALL, ONE_CPU | WEA
     try_one();
     join(other);
     set_racing(false);
-    CHECK(ledger.accepted == 1 + ledger.capacity);
+    CHECK(oracle.accepted == 1 + oracle.capacity);
     open_gate();
     finish();
 }
@@ -77,7 +77,7 @@ SCENARIO(submit, abandoned_ticket_does_not_make_it_full, SMALL, WEAK)
     open_pool((rp_config){.workers = 1, .capacity = 2});
     unsigned other = spawn(try_one);
     try_one();
-    tally_await(&ledger.ended, 1);
+    tally_await(&oracle.ended, 1);
     try_one();
     join(other);
     finish();
@@ -89,7 +89,7 @@ SCENARIO(submit, full_ring_that_is_closed_says_closed, SMALL, ONE_CPU | WEAK)
     occupy_workers(1);
     submit_one();
     CHECK(try_submit(NULL) == RP_EFULL);
-    rp_pool_close(ledger.pool);
+    rp_pool_close(oracle.pool);
     CHECK(try_submit(NULL) == RP_ECLOSED && submit(NULL) == RP_ECLOSED);
     open_gate();
     finish();
@@ -99,7 +99,7 @@ static void submit_three_in_turn(void)
 {
     for (int i = 0; i < 3; i++) {
         submit_one();
-        tally_await(&ledger.ended, ledger.accepted);
+        tally_await(&oracle.ended, oracle.accepted);
     }
 }
 
@@ -109,7 +109,7 @@ SCENARIO(submit, ring_that_moves_on_meanwhile_is_not_full, MEDIUM, ONE_CPU | WEA
     open_pool((rp_config){.workers = 1, .capacity = 2});
     set_racing(false);
     submit_two();
-    tally_await(&ledger.ended, 2);
+    tally_await(&oracle.ended, 2);
     set_racing(true);
     unsigned other = spawn(submit_three_in_turn);
     CHECK(try_submit(NULL) == RP_OK);
@@ -171,8 +171,8 @@ SCENARIO(submit, blocked_job_notices_the_last_other_worker_leave, MEDIUM, ONE_CP
 {
     open_pool((rp_config){.workers = 2, .capacity = 1});
     CHECK(submit(submit_children) == RP_OK);
-    tally_await(&ledger.started, 1);
-    CHECK(rp_pool_resize(ledger.pool, 1) == RP_OK);
+    tally_await(&oracle.started, 1);
+    CHECK(rp_pool_resize(oracle.pool, 1) == RP_OK);
     finish();
 }
 

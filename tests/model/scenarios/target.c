@@ -1,5 +1,5 @@
 /* A limit that a target wait lowers and lifts, while others submit and take. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 #include "sys/thread.h"
 
 enum {
@@ -7,7 +7,7 @@ enum {
     CAPACITY = 3
 };
 
-static struct ledger *subject;
+static struct oracle *subject;
 
 static size_t limit_now(void)
 {
@@ -20,13 +20,13 @@ static size_t limit_now(void)
 static void open_with_backlog(rp_job_fn first)
 {
     rp_config config = {.workers = 1, .capacity = CAPACITY, .target_wait_ns = TARGET_NS};
-    subject = pick(2) ? &children[0] : &ledger;
-    open_pool(subject == &ledger ? config : (rp_config){.workers = 1 + vary(2), .capacity = 1});
+    subject = pick(2) ? &children[0] : &oracle;
+    open_pool(subject == &oracle ? config : (rp_config){.workers = 1 + vary(2), .capacity = 1});
     set_racing(false);
-    if (subject != &ledger)
+    if (subject != &oracle)
         CHECK(open_child(subject, config) == RP_OK);
     CHECK(submit_to(subject, first) == RP_OK);
-    tally_await(&ledger.started, 1);
+    tally_await(&oracle.started, 1);
     CHECK(submit_to(subject, take_a_step) == RP_OK);
 }
 
@@ -66,8 +66,8 @@ SCENARIO(target, blocked_submitter_gets_in_as_it_is_lifted, VAST, ONE_CPU | WEAK
     unsigned submitter = spawn(submit_to_subject);
     rp_sys_nap((int64_t)vary(4) * TARGET_NS);
     if (vary(2)) {
-        rp_pool_pause(ledger.pool, RP_NO_WAIT);
-        rp_pool_resume(ledger.pool);
+        rp_pool_pause(oracle.pool, RP_NO_WAIT);
+        rp_pool_resume(oracle.pool);
     }
     open_gate();
     join(submitter);

@@ -1,5 +1,5 @@
 /*
- * A lighter record than the ledger, for jobs that do not end when their function returns, or that share a
+ * A lighter record than the oracle, for jobs that do not end when their function returns, or that share a
  * call. On every schedule it checks that an accepted job ends once and a refused one never, and that the
  * functions and callbacks of one job neither overlap nor miss what the last one wrote.
  */

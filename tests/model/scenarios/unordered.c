@@ -1,5 +1,5 @@
 /* Unordered pools, whose jobs and room are spread over shards. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 
 static void open_unordered(unsigned workers, unsigned capacity)
 {
@@ -14,7 +14,7 @@ SCENARIO(unordered, worker_going_to_sleep_misses_no_shard, MEDIUM, ANY_MACHINE)
     set_racing(true);
     for (unsigned i = 1; i <= 3; i++) {
         submit_one();
-        tally_await(&ledger.ended, i);
+        tally_await(&oracle.ended, i);
     }
     open_gate();
     finish();
@@ -23,7 +23,7 @@ SCENARIO(unordered, worker_going_to_sleep_misses_no_shard, MEDIUM, ANY_MACHINE)
 SCENARIO(unordered, jobs_that_wait_for_each_other_all_run, MEDIUM, ONE_CPU | SPINNING | WEAK)
 {
     open_unordered(2 + vary(2), 1 + pick(4));
-    CHECK(submit_batch_of(wait_for_the_other_takers, ledger.takers, RP_FOREVER) == RP_OK);
+    CHECK(submit_batch_of(wait_for_the_other_takers, oracle.takers, RP_FOREVER) == RP_OK);
     finish();
 }
 
@@ -43,11 +43,11 @@ SCENARIO(unordered, exactly_capacity_is_accepted_under_a_race, MEDIUM, ONE_CPU |
     occupy_workers(2);
     set_racing(true);
     unsigned other = spawn(try_any_kind);
-    for (unsigned i = 0; i < ledger.capacity; i++)
+    for (unsigned i = 0; i < oracle.capacity; i++)
         try_one();
     join(other);
     set_racing(false);
-    CHECK(ledger.accepted == 2 + ledger.capacity);
+    CHECK(oracle.accepted == 2 + oracle.capacity);
     open_gate();
     finish();
 }
@@ -63,26 +63,26 @@ SCENARIO(unordered, last_slot_goes_to_one_while_a_shard_is_overdrawn, MEDIUM, ON
 {
     open_unordered(2, 4);
     set_racing(false);
-    ledger.takers++;
+    oracle.takers++;
     for (unsigned i = pick(2); i > 0; i--) { /* This changes the shard in which the retry lands. */
         CHECK(submit(wait_at_gate) == RP_OK);
         await_rest();
     }
     CHECK(submit_job((rp_job){.fn = fail_at_the_gate, .retry = &at_once}, RP_FOREVER) == RP_OK);
     await_rest();
-    CHECK(rp_pool_pause(ledger.pool, RP_NO_WAIT) == RP_ETIMEDOUT);
+    CHECK(rp_pool_pause(oracle.pool, RP_NO_WAIT) == RP_ETIMEDOUT);
     CHECK(submit_batch(4, RP_NO_WAIT) == RP_OK);
     open_gate();
     await_rest();
-    CHECK(discard_from(&ledger, 2) == 2);
-    unsigned before = ledger.accepted;
+    CHECK(discard_from(&oracle, 2) == 2);
+    unsigned before = oracle.accepted;
     set_racing(true);
     unsigned other = spawn(try_any_kind);
     try_one();
     join(other);
     set_racing(false);
-    CHECK(ledger.accepted == before + 1);
-    rp_pool_resume(ledger.pool);
+    CHECK(oracle.accepted == before + 1);
+    rp_pool_resume(oracle.pool);
     finish();
 }
 
@@ -134,16 +134,16 @@ static void move_on_then_follow_a_refusal(void)
 SCENARIO(unordered, close_is_atomic_over_the_shards, MEDIUM, ONE_CPU | WEAK)
 {
     open_unordered(2, 2 + vary(3));
-    ledger.takers++;
+    oracle.takers++;
     unsigned submitter = spawn(pick(2) ? submit_until_closed : move_on_then_follow_a_refusal), how = pick(3);
     if (how == 0)
-        rp_pool_close(ledger.pool);
+        rp_pool_close(oracle.pool);
     else
-        CHECK((how == 1 ? rp_pool_shutdown : rp_pool_stop)(ledger.pool, RP_FOREVER) == RP_OK);
-    unsigned ended = ledger.ended.count;
+        CHECK((how == 1 ? rp_pool_shutdown : rp_pool_stop)(oracle.pool, RP_FOREVER) == RP_OK);
+    unsigned ended = oracle.ended.count;
     be_refused();
     join(submitter);
-    CHECK(how == 0 || ledger.accepted == ended);
+    CHECK(how == 0 || oracle.accepted == ended);
     finish();
 }
 
@@ -159,8 +159,8 @@ SCENARIO(unordered, wait_sees_a_jobs_successor, MEDIUM, ONE_CPU | WEAK)
 {
     open_unordered(2, 2 + vary(3));
     CHECK(submit(submit_a_successor) == RP_OK);
-    CHECK(rp_pool_wait(ledger.pool, RP_FOREVER) == RP_OK);
-    CHECK(ledger.ended.count == 2);
+    CHECK(rp_pool_wait(oracle.pool, RP_FOREVER) == RP_OK);
+    CHECK(oracle.ended.count == 2);
     check_all_ended();
     finish();
 }
@@ -169,9 +169,9 @@ SCENARIO(unordered, resize_strands_no_shard, LONG, ONE_CPU | WEAK)
 {
     bool grows = pick(2);
     open_unordered(2 - grows, 2 + vary(3));
-    ledger.takers = 2;
+    oracle.takers = 2;
     unsigned submitter = spawn(submit_two);
-    CHECK(rp_pool_resize(ledger.pool, 1 + grows) == RP_OK);
+    CHECK(rp_pool_resize(oracle.pool, 1 + grows) == RP_OK);
     submit_two();
     join(submitter);
     finish();

@@ -1,5 +1,5 @@
 /* Idle workers: every source of work must reach one, however it became runnable. */
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 
 SCENARIO(wake, batch_reaches_every_sleeping_worker, MEDIUM, ONE_CPU | SPINNING | WEAK)
 {
@@ -33,7 +33,7 @@ SCENARIO(wake, jobs_of_any_two_kinds_reach_two_workers, LONG, ONE_CPU | SPINNING
 static int wait_for_three_starts(rp_ctx *ctx, void *arg)
 {
     (void)ctx, (void)arg;
-    tally_await(&ledger.started, 3);
+    tally_await(&oracle.started, 3);
     return 0;
 }
 
@@ -69,7 +69,7 @@ SCENARIO(wake, timers_due_together_reach_as_many_workers, MEDIUM, ONE_CPU | WEAK
 {
     open_pool((rp_config){.workers = 2 + vary(2), .capacity = 3});
     rp_job job = {.fn = wait_for_the_other_takers, .not_before = rp_in_ms(1)};
-    for (unsigned i = 0; i < ledger.takers; i++)
+    for (unsigned i = 0; i < oracle.takers; i++)
         CHECK(submit_job(job, RP_FOREVER) == RP_OK);
     finish();
 }
@@ -78,7 +78,7 @@ static int submit_and_await_a_job(rp_ctx *ctx, void *arg)
 {
     (void)ctx, (void)arg;
     CHECK((pick(2) ? submit(NULL) : submit_job((rp_job){.key = "key"}, RP_FOREVER)) == RP_OK);
-    tally_await(&ledger.ended, 1);
+    tally_await(&oracle.ended, 1);
     return 0;
 }
 
@@ -91,14 +91,14 @@ SCENARIO(wake, job_of_a_worker_that_then_blocks_reaches_another, MEDIUM, ONE_CPU
 
 static void help_briefly(void)
 {
-    int result = rp_pool_run(ledger.pool, 1, rp_in_ms(1));
+    int result = rp_pool_run(oracle.pool, 1, rp_in_ms(1));
     CHECK(result >= 0 || result == RP_ETIMEDOUT);
 }
 
 SCENARIO(wake, helper_that_times_out_takes_no_wake_with_it, MEDIUM, ONE_CPU | SPINNING | WEAK)
 {
     open_pool((rp_config){.workers = 1, .capacity = 2});
-    ledger.takers = 2;
+    oracle.takers = 2;
     unsigned helper = spawn(help_briefly);
     submit_two();
     join(helper);
@@ -114,11 +114,11 @@ SCENARIO(wake, wait_for_a_group_or_name_ends_while_its_worker_goes_on, SMALL, ON
     register_name("name");
     CHECK(submit_job((rp_job){.name = "name", .group = group}, RP_FOREVER) == RP_OK);
     CHECK(submit(wait_at_gate) == RP_OK);
-    if (ledger.config.unordered)
+    if (oracle.config.unordered)
         open_gate(); /* that job may have come first */
-    CHECK((pick(2) ? rp_group_wait(group, RP_FOREVER) : rp_unregister(ledger.pool, "name", RP_FOREVER)) ==
+    CHECK((pick(2) ? rp_group_wait(group, RP_FOREVER) : rp_unregister(oracle.pool, "name", RP_FOREVER)) ==
           RP_OK);
-    CHECK(ledger.ended.count > 0);
+    CHECK(oracle.ended.count > 0);
     rp_group_release(group);
     open_gate();
     finish();
@@ -128,7 +128,7 @@ static int keep_the_key_busy(rp_ctx *ctx, void *plain_jobs)
 {
     rp_job next = {.fn = keep_the_key_busy, .arg = plain_jobs, .key = "key"};
     dawdle();
-    if (ledger.ended.count < *(const unsigned *)plain_jobs)
+    if (oracle.ended.count < *(const unsigned *)plain_jobs)
         CHECK(rp_submit_job(rp_ctx_pool(ctx), &next, RP_NO_WAIT) == RP_OK);
     return 0;
 }
@@ -141,11 +141,11 @@ SCENARIO(wake, keyed_traffic_does_not_starve_jobs_behind_a_frozen_submitter, LON
     set_racing(false);
     occupy_workers(1);
     rp_job keyed = {.fn = keep_the_key_busy, .arg = &plain_jobs, .key = "key"};
-    CHECK(rp_submit_job(ledger.pool, &keyed, RP_NO_WAIT) == RP_OK);
+    CHECK(rp_submit_job(oracle.pool, &keyed, RP_NO_WAIT) == RP_OK);
     unsigned victim = spawn_freezable(submit_one);
     await_rest();
     submit_one();
-    plain_jobs = ledger.accepted;
+    plain_jobs = oracle.accepted;
     set_racing(true);
     open_gate();
     await_rest();

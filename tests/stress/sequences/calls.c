@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 enum {
-    LONGEST_STREAK = 4 /* turns in a row that still count as "about half" */
+    MOST_IN_A_ROW = 4 /* turns in a row that still count as "about half" */
 };
 
 static void accept(struct job *job)
@@ -132,17 +132,17 @@ static void check_turn(const struct job *job)
             youngest_new = other;
     }
     /* If every job that the late ones passed has been discarded, those that wait now have lost no turn. */
-    if (model.streak > 0 && oldest_new && oldest_new > model.youngest_passed)
-        model.streak = 0;
+    if (model.in_a_row > 0 && oldest_new && oldest_new > model.youngest_passed)
+        model.in_a_row = 0;
     model.youngest_passed = youngest_new;
     bool contested = youngest_late && oldest_new > youngest_late;
     if (contested && is_late(job))
-        model.streak = MAX(model.streak, 0) + 1;
+        model.in_a_row = MAX(model.in_a_row, 0) + 1;
     else if (contested && is_new(job))
-        model.streak = MIN(model.streak, 0) - 1;
+        model.in_a_row = MIN(model.in_a_row, 0) - 1;
     else
-        model.streak = 0;
-    REQUIRE(model.streak <= LONGEST_STREAK && model.streak >= -LONGEST_STREAK);
+        model.in_a_row = 0;
+    REQUIRE(model.in_a_row <= MOST_IN_A_ROW && model.in_a_row >= -MOST_IN_A_ROW);
 }
 
 static int earlier_of(int hour, const struct scope *scope)

@@ -60,7 +60,7 @@ static size_t count_room_taken(bool by_the_dead_too)
     size_t count = 0;
     EACH_REQUEST(request)
     count += request->state != ENDED && (request->state != RUNNING || later.config.capacity_counts_running) &&
-             (by_the_dead_too || !is_doomed(request));
+             (by_the_dead_too || !must_not_start(request));
     return count;
 }
 
@@ -171,7 +171,7 @@ static void run_some(void)
     REQUIRE(result >= 0 || result == (has_ended() ? RP_ECLOSED : RP_ETIMEDOUT));
     EACH_REQUEST(request)
     REQUIRE(result == most || !(request->is_owed_notice || may_go_on(request) ||
-                                (is_doomed(request) ? !is_key_taken(request) : must_start(request))));
+                                (must_not_start(request) ? !is_key_taken(request) : must_start(request))));
 }
 
 static void stop_as(unsigned how)
@@ -220,7 +220,7 @@ static void describe(void)
     if (request->state != ENDED)
         fprintf(stderr, "job %td: state %d, form %d, key %c, attempts %u, dead %d, owed on_cancel %d\n",
                 request - later.requests, request->state, request->form, request->key ? request->key : '-',
-                request->attempts, is_doomed(request), request->is_owed_notice);
+                request->attempts, must_not_start(request), request->is_owed_notice);
 }
 
 static void open_pool(void)

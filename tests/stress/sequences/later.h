@@ -81,7 +81,7 @@ extern struct later {
 
 /* The status of its attempt, and whether it waits and will never start again. */
 bool is_wanted(const struct request *request);
-bool is_doomed(const struct request *request);
+bool must_not_start(const struct request *request);
 
 /* Whether another job with its key has started and not ended. */
 bool is_key_taken(const struct request *request);

@@ -8,7 +8,7 @@ bool is_wanted(const struct request *request)
            !(request->has_timeout && later.hour > request->started_hour);
 }
 
-bool is_doomed(const struct request *request)
+bool must_not_start(const struct request *request)
 {
     return request->state <= WAITING && (request->is_cancelled || request->has_lost_a_group || later.stopped);
 }
@@ -21,7 +21,7 @@ static bool share_a_key(const struct request *one, const struct request *other)
 bool is_key_taken(const struct request *request)
 {
     EACH_REQUEST(other)
-    if (share_a_key(request, other) && other->attempts > 0 && !is_doomed(other))
+    if (share_a_key(request, other) && other->attempts > 0 && !must_not_start(other))
         return true;
     return false;
 }
@@ -79,9 +79,9 @@ static void note_cancel(void *arg)
 
 static void start(struct request *request)
 {
-    REQUIRE(later.may_call && request->state == WAITING && !is_doomed(request) && !later.paused);
+    REQUIRE(later.may_call && request->state == WAITING && !must_not_start(request) && !later.paused);
     EACH_REQUEST(other)
-    REQUIRE(!share_a_key(request, other) || other->state == DEPENDENT || is_doomed(other) ||
+    REQUIRE(!share_a_key(request, other) || other->state == DEPENDENT || must_not_start(other) ||
             (other->attempts == 0 && other->runnable_at >= request->runnable_at));
     request->state = RUNNING;
     request->started_hour = later.hour;
@@ -170,7 +170,7 @@ int run_requests(rp_ctx *ctx, void *const *args, int *results, size_t count)
     REQUIRE(is_ripe && later.turns <= later.most_turns);
     EACH_REQUEST(left)
     REQUIRE(count == later.max_batch || later.turns == later.most_turns || left->form != first->form ||
-            left->state != WAITING || is_doomed(left) || left->key);
+            left->state != WAITING || must_not_start(left) || left->key);
     perhaps_submit(0);
     int shared = one_in(8) ? JOB_ERROR + 1 : 0;
     for (size_t i = 0; i < count; i++)
@@ -217,7 +217,7 @@ void end_request(void *arg, const rp_outcome *outcome)
     REQUIRE(later.may_call && outcome->tag == request->tag);
     EXPECT(outcome->attempts, request->attempts);
     if (request->state <= WAITING) {
-        REQUIRE(is_doomed(request));
+        REQUIRE(must_not_start(request));
         EXPECT(outcome->result, request->attempts ? request->result : RP_ECANCELED);
         EACH_REQUEST(other) /* It waits for its key's running or suspended job. */
         REQUIRE(!share_a_key(request, other) || other->state <= WAITING);

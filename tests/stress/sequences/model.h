@@ -92,7 +92,7 @@ extern struct model {
     bool used_timers; /* a delay, a period, a backoff or a rate */
     struct bucket bucket;
     unsigned step;
-    int streak; /* turns in a row while both sides waited: positive for late jobs, negative for new ones */
+    int in_a_row; /* turns in a row while both sides waited: positive for late jobs, negative for new ones */
     const struct job *youngest_passed; /* the newest job that waited for the last of those turns */
     rp_stats totals;
     uint64_t attempts;

@@ -35,7 +35,7 @@ int run_plain(rp_ctx *ctx, void *arg)
     (void)ctx;
     uint64_t id = (uintptr_t)arg;
     struct site *site = site_for(id);
-    uint64_t *last = &ledger()->last_plain[site_of(id)][submitter_of(id)];
+    uint64_t *last = &thread_counts()->last_plain[site_of(id)][submitter_of(id)];
     REQUIRE(!PEEK(site->quiet));
     REQUIRE(id > *last || site->config.unordered);
     *last = id;
@@ -47,8 +47,8 @@ void report_ending(void *user, const rp_outcome *outcome)
 {
     (void)user;
     uint64_t id = id_of(outcome->arg);
-    book(&ledger()->entries[site_of(id)][FAILED], 1);
-    book(&own_ledger->entries[site_of(id)][DISCARDED], outcome->end == RP_END_DISCARDED);
+    book(&thread_counts()->entries[site_of(id)][FAILED], 1);
+    book(&own_counts->entries[site_of(id)][DISCARDED], outcome->end == RP_END_DISCARDED);
     if (kind_of(id) < WITH_CALLBACK) {
         EXPECT(outcome->end, RP_END_DISCARDED);
         book_ended(id);
@@ -78,7 +78,7 @@ void end_job(void *arg, const rp_outcome *outcome)
     if (job)
         check_copy(job, outcome);
     else
-        book(&ledger()->sums[ATTEMPTS_BALANCE], 0 - outcome->attempts * scramble(id));
+        book(&thread_counts()->sums[ATTEMPTS_BALANCE], 0 - outcome->attempts * scramble(id));
     if (kind_of(id) == IN_BATCHES && outcome->attempts > 0)
         EXPECT(outcome->result, scramble(id) % 64 ? 0 : JOB_ERROR);
     if (job ? job->ordered : kind_of(id) == ORDERED) {
@@ -121,7 +121,7 @@ static void split(rp_ctx *ctx, uint64_t id)
     EXPECT(rp_join(ctx, count_half, &runs[0], count_half, &runs[1]), 0);
     REQUIRE(runs[0] == 1 && runs[1] == 1);
     if (scramble(id) % TREE_ODDS == 0)
-        book(&ledger()->sums[PARTS_STOLEN], check_split(ctx, id, SPLIT_MAY_FAIL));
+        book(&thread_counts()->sums[PARTS_STOLEN], check_split(ctx, id, SPLIT_MAY_FAIL));
 }
 
 static bool has_expired(unsigned site)
@@ -150,8 +150,8 @@ static void spawn_into(rp_group *group, uint64_t parent, uint64_t choice)
     }
     int result = offer(site_for(id)->pool, id, &options, RP_FOREVER);
     REQUIRE(result != RP_ECLOSED || !takes_follow_ups(site));
-    book(&ledger()->sums[DEADLOCKS], result == RP_EDEADLK);
-    book(&ledger()->sums[FOLLOW_UPS], result == RP_OK && PEEK(traffic.draining));
+    book(&thread_counts()->sums[DEADLOCKS], result == RP_EDEADLK);
+    book(&thread_counts()->sums[FOLLOW_UPS], result == RP_OK && PEEK(traffic.draining));
 }
 
 static int spawn(rp_ctx *ctx, void *parent)
@@ -178,7 +178,7 @@ static void spawn_and_wait(uint64_t id)
     result = rp_group_wait(group, RP_FOREVER);
     awaited = NULL;
     REQUIRE(result == RP_EDEADLK || (result == RP_OK && rp_group_wait(group, RP_NO_WAIT) == RP_OK));
-    book(&ledger()->sums[WAITS_REFUSED], result == RP_EDEADLK);
+    book(&thread_counts()->sums[WAITS_REFUSED], result == RP_EDEADLK);
     rp_group_release(group);
 }
 
@@ -244,7 +244,7 @@ static rp_pending *suspend(rp_ctx *ctx, void (*on_cancel)(void *arg))
 {
     rp_pending *handle = rp_ctx_suspend(ctx, on_cancel);
     REQUIRE(handle || traffic.refusing);
-    book(&ledger()->sums[SUSPENSIONS], handle != NULL);
+    book(&thread_counts()->sums[SUSPENSIONS], handle != NULL);
     return handle;
 }
 
@@ -260,7 +260,7 @@ static void abort_operation(void *arg)
     struct job *job = arg;
     rp_pending *handle = job->handle;
     job->handle = NULL;
-    book(&ledger()->sums[ABORTS], 1);
+    book(&thread_counts()->sums[ABORTS], 1);
     spend(handle, job->checksum);
 }
 
@@ -290,7 +290,7 @@ static int run_copy(rp_ctx *ctx, struct job *job)
         hold_key(ctx, job->id, &site_for(job->id)->merging);
         return 0;
     case PERIODIC:
-        book(&ledger()->sums[BEATS], 1);
+        book(&thread_counts()->sums[BEATS], 1);
         REQUIRE(job->beats <= choice % MOST_BEATS);
         return job->beats++ < choice % MOST_BEATS ? 0 : JOB_ERROR;
     case SPAWNING:
@@ -321,12 +321,12 @@ int run_job(rp_ctx *ctx, void *arg)
     REQUIRE(rp_ctx_tag(ctx) == tag_of(id));
     require_no_split_below();
     REQUIRE(!awaited || (rp_ctx_group(ctx) == awaited && rp_ctx_worker(ctx) >= 0));
-    book(&ledger()->sums[RUN_BY_WAITERS], awaited != NULL);
+    book(&thread_counts()->sums[RUN_BY_WAITERS], awaited != NULL);
     int result = 0;
     if (is_copy(arg))
         result = run_copy(ctx, arg);
     else
-        book(&ledger()->sums[ATTEMPTS_BALANCE], scramble(id));
+        book(&thread_counts()->sums[ATTEMPTS_BALANCE], scramble(id));
     if (kind_of(id) == KEYED)
         hold_key(ctx, id, &site->from[submitter_of(id)].keys[key_of(id)]);
     if (kind_of(id) == SPLITTING)
@@ -342,12 +342,12 @@ int run_job(rp_ctx *ctx, void *arg)
 int run_batch(rp_ctx *ctx, void *const *args, int *results, size_t count)
 {
     REQUIRE(!awaited && rp_ctx_tag(ctx) == 0);
-    book(&ledger()->sums[BATCHES], 1);
+    book(&thread_counts()->sums[BATCHES], 1);
     for (size_t i = 0; i < count; i++) {
         uint64_t id = (uintptr_t)args[i];
         struct site *site = site_for(id);
         REQUIRE(kind_of(id) == IN_BATCHES && site->pool == rp_ctx_pool(ctx) && !PEEK(site->quiet));
-        book(&own_ledger->sums[ATTEMPTS_BALANCE], scramble(id));
+        book(&own_counts->sums[ATTEMPTS_BALANCE], scramble(id));
         results[i] = scramble(id) % 64 ? 0 : JOB_ERROR;
     }
     return 0;

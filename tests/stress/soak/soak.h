@@ -220,7 +220,7 @@ int run_job(rp_ctx *ctx, void *arg);
 void end_job(void *arg, const rp_outcome *outcome);
 void report_ending(void *user, const rp_outcome *outcome);
 
-/* books.c. Each thread writes a ledger of its own, so that the books cost little and order nothing. */
+/* books.c. Each thread writes counts of its own, so that the books cost little and order nothing. */
 
 enum entry {
     ENDED,
@@ -249,7 +249,7 @@ enum sum {
 
 typedef atomic_uint_fast64_t counter;
 
-struct ledger {
+struct thread_counts {
     alignas(128) counter sums[SUMS];
     counter entries[SITES][ENTRIES];
     counter accepted[SITES][KINDS];
@@ -258,12 +258,12 @@ struct ledger {
     bool has_been_used;
 };
 
-extern _Thread_local struct ledger *own_ledger;
-struct ledger *take_ledger(void);
+extern _Thread_local struct thread_counts *own_counts;
+struct thread_counts *take_counts(void);
 
-static inline struct ledger *ledger(void)
+static inline struct thread_counts *thread_counts(void)
 {
-    return own_ledger ? own_ledger : take_ledger();
+    return own_counts ? own_counts : take_counts();
 }
 
 /* For a counter with one writer. */
@@ -274,14 +274,14 @@ static inline void book(counter *to, uint64_t amount)
 
 static inline void book_accepted(uint64_t id)
 {
-    book(&ledger()->accepted[site_of(id)][kind_of(id)], 1);
-    book(&own_ledger->sums[ACCEPTED_SUM], scramble(id));
+    book(&thread_counts()->accepted[site_of(id)][kind_of(id)], 1);
+    book(&own_counts->sums[ACCEPTED_SUM], scramble(id));
 }
 
 static inline void book_ended(uint64_t id)
 {
-    book(&ledger()->sums[ENDED_SUM], scramble(id));
-    book(&own_ledger->entries[site_of(id)][ENDED], 1);
+    book(&thread_counts()->sums[ENDED_SUM], scramble(id));
+    book(&own_counts->entries[site_of(id)][ENDED], 1);
 }
 
 /* Totals since the program began. */

@@ -221,8 +221,8 @@ static void pass_value(struct submitter *self)
     EXPECT(rp_queue_write(traffic.queue, &in, PATIENTLY), RP_OK);
     EXPECT(rp_queue_read(traffic.queue, &out, PATIENTLY), RP_OK);
     rp_queue_ack(traffic.queue);
-    book(&ledger()->sums[VALUES], 1);
-    book(&ledger()->sums[VALUES_BALANCE], scramble(in) - scramble(out));
+    book(&thread_counts()->sums[VALUES], 1);
+    book(&thread_counts()->sums[VALUES_BALANCE], scramble(in) - scramble(out));
 }
 
 static int submit_batch(struct submitter *self, rp_pool *pool)

@@ -1,4 +1,4 @@
-#include "scenarios/ledger.h"
+#include "scenarios/oracle.h"
 
 #include "scenarios/inside.h"
 
@@ -11,7 +11,7 @@ enum {
 };
 
 struct job {
-    struct ledger *owner;
+    struct oracle *owner;
     rp_job options; /* `fn` is the body */
     bool plain, is_only_tried;
     unsigned submitter;
@@ -26,7 +26,7 @@ struct job {
     unsigned known_keepings_ended;         /* like `known_gone` */
 };
 
-struct ledger ledger, children[MOST_CHILDREN];
+struct oracle oracle, children[MOST_CHILDREN];
 
 static struct job jobs[MOST_JOBS];
 static unsigned job_count;
@@ -59,9 +59,9 @@ static void end(struct job *job)
 {
     if (job->endings++ > 0)
         fail_job(job, "ended twice");
-    if (job->owner != &ledger)
+    if (job->owner != &oracle)
         tally_add(&job->owner->ended);
-    tally_add(&ledger.ended);
+    tally_add(&oracle.ended);
 }
 
 static bool share_a_key(const struct job *a, const struct job *b)
@@ -70,14 +70,14 @@ static bool share_a_key(const struct job *a, const struct job *b)
            strcmp(a->options.key, b->options.key) == 0;
 }
 
-static bool counts_running(const struct ledger *owner)
+static bool counts_running(const struct oracle *owner)
 {
     return owner->config.handoff || owner->config.capacity_counts_running;
 }
 
 static bool is_ordered(const struct job *job)
 {
-    return job->options.group && job->options.group == ledger.ordered_group;
+    return job->options.group && job->options.group == oracle.ordered_group;
 }
 
 static bool was_accepted_before(const struct job *other, const struct job *job)
@@ -140,7 +140,7 @@ static void check_key(const struct job *job)
 
 static void check_start(const struct job *job)
 {
-    const struct ledger *owner = job->owner;
+    const struct oracle *owner = job->owner;
     unsigned running = 1;
     bool may_be_hastened = false;
     for (const struct job *other = jobs; other < jobs + job_count; other++) {
@@ -156,7 +156,7 @@ static void check_start(const struct job *job)
     }
     if (owner->limit && running > owner->limit)
         fail_job(job, "ran beyond its pool's limit");
-    if (owner->paused || ledger.paused)
+    if (owner->paused || oracle.paused)
         fail_job(job, "started during a pause");
     if (job->options.not_before.ns > rp_sys_now() && !may_be_hastened)
         fail_job(job, "ran early");
@@ -176,10 +176,10 @@ static int run_job(rp_ctx *ctx, void *arg)
     if (!counts_running(job->owner) && !job->options.retry && !periodic && !is_ordered(job))
         note_room_freed(job);
     job->running = true;
-    if (job->owner != &ledger)
+    if (job->owner != &oracle)
         tally_add(&job->owner->started);
     if (!job->plain || job->options.fn)
-        tally_add(&ledger.started);
+        tally_add(&oracle.started);
     int result = job->options.fn ? job->options.fn(ctx, NULL) : 0;
     job->running = false;
     enter(job);
@@ -232,10 +232,10 @@ static void done(void *arg, const rp_outcome *outcome)
     enter(job);
 }
 
-static int open_ledger(struct ledger *books, rp_config config, unsigned takers)
+static int open_oracle(struct oracle *books, rp_config config, unsigned takers)
 {
     config.report = report;
-    *books = (struct ledger){.config = config,
+    *books = (struct oracle){.config = config,
                              .capacity = config.handoff ? config.workers : (unsigned)config.capacity,
                              .takers = takers,
                              .limit = config.parent ? config.workers : 0};
@@ -248,7 +248,7 @@ void feign_a_stream(void)
         RUNS = 32 /* more than the mean gap takes to settle */
     };
     for (int i = 0; i < RUNS; i++)
-        rp_arrivals_note_work(arrivals_of(ledger.pool), 1);
+        rp_arrivals_note_work(arrivals_of(oracle.pool), 1);
 }
 
 void open_pool(rp_config config)
@@ -258,16 +258,16 @@ void open_pool(rp_config config)
     unsigned mode = config.idle || config.caller_driven ? RP_IDLE_BALANCED : vary(12);
     if (mode == RP_IDLE_LOW_LATENCY || (mode == RP_IDLE_LOW_CPU && !config.handoff))
         config.idle = mode;
-    CHECK(open_ledger(&ledger, config, MAX(config.workers, config.max_workers)) == RP_OK);
+    CHECK(open_oracle(&oracle, config, MAX(config.workers, config.max_workers)) == RP_OK);
     if (config.idle)
         feign_a_stream();
     set_racing(true);
 }
 
-int open_child(struct ledger *child, rp_config config)
+int open_child(struct oracle *child, rp_config config)
 {
-    config.parent = ledger.pool;
-    return open_ledger(child, config, ledger.takers);
+    config.parent = oracle.pool;
+    return open_oracle(child, config, oracle.takers);
 }
 
 /* It goes on being kept until the submit returns, even if the job has got in. */
@@ -277,7 +277,7 @@ static bool may_have_a_slot_kept(const struct job *job)
            rp_sys_now() - job->offered_at >= 10 * NS_PER_MS;
 }
 
-static struct job *offer(struct ledger *to, rp_job options, bool plain, rp_deadline deadline)
+static struct job *offer(struct oracle *to, rp_job options, bool plain, rp_deadline deadline)
 {
     CHECK(job_count < MOST_JOBS);
     unsigned known_gone = 0, known_keepings_ended = 0;
@@ -298,7 +298,7 @@ static struct job *offer(struct ledger *to, rp_job options, bool plain, rp_deadl
     return &jobs[job_count++];
 }
 
-static void check_bound(struct ledger *owner)
+static void check_bound(struct oracle *owner)
 {
     unsigned waiting = 0, running = 0;
     for (const struct job *job = jobs; job < jobs + job_count; job++) {
@@ -321,7 +321,7 @@ static void check_bound(struct ledger *owner)
  * have been kept. */
 static void check_full(const struct job *refused)
 {
-    const struct ledger *owner = refused->owner;
+    const struct oracle *owner = refused->owner;
     unsigned others = 0, with_its_key = 0, keepings = 0;
     for (const struct job *job = jobs; job < jobs + job_count; job++) {
         bool same_call = job >= refused && job->submitter == refused->submitter;
@@ -354,7 +354,7 @@ static int answered(struct job *first, size_t count, size_t accepted, int result
     return result;
 }
 
-static int submit_plain(struct ledger *to, int (*call)(rp_pool *pool, rp_job_fn fn, void *arg),
+static int submit_plain(struct oracle *to, int (*call)(rp_pool *pool, rp_job_fn fn, void *arg),
                         rp_job_fn body)
 {
     struct job *job = offer(to, (rp_job){.fn = body}, true, call == rp_submit ? RP_FOREVER : RP_NO_WAIT);
@@ -364,17 +364,17 @@ static int submit_plain(struct ledger *to, int (*call)(rp_pool *pool, rp_job_fn 
 
 int submit(rp_job_fn body)
 {
-    return submit_to(&ledger, body);
+    return submit_to(&oracle, body);
 }
 
-int submit_to(struct ledger *to, rp_job_fn body)
+int submit_to(struct oracle *to, rp_job_fn body)
 {
     return submit_plain(to, rp_submit, body);
 }
 
 int try_submit(rp_job_fn body)
 {
-    return submit_plain(&ledger, rp_try_submit, body);
+    return submit_plain(&oracle, rp_try_submit, body);
 }
 
 int submit_batch(unsigned count, rp_deadline deadline)
@@ -387,18 +387,18 @@ int submit_batch_of(rp_job_fn body, unsigned count, rp_deadline deadline)
     void *args[MOST_IN_BATCH];
     CHECK(count > 0 && count <= MOST_IN_BATCH);
     for (unsigned i = 0; i < count; i++)
-        args[i] = offer(&ledger, (rp_job){.fn = body}, true, deadline);
+        args[i] = offer(&oracle, (rp_job){.fn = body}, true, deadline);
     size_t accepted;
-    int result = rp_submit_batch(ledger.pool, run_job, args, count, deadline, &accepted);
+    int result = rp_submit_batch(oracle.pool, run_job, args, count, deadline, &accepted);
     return answered(args[0], count, accepted, result);
 }
 
 int submit_job(rp_job job, rp_deadline deadline)
 {
-    return submit_job_to(&ledger, job, deadline);
+    return submit_job_to(&oracle, job, deadline);
 }
 
-int submit_job_to(struct ledger *to, rp_job job, rp_deadline deadline)
+int submit_job_to(struct oracle *to, rp_job job, rp_deadline deadline)
 {
     job.arg = offer(to, job, false, deadline);
     job.fn = job.name ? NULL : run_job;
@@ -408,7 +408,7 @@ int submit_job_to(struct ledger *to, rp_job job, rp_deadline deadline)
     return answered(job.arg, 1, result == RP_OK, result);
 }
 
-size_t discard_from(struct ledger *from, size_t max)
+size_t discard_from(struct oracle *from, size_t max)
 {
     from->discarders++;
     size_t discarded = rp_pool_discard(from->pool, max);
@@ -418,12 +418,12 @@ size_t discard_from(struct ledger *from, size_t max)
 
 void register_name(const char *name)
 {
-    CHECK(rp_register(ledger.pool, name, &(rp_definition){.fn = run_job}) == RP_OK);
+    CHECK(rp_register(oracle.pool, name, &(rp_definition){.fn = run_job}) == RP_OK);
 }
 
 void occupy_workers(unsigned count)
 {
-    ledger.gate.count = 0;
+    oracle.gate.count = 0;
     for (unsigned i = 0; i < count; i++)
         CHECK(submit(wait_at_gate) == RP_OK);
     await_rest();
@@ -459,11 +459,11 @@ void check_own_ended(void)
 
 void destroy_pool(void)
 {
-    rp_pool_destroy(ledger.pool);
+    rp_pool_destroy(oracle.pool);
     check_all_ended();
 }
 
-void destroy_child(struct ledger *child)
+void destroy_child(struct oracle *child)
 {
     rp_pool_destroy(child->pool);
     child->pool = NULL;
@@ -476,7 +476,7 @@ void audit(void)
 {
     /* Such a pool can only seem to exceed its bound, between a discarded or ordered job's room and its
      * callbacks. */
-    CHECK(!counts_running(&ledger) || ledger.ordered_group || ledger.most_excess <= ledger.discarded);
+    CHECK(!counts_running(&oracle) || oracle.ordered_group || oracle.most_excess <= oracle.discarded);
     check_all_ended();
     for (const struct job *job = jobs; job < jobs + job_count; job++) {
         if (job->answer != RP_OK && has_begun(job))
@@ -484,7 +484,7 @@ void audit(void)
     }
 }
 
-static void check_counters(const struct ledger *books)
+static void check_counters(const struct oracle *books)
 {
     rp_stats stats;
     rp_pool_stats(books->pool, &stats);
@@ -498,8 +498,8 @@ void finish(void)
     await_rest();
     set_racing(false);
     check_all_ended();
-    check_counters(&ledger);
-    for (struct ledger *child = children; child < children + MOST_CHILDREN; child++) {
+    check_counters(&oracle);
+    for (struct oracle *child = children; child < children + MOST_CHILDREN; child++) {
         if (child->pool)
             check_counters(child);
         destroy_child(child);

@@ -1,10 +1,10 @@
 /*
- * The pools under test, and a record of every job offered to them. On every schedule, the ledger checks that
+ * The pools under test, and a record of every job offered to them. On every schedule, the oracle checks that
  * an accepted job ends once and a refused one never, that order and keys are respected, that the bound, a
  * child's limit and a pause hold, that "full" is true, and that each function of a job sees what came before.
  */
-#ifndef MODEL_LEDGER_H
-#define MODEL_LEDGER_H
+#ifndef MODEL_ORACLE_H
+#define MODEL_ORACLE_H
 
 #include "explorer/model.h"
 
@@ -15,7 +15,7 @@ enum {
     MOST_CHILDREN = 2
 };
 
-extern struct ledger {
+extern struct oracle {
     rp_pool *pool;
     rp_config config;
     /* For the bound. A scenario raises them before it resizes, or takes jobs itself. */
@@ -33,29 +33,29 @@ extern struct ledger {
         started;        /* attempts of jobs that have a body or options; a parent counts its children's too */
     struct tally ended; /* likewise */
     struct tally gate;  /* see wait_at_gate() */
-} ledger, children[MOST_CHILDREN];
+} oracle, children[MOST_CHILDREN];
 
-/* Creates ledger.pool, and starts the race. The capacity must be given, except for a hand-off pool. Some
+/* Creates oracle.pool, and starts the race. The capacity must be given, except for a hand-off pool. Some
  * random schedules give it another idle mode than the default. */
 void open_pool(rp_config config);
 
 /* Makes it seem that jobs have been coming close together until now, which the idle modes go by. */
 void feign_a_stream(void);
 
-/* Gives ledger.pool a child, and returns what the library did. */
-int open_child(struct ledger *child, rp_config config);
+/* Gives oracle.pool a child, and returns what the library did. */
+int open_child(struct oracle *child, rp_config config);
 
 /* These return what the library did. `body` and `job.fn` are NULL, or what the job does. */
 int submit(rp_job_fn body);
 int try_submit(rp_job_fn body);
 int submit_batch(unsigned count, rp_deadline deadline);
 int submit_job(rp_job job, rp_deadline deadline);
-int submit_to(struct ledger *to, rp_job_fn body);
-int submit_job_to(struct ledger *to, rp_job job, rp_deadline deadline);
+int submit_to(struct oracle *to, rp_job_fn body);
+int submit_job_to(struct oracle *to, rp_job job, rp_deadline deadline);
 int submit_batch_of(rp_job_fn body, unsigned count, rp_deadline deadline);
 
 /* rp_pool_discard(). Meanwhile a key may pass over a job in its line that has not ended. */
-size_t discard_from(struct ledger *from, size_t max);
+size_t discard_from(struct oracle *from, size_t max);
 
 /* Registers a name whose jobs do nothing. */
 void register_name(const char *name);
@@ -71,7 +71,7 @@ int take_a_step(rp_ctx *ctx, void *arg);
 int fail_once(rp_ctx *ctx, void *arg);
 int sleep_until_cancelled(rp_ctx *ctx, void *arg);
 
-/* Returns once ledger.takers jobs have started, in ledger.pool and its children together. */
+/* Returns once oracle.takers jobs have started, in oracle.pool and its children together. */
 int wait_for_the_other_takers(rp_ctx *ctx, void *arg);
 
 /* Retry policies that allow one more attempt. */
@@ -92,7 +92,7 @@ void check_own_ended(void);
 
 /* Destroys the pool now, whatever is under way. */
 void destroy_pool(void);
-void destroy_child(struct ledger *child);
+void destroy_child(struct oracle *child);
 
 /* Checks the books, once the pool is gone and the submitters have been joined. */
 void audit(void);
