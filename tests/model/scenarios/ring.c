@@ -521,7 +521,7 @@ SCENARIO(ring, room_that_is_given_back_under_a_locked_head_stays_so, SMALL, WEAK
 
 /* Exactly 2^26 jobs with no ticket bring the tail back to where the submitter left it. The last of them fill
  * the ring. */
-SCENARIO(ring, idle_submitter_is_not_fooled_by_a_wrap_of_the_count, TINY, ONE_CPU)
+SCENARIO(ring, idle_submitter_is_not_fooled_by_a_wrap_of_the_count, SMALL, ONE_CPU)
 {
     enum {
         CAPACITY = 16

@@ -157,7 +157,7 @@ SCENARIO(room, slot_kept_for_a_frozen_submitter_is_given_up, VAST, ONE_CPU | WEA
 
 static void submit_keyed(void)
 {
-    CHECK(submit_job((rp_job){.key = "key"}, RP_FOREVER) == RP_OK);
+    CHECK(submit_job((rp_job){.fn = take_a_step, .key = "key"}, RP_FOREVER) == RP_OK);
 }
 
 SCENARIO(room, full_key_delays_nobody_else, LONG, ONE_CPU | WEAK)
