@@ -180,8 +180,9 @@ SCENARIO(room, full_key_delays_nobody_else, LONG, ONE_CPU | WEAK)
 
 SCENARIO(room, key_with_a_limit_frees_room_for_two_submitters, LONG, ONE_CPU | WEAK)
 {
+    unsigned limit = 1 + pick(2); /* With one worker more, a job too many could start. */
     open_pool(
-        (rp_config){.workers = 2, .capacity = 1 + vary(3), .key_capacity = 1, .key_limit = 1 + pick(2)});
+        (rp_config){.workers = limit + 1, .capacity = 1 + vary(3), .key_capacity = 1, .key_limit = limit});
     unsigned first = spawn(submit_keyed), second = spawn(submit_keyed);
     submit_keyed();
     submit_keyed();
