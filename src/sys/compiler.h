@@ -12,7 +12,11 @@
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+#ifdef __OPTIMIZE__
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#else /* No step would be dropped from the copies, and coverage would count each one's branches. */
+#define ALWAYS_INLINE static inline
+#endif
 #define NEVER_INLINE __attribute__((noinline))
 /* On the declaration of a variable, this saves a load of its address. */
 #define HIDDEN __attribute__((visibility("hidden")))
