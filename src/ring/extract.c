@@ -28,6 +28,16 @@ static uint64_t skip_others(const struct ring *ring, uint64_t end, unsigned flag
     return 0;
 }
 
+/* A void may lie behind jobs that nobody takes, so its room is freed without waiting for the head to pass it.
+ * The swap that unlocks the head publishes the flag, and fails any swap that was made without seeing it. */
+static void uncount_void(struct ring *ring, struct extraction *extraction, uint64_t ticket)
+{
+    if (void_gate(ring, ticket) & GATE_UNCOUNTED)
+        return;
+    set_bits(&ring_slot(ring, ticket)->gate, GATE_UNCOUNTED);
+    extraction->voids++;
+}
+
 /* Returns one more than the last ticket that was extracted, or `ticket` if none was. */
 static uint64_t pick_jobs(struct ring *ring, struct extraction *extraction, uint64_t ticket, uint64_t end)
 {
@@ -42,6 +52,7 @@ static uint64_t pick_jobs(struct ring *ring, struct extraction *extraction, uint
         if (!has_job) {
             if ((extraction->met_submitter = !void_gate(ring, ticket)))
                 break;
+            uncount_void(ring, extraction, ticket);
             continue;
         }
         tsan_acquire(slot);
@@ -93,8 +104,6 @@ void rp_ring_extract(struct ring *ring, struct extraction *extraction)
     /* A taker that copied a job before this loses its swap, since the head moves if any job does. */
     uint64_t head = ring_ticket(ring, fetch_add(&ring->head, CURSOR_LOCKED));
     uint64_t first = close_holes(ring, head, pick_jobs(ring, extraction, head, end));
-    for (uint64_t ticket = head; first - head > extraction->extracted && ticket < first; ticket++)
-        extraction->voids += void_gate(ring, ticket) && !(void_gate(ring, ticket) & GATE_SKIPPED);
     uint64_t step = first - head + extraction->voids * CURSOR_COUNT_ONE, locked;
     do /* A swap fails only because a job outside the ring has given its room back. */
         locked = load_relaxed(&ring->head);

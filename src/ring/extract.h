@@ -24,7 +24,7 @@ struct extraction {
 
     bool met_submitter; /* it stopped at a ticket that is not yet published */
     uint64_t extracted; /* the jobs ahead of them all have moved by this many, and over any voids */
-    unsigned voids;     /* that it moved the head past, as for rp_ring_pass_voids() */
+    unsigned voids;     /* whose room it freed, as for rp_ring_pass_voids() */
 };
 
 /* Only one thread at a time may call it. */

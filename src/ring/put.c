@@ -43,7 +43,8 @@ static void skip_ticket(struct ring *ring, uint64_t tail, uint64_t ticket)
     uint64_t before = load_relaxed(gate); /* Only swaps act on this, and each is a fence. */
     if (gate_is_clean(before, ticket))
         return;
-    uint64_t skipped = ticket << GATE_SHIFT | GATE_VOID | GATE_DEAD | GATE_SKIPPED | (before & GATE_ODD_LAP);
+    uint64_t skipped =
+        ticket << GATE_SHIFT | GATE_VOID | GATE_DEAD | GATE_UNCOUNTED | (before & GATE_ODD_LAP);
     if (before >> GATE_SHIFT >= ticket || compare_swap(gate, before, skipped))
         compare_swap(&ring->tail, tail, tail_advance(tail, 1));
 }

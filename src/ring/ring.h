@@ -48,15 +48,15 @@
 #define CURSOR_COUNT_ONE (UINT64_C(1) << CURSOR_COUNT_SHIFT)
 
 /*
- * A gate is a whole ticket above these flags, and changes only by compare-and-swap. It is written only when a
- * ticket is in doubt, and its ticket never falls. With no flag, it says that the ticket was kept.
+ * A gate is a whole ticket above these flags, and changes only by read-modify-write. It is written only when
+ * a ticket is in doubt, and its ticket never falls. With no flag, it says that the ticket was kept.
  */
 enum {
-    GATE_ASKED = 1,    /* a taker is about to abandon the ticket; whoever swaps the gate next decides */
-    GATE_VOID = 2,     /* the ticket carries no job */
-    GATE_DEAD = 4,     /* with VOID: a frozen submitter may still write the slot */
-    GATE_ODD_LAP = 8,  /* with DEAD: the parity of the lap in which that submitter claimed it */
-    GATE_SKIPPED = 16, /* with VOID: nobody claimed the ticket, so it was never counted */
+    GATE_ASKED = 1,      /* a taker is about to abandon the ticket; whoever swaps the gate next decides */
+    GATE_VOID = 2,       /* the ticket carries no job */
+    GATE_DEAD = 4,       /* with VOID: a frozen submitter may still write the slot */
+    GATE_ODD_LAP = 8,    /* with DEAD: the parity of the lap in which that submitter claimed it */
+    GATE_UNCOUNTED = 16, /* with VOID: nobody claimed the ticket, or an extraction has freed its room */
     GATE_SHIFT = 5
 };
 

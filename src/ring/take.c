@@ -63,7 +63,7 @@ unsigned rp_ring_pass_voids(struct ring *ring)
         uint64_t gate = load_relaxed(&ring_slot(ring, ticket)->gate);
         if (gate >> GATE_SHIFT != ticket || !(gate & GATE_VOID))
             break;
-        bool counted = !(gate & GATE_SKIPPED);
+        bool counted = !(gate & GATE_UNCOUNTED);
         if (compare_swap(&ring->head, head,
                          cursor_advance(head, counted ? CURSOR_COUNT_ONE + 1 : 1))) /* R2 */
             freed += counted;

@@ -44,6 +44,28 @@ SCENARIO(extract, workers_meet_the_locked_head_and_miss_no_job, MEDIUM, ONE_CPU 
     CHECK(oracle.discarded == 1);
 }
 
+/* The search abandons the victim's ticket, behind a job that no worker takes, and extracts nothing after it.
+ */
+SCENARIO(extract, ticket_that_a_search_abandons_gives_back_its_room, VAST, ONE_CPU | WEAK | FENCED)
+{
+    ring_knobs.spare_slots = 4;
+    open_with_token((rp_config){.workers = 1, .capacity = 3});
+    occupy_workers(1);
+    submit_one();
+    submit_cancellable();
+    set_racing(true);
+    unsigned victim = spawn_freezable(submit_one);
+    await_rest();
+    cancel_and_release();
+    tally_await(&oracle.ended, 1);
+    thaw(victim);
+    join(victim);
+    CHECK(try_submit(NULL) == RP_OK);
+    CHECK(try_submit(NULL) == RP_EFULL);
+    open_gate();
+    finish();
+}
+
 SCENARIO(extract, dead_job_behind_a_frozen_submitter_leaves, VAST, ONE_CPU | WEAK | FENCED)
 {
     ring_knobs.spare_slots = 4;

@@ -166,8 +166,12 @@ SCENARIO(growth, create_and_shutdown_see_what_the_hooks_wrote, SMALL, WEAK)
 SCENARIO(growth, adds_no_worker_for_a_job_that_one_is_on_its_way_to, MEDIUM, ONE_CPU | WEAK)
 {
     open_growing(3);
-    set_racing(false); /* An abandoned ticket would need a worker too. */
+    set_racing(false);
+    /* An abandoned ticket would need a worker too. In a pause no worker looks at the ring, to abandon one. */
+    CHECK(rp_pool_pause(oracle.pool, RP_FOREVER) == RP_OK);
+    await_rest();
     CHECK(submit_batch_of(wait_at_gate, 2, RP_FOREVER) == RP_OK);
+    rp_pool_resume(oracle.pool);
     set_racing(true);
     tally_await(&oracle.started, 2);
     rp_stats stats;
