@@ -131,15 +131,22 @@ static void trim(struct lane *lane)
         rp_due_note_spare(lane);
 }
 
+/* The wake is the earlier only while some thread is between its stores of the two. Then it is right to wait
+ * for that thread's lock: with nothing done, the maintenance would be due again at once, and spin. */
+static bool is_due(const struct timer_times *times, int64_t now)
+{
+    return load_time(&times->next_due) <= now || load_time(&times->next_wake) <= now;
+}
+
 unsigned rp_lane_maintain(struct lane *lane, struct lane_thread *thread, bool at_once)
 {
     unsigned events = 0;
     if (lane_flags(lane) & LANE_BEATS_TO_END)
         events |= rp_firing_end_beats(lane);
     int64_t now = rp_sys_now();
-    if (load_time(&lane->delays.times.next_due) <= now)
+    if (is_due(&lane->delays.times, now))
         events |= rp_firing_fire(lane, now);
-    if (load_time(&lane->suspended.times.next_due) <= now)
+    if (is_due(&lane->suspended.times, now))
         events |= rp_suspended_fire(lane, now);
     if (load_time(&lane->linger.due) <= now)
         events |= rp_ready_end_lingering(lane, false);
