@@ -412,6 +412,13 @@ FAULTS = [
           "lane_leave(entered); lane->shape.notify(lane, pass_on(next, lane == keeps_for ? &kept : NULL));"),
     Fault("first-dependent-tells-no-waiter", "after.dependent_closes", "sleepers_note_dependent",
           "rp_sleepers_recheck(sched);", "return;"),
+    Fault("subscription-misses-the-last-ending", "after.subscription", "rp_group_subscribe",
+          "lock_acquire(&group->lock); bool waits = !is_finished(group);",
+          "bool waits = !is_finished(group); lock_acquire(&group->lock);"),
+
+    # Attachments
+    Fault("two-first-attaches-both-create", "attach.two_first", "rp_pool_attach", "(found = create(pool))",
+          "(lock_release(&pool->lock), found = create(pool), lock_acquire(&pool->lock), found)"),
 
     # Continuations
     Fault("continuation-gets-into-an-ended-lane", "continuation.races_the_last", "lane_pin",

@@ -1,5 +1,9 @@
-/* A job with `after` against its groups' last jobs, a new job, a cancel and a discard. */
+/* A job with `after` against its groups' last jobs, a new job, a cancel and a discard; and a subscription. */
 #include "scenarios/tracked.h"
+
+#include <ringpool/latch.h>
+
+#include <stdlib.h>
 
 enum {
     DEPENDENT = 2
@@ -196,4 +200,34 @@ SCENARIO(after, dependent_closes_a_cycle_with_a_wait, LONG, ONE_CPU | WEAK)
     finish_tracked();
     release_groups();
     CHECK(tracked[0].result == RP_EDEADLK && tracked[DEPENDENT].result == RP_ECANCELED);
+}
+
+static unsigned idle_calls, idle_calls_at_once, subscriber;
+
+static void note_idle(rp_subscription *subscription)
+{
+    CHECK(has_ended(&tracked[0]));
+    idle_calls++;
+    idle_calls_at_once += this_thread() == subscriber;
+    free(subscription); /* So the explorer sees it if the library reads on. */
+}
+
+SCENARIO(after, subscription_races_the_groups_last_ending, MEDIUM, ONE_CPU | WEAK)
+{
+    unsigned count = 1 + pick(2);
+    idle_calls = idle_calls_at_once = 0;
+    subscriber = this_thread();
+    open_with_groups(1);
+    CHECK(track(0, (rp_job){.group = groups[0], .key = vary(2) ? "key" : NULL}) == RP_OK);
+    for (unsigned i = 0; i < count; i++) {
+        rp_subscription *subscription = malloc(sizeof *subscription);
+        CHECK(subscription);
+        subscription->on_idle = note_idle;
+        rp_group_subscribe(groups[0], subscription);
+    }
+    release_groups();
+    finish_tracked();
+    CHECK(idle_calls == count);
+    SOMETIMES(idle_calls_at_once == 0);
+    SOMETIMES(idle_calls_at_once == count);
 }
