@@ -70,7 +70,7 @@ struct member {
     struct eventcount watchers; /* of its own lane becoming idle */
     struct stderr_log log;
 
-    uint64_t blocked_mark, places_held, room_mark, room_held; /* for blocking/deadlock.c, under its lock */
+    uint64_t blocked_mark, places_held, room_mark, room_held; /* for blocking/held.h and judge.h */
 
     /* For a destroy; see family/drain.h. */
     void (*destroy)(struct member *member);

@@ -77,7 +77,7 @@ struct runner {
     struct {
         uint64_t mark;
         struct runner *next;
-    } held; /* for blocking/deadlock.c */
+    } held; /* for blocking/held.c */
 
     struct taker taker; /* in ctx.member's lane, which that keeps alive */
     rp_ctx ctx;
