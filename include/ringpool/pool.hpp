@@ -116,10 +116,7 @@ class pool
 
     template <class F> [[nodiscard]] detail::future_of<F> submit(const options &how, F &&fn)
     {
-        detail::future_of<F> accepted;
-        detail::check(
-            detail::submit<detail::submitted>(handle_, how.get(), RP_FOREVER, std::forward<F>(fn), accepted));
-        return accepted;
+        return *detail::submit<detail::submitted>(handle_, how.get(), std::nullopt, std::forward<F>(fn));
     }
 
     /* As submit, but returns nothing if no room comes in time. With no deadline given, it does not wait. */
@@ -136,11 +133,7 @@ class pool
     template <class F>
     [[nodiscard]] std::optional<detail::future_of<F>> try_submit(deadline limit, const options &how, F &&fn)
     {
-        detail::future_of<F> accepted;
-        if (!detail::in_time(detail::submit<detail::submitted>(handle_, how.get(), limit.get(),
-                                                               std::forward<F>(fn), accepted)))
-            return std::nullopt;
-        return accepted;
+        return detail::submit<detail::submitted>(handle_, how.get(), limit, std::forward<F>(fn));
     }
 
     /* As submit and try_submit, for an rp::task or a callable that returns one. These need
@@ -152,10 +145,7 @@ class pool
 
     template <class F> detail::future_of_task<F> spawn(const options &how, F &&work)
     {
-        detail::future_of_task<F> accepted;
-        detail::check(
-            detail::submit<detail::spawned>(handle_, how.get(), RP_FOREVER, std::forward<F>(work), accepted));
-        return accepted;
+        return *detail::submit<detail::spawned>(handle_, how.get(), std::nullopt, std::forward<F>(work));
     }
 
     template <class F> [[nodiscard]] std::optional<detail::future_of_task<F>> try_spawn(F &&work)
@@ -173,11 +163,7 @@ class pool
     [[nodiscard]] std::optional<detail::future_of_task<F>> try_spawn(deadline limit, const options &how,
                                                                      F &&work)
     {
-        detail::future_of_task<F> accepted;
-        if (!detail::in_time(detail::submit<detail::spawned>(handle_, how.get(), limit.get(),
-                                                             std::forward<F>(work), accepted)))
-            return std::nullopt;
-        return accepted;
+        return detail::submit<detail::spawned>(handle_, how.get(), limit, std::forward<F>(work));
     }
 
     /* See rp::parallel_for and rp::parallel_for_ranges. A grain of 0 lets the pool choose. */

@@ -190,9 +190,9 @@ template <class G> using future_of = future<value_of<std::decay_t<G>>>;
 
 template <class G> using future_of_task = typename spawned<std::decay_t<G>>::future_type;
 
-/* Box is `submitted` or `spawned`. */
-template <template <class> class Box, class G, class T>
-int submit(rp_pool *pool, rp_job job, rp_deadline limit, G &&fn, future<T> &accepted)
+/* Box is `submitted` or `spawned`. Returns nothing if `limit` runs out, and throws on any other refusal. */
+template <template <class> class Box, class G, class Future = typename Box<std::decay_t<G>>::future_type>
+std::optional<Future> submit(rp_pool *pool, rp_job job, std::optional<deadline> limit, G &&fn)
 {
     using box = Box<std::decay_t<G>>;
     if (job.idempotent || job.every_ns != 0)
@@ -203,12 +203,14 @@ int submit(rp_pool *pool, rp_job job, rp_deadline limit, G &&fn, future<T> &acce
     job.arg = owned->latch();
     int result = rp_latch_init(owned->latch());
     if (result == RP_OK)
-        result = rp_submit_job(pool, &job, limit);
+        result = rp_submit_job(pool, &job, limit ? limit->get() : RP_FOREVER);
     if (result == RP_OK)
-        accepted = future<T>(*owned.release());
-    else
-        detail::give_back<G>(fn, *owned->fn);
-    return result;
+        return Future(*owned.release());
+    detail::give_back<G>(fn, *owned->fn);
+    owned.reset();
+    if (limit && !detail::in_time(result))
+        return std::nullopt;
+    detail::fail(result);
 }
 
 } // namespace rp::detail
