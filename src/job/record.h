@@ -229,13 +229,13 @@ static inline int64_t record_expiry(const struct record *record)
     return expires < 0 ? -expires : expires;
 }
 
-static inline bool record_has_expired(const struct record *record)
+static inline bool record_has_expired(const struct record *record, int64_t now)
 {
     word *expires = (word *)(uintptr_t)&record->expires;
     if (!(record->options & JOB_HAS_TIMES) || !(record->options & JOB_KEYED))
-        return has_passed(record_expiry(record));
+        return has_passed_at(record_expiry(record), now);
     /* A swap fails only because another thread's went in. */
-    for (uint64_t seen; has_passed((int64_t)(seen = load_relaxed(expires)));)
+    for (uint64_t seen; has_passed_at((int64_t)(seen = load_relaxed(expires)), now);)
         if ((int64_t)seen < 0 || compare_swap(expires, seen, 0 - seen))
             return true;
     return false;
@@ -275,15 +275,20 @@ ALWAYS_INLINE int64_t record_deadline(const struct record *record)
     return MIN(expires, tokens);
 }
 
-/* RP_OK while it is still wanted. */
-ALWAYS_INLINE int record_status(const struct record *record)
+/* RP_OK while it is still wanted. Its own expiry goes by `now`, as in has_passed_at(). */
+ALWAYS_INLINE int record_status_at(const struct record *record, int64_t now)
 {
     if (!(record->options & JOB_CANCELLABLE))
         return RP_OK;
     int status = token_status(record_token(record));
     if (status == RP_OK)
         status = token_status(group_token(record_group(record)));
-    return status == RP_OK && record_has_expired(record) ? RP_ETIMEDOUT : status;
+    return status == RP_OK && record_has_expired(record, now) ? RP_ETIMEDOUT : status;
+}
+
+ALWAYS_INLINE int record_status(const struct record *record)
+{
+    return record_status_at(record, 0);
 }
 
 /* A watch keeps both tokens alive. */

@@ -340,14 +340,19 @@ bool rp_lane_end(struct lane *lane);
 /* Looking */
 
 /* RP_OK while a waiting job may still start, if the lane is not discarding. */
-ALWAYS_INLINE int lane_job_status(const struct lane *lane, const struct record *record)
+ALWAYS_INLINE int lane_job_status_at(const struct lane *lane, const struct record *record, int64_t now)
 {
-    int status = record_status(record);
+    int status = record_status_at(record, now);
     if (likely(!(record->options & JOB_PERIODIC)) || status != RP_OK)
         return status;
     const struct entry *entry = record_entry(record);
     bool beats_are_over = (lane_flags(lane) & LANE_CLOSED) || (entry && entry_is_retired(entry));
     return beats_are_over && long_of(record)->between_beats ? RP_ECANCELED : RP_OK;
+}
+
+ALWAYS_INLINE int lane_job_status(const struct lane *lane, const struct record *record)
+{
+    return lane_job_status_at(lane, record, 0);
 }
 
 static inline uint64_t shard_attention(const struct shard *shard)

@@ -77,14 +77,12 @@ struct reaping {
 static enum pick pick_dead(struct search *search, const struct record *job)
 {
     struct reaping *reaping = container_of(search, struct reaping, search);
-    int64_t deadline = record_deadline(job);
     /* Reading the clock for each job would be half the cost of a scan. */
-    bool may_be_dead =
-        deadline <= reaping->began || record_token(job) || record_group(job) || (job->options & JOB_PERIODIC);
-    if (may_be_dead && lane_job_status(search->lane, job) != RP_OK) {
+    if (lane_job_status_at(search->lane, job, reaping->began) != RP_OK) {
         lane_note_lapsed(search->lane); /* Before it leaves, so whoever finds the lane empty knows why. */
         return PICK_EXTRACT;
     }
+    int64_t deadline = record_deadline(job);
     reaping->deadline = MIN(reaping->deadline, deadline);
     return PICK_LEAVE;
 }

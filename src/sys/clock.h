@@ -32,6 +32,12 @@ static inline bool has_passed(int64_t time)
     return time != NEVER && (time <= 1 || time <= rp_sys_now());
 }
 
+/* The same by `now`, which the caller has read, unless that is 0. */
+static inline bool has_passed_at(int64_t time, int64_t now)
+{
+    return now ? time <= now : has_passed(time);
+}
+
 /* Saturates. Neither argument is negative. */
 static inline int64_t time_after(int64_t time, int64_t ns)
 {
