@@ -61,10 +61,9 @@ static void find_stuck(struct review *review)
     }
 }
 
-static bool is_stuck(struct blocked *blocked, bool pauses_last, bool if_it_lets_go)
+static bool is_stuck(struct blocked *blocked, bool if_it_lets_go)
 {
-    find_stuck(
-        &(struct review){blocked->sched, pauses_last, .holds_nothing = if_it_lets_go ? blocked : NULL});
+    find_stuck(&(struct review){blocked->sched, .holds_nothing = if_it_lets_go ? blocked : NULL});
     return blocked->is_stuck;
 }
 
@@ -77,9 +76,9 @@ static struct blocked *choose_victim(struct sched *sched)
     for (struct link *link = sched->blocked.previous; link != &sched->blocked && best < 3;
          link = link->previous) {
         struct blocked *blocked = container_of(link, struct blocked, link);
-        if (!blocked->is_asleep || !is_stuck(blocked, false, false))
+        if (!blocked->is_asleep || !is_stuck(blocked, false))
             continue;
-        int rank = 2 * !is_stuck(blocked, false, true) + !waits_for_cancelled(blocked);
+        int rank = 2 * !is_stuck(blocked, true) + !waits_for_cancelled(blocked);
         victim = rank > best ? blocked : victim;
         best = MAX(best, rank);
     }
@@ -244,12 +243,11 @@ enum verdict rp_deadlock_end_sleep(struct blocked *blocked)
 bool rp_deadlock_blocks_pause(struct member *member)
 {
     struct sched *sched = member->sched;
-    bool blocks = false;
     lock_acquire(&sched->blocked_lock);
     find_stuck(&(struct review){sched, .pauses_last = true});
     struct blocked *suspect = find_awaited(sched, member, true);
     /* One that is stuck with no pause is about to fail by itself. */
-    blocks = suspect && !is_stuck(suspect, false, false);
+    bool blocks = suspect && !is_stuck(suspect, false);
     lock_release(&sched->blocked_lock);
     return blocks;
 }

@@ -22,7 +22,6 @@ word rp_tags_are_used;
 
 void rp_ctx_open(rp_ctx *ctx, struct sched *sched, struct member *member)
 {
-
     const rp_ctx *within = ctx_innermost();
     memset(ctx, 0, offsetof(rp_ctx, on_panic));
     ctx->outer = ctx_innermost();

@@ -27,8 +27,7 @@ enum {
         4, /* the service thread is in a callback or could not start, so workers do the maintenance */
     STATE_SPAWN = 8,    /* someone wants a thread of the pool to start another */
     STATE_DRAINED = 16, /* every member is closed, and every job has ended; set for good */
-    STATE_VERSION = 32, /* added to make every worker choose again */
-    STATE_FLAGS = STATE_VERSION - 1
+    STATE_VERSION = 32  /* added to make every worker choose again */
 };
 
 /* What a member's submitters owe the scheduler. */

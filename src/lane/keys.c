@@ -259,27 +259,6 @@ bool rp_keys_release_hold(struct lane *lane, struct record *record, uint64_t hol
 
 /* Going through all the keys */
 
-/* Calls `visit` for the keys of each stripe, or of those with jobs in their lines, until that returns
- * something. It starts at the stripe where that last happened. */
-static bool visit_keys(struct lane *lane, bool only_lines, void *(*visit)(struct key *key, void *arg),
-                       void *arg, struct stripe **current)
-{
-    struct keytable *table = lane_keytable(lane);
-    bool found = false;
-    for (uint64_t i = 0, first = table ? load_relaxed(&table->cursor) : 0;
-         table && !found && i <= table->mask; i++) {
-        size_t index = (first + i) & table->mask;
-        if (only_lines &&
-            !load_acquire(&table->stripes[index].behind)) /* Handshake P, with due_note_waiting(). */
-            continue;
-        struct stripe *stripe = *current = keys_lock(lane, index);
-        if ((found = rp_stripe_visit(stripe, visit, arg)))
-            store_relaxed(&table->cursor, index);
-        lock_release(&stripe->lock);
-    }
-    return found;
-}
-
 struct visit {
     struct lane *lane;
     struct stripe *stripe;
@@ -290,6 +269,26 @@ struct visit {
     size_t count;
     unsigned events;
 };
+
+/* Calls `each` for the keys of each stripe, or of those with jobs in their lines, until that returns
+ * something. It starts at the stripe where that last happened. */
+static bool visit_keys(struct visit *visit, bool only_lines, void *(*each)(struct key *key, void *visit))
+{
+    struct keytable *table = lane_keytable(visit->lane);
+    bool found = false;
+    for (uint64_t i = 0, first = table ? load_relaxed(&table->cursor) : 0;
+         table && !found && i <= table->mask; i++) {
+        size_t index = (first + i) & table->mask;
+        if (only_lines &&
+            !load_acquire(&table->stripes[index].behind)) /* Handshake P, with due_note_waiting(). */
+            continue;
+        struct stripe *stripe = visit->stripe = keys_lock(visit->lane, index);
+        if ((found = rp_stripe_visit(stripe, each, visit)))
+            store_relaxed(&table->cursor, index);
+        lock_release(&stripe->lock);
+    }
+    return found;
+}
 
 static void *pull_first(struct key *key, void *arg)
 {
@@ -310,7 +309,7 @@ static void *pull_first(struct key *key, void *arg)
 bool rp_keys_pull(struct lane *lane, struct record **to_end)
 {
     struct visit visit = {.lane = lane};
-    bool found = visit_keys(lane, true, pull_first, &visit, &visit.stripe);
+    bool found = visit_keys(&visit, true, pull_first);
     *to_end = visit.record;
     return found;
 }
@@ -341,7 +340,7 @@ static void *reap_line(struct key *key, void *arg)
 unsigned rp_keys_reap(struct lane *lane, int64_t *deadline)
 {
     struct visit visit = {.lane = lane, .deadline = *deadline};
-    visit_keys(lane, true, reap_line, &visit, &visit.stripe);
+    visit_keys(&visit, true, reap_line);
     *deadline = visit.deadline;
     return visit.events;
 }
@@ -355,8 +354,7 @@ static void *find_offer(struct key *key, void *arg)
 
 bool rp_keys_have_offer(struct lane *lane)
 {
-    struct stripe *stripe;
-    return visit_keys(lane, false, find_offer, NULL, &stripe);
+    return visit_keys(&(struct visit){.lane = lane}, false, find_offer);
 }
 
 static size_t count_line(struct key *key, const struct job_set *set, bool counts_dead)
@@ -419,6 +417,6 @@ size_t rp_keys_count_stalled(struct lane *lane, const struct job_set *set, struc
 {
     struct visit visit = {.lane = lane, .set = set, .stall = stall};
     /* A dead job that waits for its key's running job is in no line. */
-    visit_keys(lane, !lane_has_deferred(lane), count_stalled, &visit, &visit.stripe);
+    visit_keys(&visit, !lane_has_deferred(lane), count_stalled);
     return visit.count;
 }

@@ -5,7 +5,6 @@
 #include "lane/firing.h"
 #include "lane/ready.h"
 #include "lane/search.h"
-#include "sys/invariant.h"
 
 #include <string.h>
 

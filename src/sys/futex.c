@@ -8,23 +8,19 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Returns the call's result, or its error negated. */
 static long futex_call(word *futex, int operation, uint32_t value, const struct timespec *until)
 {
     char *low_half = (char *)futex + (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? sizeof(uint32_t) : 0);
     int saved = errno;
     long result = syscall(SYS_futex, low_half, operation, value, until, NULL, FUTEX_BITSET_MATCH_ANY);
-    if (result < 0)
-        result = -errno;
     errno = saved;
     return result;
 }
 
-bool rp_sys_futex_wait(word *futex, uint64_t seen, int64_t deadline)
+void rp_sys_futex_wait(word *futex, uint64_t seen, int64_t deadline)
 {
     struct timespec until = timespec_of(deadline);
-    return futex_call(futex, FUTEX_WAIT_BITSET_PRIVATE, (uint32_t)seen, deadline == NEVER ? NULL : &until) !=
-           -ETIMEDOUT;
+    futex_call(futex, FUTEX_WAIT_BITSET_PRIVATE, (uint32_t)seen, deadline == NEVER ? NULL : &until);
 }
 
 int rp_sys_futex_wake(word *futex, int count)

@@ -8,9 +8,8 @@
 
 #define WAKE_ALL INT_MAX
 
-/* Sleeps while the word's low 32 bits equal those of `seen`. May return for no reason. Returns false if the
- * deadline has passed. */
-bool rp_sys_futex_wait(word *futex, uint64_t seen, int64_t deadline);
+/* Sleeps while the word's low 32 bits equal those of `seen`. May return for no reason. */
+void rp_sys_futex_wait(word *futex, uint64_t seen, int64_t deadline);
 
 /* Async-signal-safe. Does not touch the word, which may already have been freed. Returns how many woke. */
 int rp_sys_futex_wake(word *futex, int count);

@@ -94,8 +94,8 @@ unsigned thread_start(void *(*main)(void *), void *arg);
 void thread_detach(unsigned thread);
 void **thread_pointer(void);
 
-/* Returns false at the deadline. Only an interruptible sleep is ever ended spuriously. */
-bool sleep_on(const void *channel, int64_t deadline, bool interruptible, const char *what);
+/* Only an interruptible sleep is ever ended spuriously. */
+void sleep_on(const void *channel, int64_t deadline, bool interruptible, const char *what);
 
 /* Returns how many it woke. */
 int wake(const void *channel, int count);

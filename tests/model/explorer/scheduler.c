@@ -22,7 +22,6 @@ struct thread {
     const void *channel;
     const char *waits_for;
     int64_t deadline;
-    bool timed_out;
     struct knowledge at_end;
 };
 
@@ -63,8 +62,7 @@ static void leap_to(int64_t time)
     run.now = MAX(run.now, time);
     for (uint32_t left = are.timed; left; left &= left - 1) {
         struct thread *sleeper = &threads[LOWEST(left)];
-        sleeper->timed_out = sleeper->deadline <= run.now;
-        if (sleeper->timed_out)
+        if (sleeper->deadline <= run.now)
             rouse(LOWEST(left));
     }
 }
@@ -93,11 +91,11 @@ static unsigned successor(void)
     return ask(ASK_SUCCESSOR, are.runnable);
 }
 
-bool sleep_on(const void *channel, int64_t deadline, bool interruptible, const char *what)
+void sleep_on(const void *channel, int64_t deadline, bool interruptible, const char *what)
 {
     struct thread *self = &threads[run.thread];
     if (deadline <= run.now)
-        return false;
+        return;
     if (deadline > NEVER / 2) /* A century; the clock would overflow soon after. */
         deadline = NEVER;
     TRACE("sleeps: %s%s", what, deadline == NEVER ? "" : ", with a deadline");
@@ -105,14 +103,12 @@ bool sleep_on(const void *channel, int64_t deadline, bool interruptible, const c
     self->channel = channel;
     self->waits_for = what;
     self->deadline = deadline;
-    self->timed_out = false;
     are.runnable &= ~BIT(run.thread);
     are.asleep |= BIT(run.thread);
     are.timed |= (uint32_t)(deadline != NEVER) << run.thread;
     are.interruptible |= (uint32_t)interruptible << run.thread;
     switch_to(successor());
     fence();
-    return !self->timed_out;
 }
 
 int wake(const void *channel, int count)

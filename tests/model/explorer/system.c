@@ -62,12 +62,13 @@ struct seed rp_sys_random_seed(void)
     return (struct seed){{vary(32), 1}};
 }
 
-bool rp_sys_futex_wait(word *futex, uint64_t seen, int64_t deadline)
+void rp_sys_futex_wait(word *futex, uint64_t seen, int64_t deadline)
 {
     system_call("futex wait");
     if (!heap_may_touch(futex, sizeof *futex))
         fail("futex wait on freed memory");
-    return (uint32_t)futex->bits != (uint32_t)seen || sleep_on(futex, deadline, true, "futex");
+    if ((uint32_t)futex->bits == (uint32_t)seen)
+        sleep_on(futex, deadline, true, "futex");
 }
 
 static unsigned wakes_by[MOST_THREADS];
