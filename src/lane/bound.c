@@ -104,10 +104,21 @@ static unsigned kept_in_ring(const struct admission *admission)
     return (unsigned)MAX(debt, 0);
 }
 
+/* What bounds this try in place of the ring's capacity, or 0. A continuation may use a lone ring's spare
+ * slots, which saves it two turns of a lock that all workers want. The count is then at the capacity, so no
+ * other submitter needs them. */
+static uint64_t other_capacity(const struct admission *admission)
+{
+    const struct shard *shard = admission->thread->shard;
+    if (admission->is_continuation && admission->lane->shape.shards == 1)
+        return shard->ring.mask + 1;
+    return admission->passes_limit ? bound_of(admission, shard) : 0;
+}
+
 static struct ring_terms terms_of(const struct admission *admission)
 {
     return (struct ring_terms){kept_in_ring(admission), admission->is_continuation, admission->is_follow_up,
-                               admission->passes_limit ? bound_of(admission, admission->thread->shard) : 0};
+                               other_capacity(admission)};
 }
 
 int rp_lane_push(struct admission *admission, uint64_t label, void *const *args, size_t count,

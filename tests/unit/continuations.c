@@ -27,6 +27,33 @@ Test(continuations, they_pass_the_bound_and_a_keys_and_count_against_both)
     }
 }
 
+static uintptr_t next_in_order;
+
+static int expect_in_order(rp_ctx *ctx, void *number)
+{
+    (void)ctx;
+    EXPECT_EQ((uintptr_t)number, next_in_order);
+    next_in_order++;
+    return 0;
+}
+
+/* They start in order only if they are in the ring, since late jobs take turns with those. */
+Test(continuations, they_use_the_rings_spare_slots_and_the_bound_stays_exact)
+{
+    const unsigned capacity = 4, jobs = 1000;
+    OPEN_POOL(.caller_driven = true, .capacity = capacity);
+    for (unsigned i = 0; i < jobs; i++)
+        EXPECT_OK(CONTINUE(.fn = expect_in_order, .arg = AS_ARG(i)));
+    for (unsigned left = jobs; left >= capacity; left--) {
+        EXPECT_EQ(TRY_SUBMIT(.fn = count_job), RP_EFULL);
+        EXPECT_EQ(rp_pool_run(pool, 1, RP_NO_WAIT), 1);
+    }
+    EXPECT_OK(TRY_SUBMIT(.fn = expect_in_order, .arg = AS_ARG(jobs)));
+    EXPECT_EQ(TRY_SUBMIT(.fn = count_job), RP_EFULL);
+    EXPECT_EQ(rp_pool_run(pool, jobs, RP_NO_WAIT), capacity);
+    EXPECT_EQ(next_in_order, jobs + 1);
+}
+
 static int succeed_together(rp_ctx *ctx, void *const *args, int *results, size_t count)
 {
     for (size_t i = 0; i < count; i++)

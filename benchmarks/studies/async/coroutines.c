@@ -5,7 +5,8 @@
 
 enum {
     ALL_HOPS = 600000, /* about a fifth of a second, beside which the start is small */
-    MOST_COROUTINES = 2000,
+    MANY_COROUTINES = 2000,
+    MOST_COROUTINES = 10000, /* more than the ring has slots for */
     DEFAULT_ROOM = 1024,
     AMPLE_ROOM = 4096
 };
@@ -26,6 +27,7 @@ CASE(hops)
 {
     measure("one Asio coroutine", 1, DEFAULT_ROOM);
     measure("100 Asio coroutines", 100, DEFAULT_ROOM);
-    measure("2,000 Asio coroutines, room for 4,096", MOST_COROUTINES, AMPLE_ROOM);
-    measure("2,000 Asio coroutines, room for 1,024", MOST_COROUTINES, DEFAULT_ROOM);
+    measure("2,000 Asio coroutines, room for 4,096", MANY_COROUTINES, AMPLE_ROOM);
+    measure("2,000 Asio coroutines, room for 1,024", MANY_COROUTINES, DEFAULT_ROOM);
+    measure("10,000 Asio coroutines, room for 1,024", MOST_COROUTINES, DEFAULT_ROOM);
 }
