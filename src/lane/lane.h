@@ -161,9 +161,11 @@ struct lane {
     struct {
         alignas(CACHE_PAIR) struct lock lock;
         struct link all;      /* from the return of each one's function until it is taken */
-        word count, resumed;  /* of those, and of those that need only a worker */
+        word count;           /* of those */
+        word returns;         /* how many have ever been taken to go on */
         struct timers timers; /* of those that resume at a time */
         struct timer_times times;
+        alignas(CACHE_PAIR) word resumes; /* how many have ever been queued to go on; it needs no lock */
     } suspended;
 
     struct {
@@ -393,10 +395,13 @@ static inline uint64_t lane_suspended(const struct lane *lane)
     return load_acquire(&lane->suspended.count);
 }
 
-/* How many of those need only a worker. The acquire pairs with their counting, so a search finds them. */
+/* How many of those need only a worker. It errs low, as a job may be taken before it has been counted. The
+ * acquire pairs with their counting, so a search finds them. */
 static inline uint64_t lane_suspended_resumed(const struct lane *lane)
 {
-    return load_acquire(&lane->suspended.resumed);
+    uint64_t resumes = load_acquire(&lane->suspended.resumes),
+             returns = load_relaxed(&lane->suspended.returns);
+    return resumes - MIN(returns, resumes);
 }
 
 /* About how many jobs are runnable. */

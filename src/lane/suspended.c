@@ -36,35 +36,38 @@ static bool keep_sleeping(rp_pending *job, int64_t *deadline)
     return true;
 }
 
-/* Queues the job for its on_cancel if that is due. */
-static unsigned notify_if_unwanted(rp_pending *job, int64_t *deadline)
+/* Whether a job in this state is to be queued for its on_cancel. */
+static bool is_owed_notice(const rp_pending *job, uint64_t state, int64_t *deadline)
 {
-    if (!job->on_cancel || job->was_notified || !record_is(job->record, HOLD_HANDLE) ||
-        record_is(job->record, HOLD_FUNCTION) || is_wanted(job, deadline))
-        return 0;
-    job->was_notified = true;
-    record_change(job->record, 0, HOLD_NOTICE);
-    return rp_dead_push(job->lane, job->record);
+    return job->on_cancel && !job->was_notified && (state & HOLD_HANDLE) && !(state & HOLD_FUNCTION) &&
+           !is_wanted(job, deadline);
+}
+
+static unsigned queue_resumed(struct lane *lane, struct record *record)
+{
+    unsigned events = rp_ready_push_resumed(&lane->shards[record->shard], record);
+    fetch_add(&lane->suspended.resumes, 1);
+    return events;
 }
 
 /* Releases a hold, or none for 0, and does whatever is then due. Lowers `*deadline` to when the reaper must
- * look. */
+ * look. The swap can fail only for 0, when spend_last_hold() has queued the job. */
 static unsigned release(rp_pending *job, uint64_t hold, int64_t *deadline)
 {
-    struct lane *lane = job->lane;
     struct record *record = job->record;
-    if (record_is(record, STATE_QUEUED))
+    uint64_t before = load_relaxed(&record->state), after = before & ~hold;
+    if (before & STATE_QUEUED)
         return 0;
-    record_change(record, hold, 0);
-    unsigned events = notify_if_unwanted(job, deadline);
-    if (record_is(record, HOLD_SLEEP) && !record_is(record, HOLD_FUNCTION) && !keep_sleeping(job, deadline))
-        record_change(record, HOLD_SLEEP, 0);
-    if (record_is(record, HOLDS))
-        return events;
-    record_change(record, 0, STATE_QUEUED | STATE_RESUMES);
-    events |= rp_ready_push_resumed(&lane->shards[record->shard], record);
-    own_add_release(&lane->suspended.resumed, 1); /* Pairs with lane_suspended_resumed(). */
-    return events;
+    bool notifies = is_owed_notice(job, after, deadline);
+    if ((after & HOLD_SLEEP) && !(after & HOLD_FUNCTION) && !keep_sleeping(job, deadline))
+        after &= ~(uint64_t)HOLD_SLEEP;
+    after |= notifies ? HOLD_NOTICE : after & HOLDS ? 0U : STATE_QUEUED | STATE_RESUMES;
+    if (after == before || !compare_swap(&record->state, before, after))
+        return 0;
+    if (!notifies)
+        return after & HOLDS ? 0 : queue_resumed(job->lane, record);
+    job->was_notified = true;
+    return rp_dead_push(job->lane, record);
 }
 
 static unsigned unlock(struct lane *lane, int64_t deadline)
@@ -112,12 +115,28 @@ void rp_suspended_note_returned(struct taker *taker, rp_pending *job, int result
     taker->events |= unlock(lane, deadline);
 }
 
+/* Spends the handle without the lock, if it is the only hold and no on_cancel is owed. Returns whether it
+ * did. Its one rival is the reaper, whose swap would add the hold for an on_cancel. */
+static bool spend_last_hold(rp_pending *job, rp_job_fn next, int result)
+{
+    word *state = &job->record->state;
+    uint64_t seen = load_acquire(state); /* Pairs with the swap in release(), after the function's return. */
+    if ((seen & HOLDS) != HOLD_HANDLE || job->has_failed ||
+        (job->on_cancel && !is_wanted(job, &(int64_t){NEVER})))
+        return false;
+    job->next = next;
+    job->result = result;
+    return compare_swap(state, seen, (seen & ~(uint64_t)HOLD_HANDLE) | STATE_QUEUED | STATE_RESUMES);
+}
+
 unsigned rp_suspended_spend(rp_pending *job, rp_job_fn next, int result, int64_t when)
 {
     struct lane *lane = job->lane;
+    if (!when && spend_last_hold(job, next, result))
+        return queue_resumed(lane, job->record);
     int64_t deadline = NEVER;
     suspended_lock(lane);
-    unsigned events = notify_if_unwanted(job, &(int64_t){NEVER});
+    unsigned events = release(job, 0, &(int64_t){NEVER});
     if (!job->has_failed) {
         job->next = next;
         job->result = result;
@@ -144,7 +163,7 @@ rp_pending rp_suspended_end(struct taker *taker, struct record *record)
     suspended_lock(lane);
     list_remove(&job->link);
     own_add_relaxed(&lane->suspended.count, UINT64_MAX);
-    own_add_relaxed(&lane->suspended.resumed, UINT64_MAX);
+    own_add_relaxed(&lane->suspended.returns, 1);
     record_change(record, STATE_SUSPENDED | STATE_RESUMES | STATE_QUEUED, 0);
     suspended_unlock(lane);
     rp_pending copy = *job;

@@ -1,7 +1,8 @@
 /*
  * The holds of a suspended job: its function, its handle, a time to resume at, and its on_cancel. One lock
- * guards them all. When the last is released, the job goes to its shard's queue of resumed jobs. Each
- * function that returns an unsigned number returns events.
+ * guards them all, except that a swap can spend a handle that is the only hold. When the last is released,
+ * the job goes to its shard's queue of resumed jobs. Each function that returns an unsigned number returns
+ * events.
  */
 #ifndef RP_LANE_SUSPENDED_H
 #define RP_LANE_SUSPENDED_H

@@ -62,8 +62,6 @@ UNCAUGHT: dict[str, tuple[str, str]] = {
         (COVERED, "A stripe that is not passed over is locked."),
     "rp_lane_note_retired: load_acquire(&entry->blocked)": HANDSHAKE,
     "rp_lane_next_maintenance: load_acquire(&lane->reaper.busy)": HANDSHAKE,
-    "release: store_release(&lane->suspended.resumed)":
-        (COVERED, "It follows the exchange that releases the ready queue's lock."),
 
     # src/queue
     "is_full: load_acquire(&cells->head)": (SPARE, "Only the number is used, as the turns order the cells."),

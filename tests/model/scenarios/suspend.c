@@ -8,7 +8,7 @@ static struct operation {
     unsigned notices, nexts;
 } operations[2];
 
-static bool on_cancel_spends;
+static bool has_on_cancel, on_cancel_spends;
 static int functions_result;
 static unsigned in_flight, most_in_flight;
 static rp_token *token;
@@ -21,6 +21,7 @@ static struct operation *operation_of(const void *job)
 static void reset(void)
 {
     operations[0] = operations[1] = (struct operation){0};
+    has_on_cancel = true;
     on_cancel_spends = false;
     functions_result = 0;
     in_flight = 0;
@@ -57,7 +58,7 @@ static void on_cancel(void *job)
 static int suspend(rp_ctx *ctx, void *job)
 {
     CHECK(++in_flight <= most_in_flight);
-    CHECK((operation_of(job)->handle = rp_ctx_suspend(ctx, on_cancel)));
+    CHECK((operation_of(job)->handle = rp_ctx_suspend(ctx, has_on_cancel ? on_cancel : NULL)));
     tally_add(&operation_of(job)->begun);
     run_tracked(ctx, job);
     return functions_result;
@@ -96,6 +97,7 @@ SCENARIO(suspend, resume_races_the_functions_return, MEDIUM, ONE_CPU | SPINNING 
 {
     reset();
     functions_result = pick(2) ? FAILURE : 0;
+    has_on_cancel = pick(2);
     open_tracked(any_shape());
     const char *key = vary(2) ? "key" : NULL;
     CHECK(track(0, (rp_job){.fn = suspend, .key = key}) == RP_OK);
@@ -159,6 +161,31 @@ SCENARIO(suspend, on_cancel_races_the_reply, LONG, ONE_CPU | WEAK)
     reset();
     on_cancel_spends = vary(2);
     start_and_cancel(resume_first);
+    SOMETIMES(operations[0].notices == 0);
+    SOMETIMES(operations[0].notices == 1);
+}
+
+static void resume_first_at_once(void)
+{
+    resume(0, RP_NO_WAIT);
+}
+
+/* It has few steps, so that a search reaches the schedules in which both threads have decided to swap. */
+SCENARIO(suspend, scan_races_a_reply_that_takes_no_lock, SMALL, ONE_CPU | WEAK)
+{
+    reset();
+    open_tracked((rp_config){.caller_driven = true, .capacity = 1});
+    CHECK(rp_token_create(&token, NULL, RP_FOREVER) == RP_OK);
+    CHECK(track(0, (rp_job){.fn = suspend, .token = token}) == RP_OK);
+    CHECK(rp_pool_run(pool, 1, RP_NO_WAIT) == 1);
+    unsigned resumer = spawn(resume_first_at_once);
+    rp_token_cancel(token);
+    rp_pool_close(pool);
+    run_to_the_close();
+    join(resumer);
+    finish_tracked();
+    rp_token_release(token);
+    CHECK(operations[0].nexts == 1);
     SOMETIMES(operations[0].notices == 0);
     SOMETIMES(operations[0].notices == 1);
 }
