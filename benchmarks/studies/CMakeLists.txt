@@ -58,6 +58,13 @@ add_study(batches ringpool SOURCES batches.c LIBRARIES study-pools)
 add_study(service ringpool SOURCES service/ringpool.c LIBRARIES study-load study-pools)
 add_study(costs ringpool SOURCES costs/costs.c costs/objects.c costs/threads.c LIBRARIES study-pools)
 
+# The idle mode matters only where there is time between the loops.
+add_executable(study-fork-join-low-latency EXCLUDE_FROM_ALL fork-join/ringpool.c)
+target_compile_definitions(study-fork-join-low-latency PRIVATE IDLE_MODE=RP_IDLE_LOW_LATENCY)
+target_link_libraries(study-fork-join-low-latency PRIVATE study-splits study-pools)
+list_study(fork-join ringpool+low-latency study-fork-join-low-latency
+           "./study-fork-join-low-latency saxpy_with_gaps")
+
 add_executable(study-goodput EXCLUDE_FROM_ALL goodput/ringpool.c)
 target_link_libraries(study-goodput PRIVATE study-pools m)
 list_study(goodput ringpool study-goodput "./study-goodput target_wait")

@@ -2,11 +2,16 @@
 #include "pools.h"
 #include "split.h"
 
+#ifndef IDLE_MODE
+#define IDLE_MODE RP_IDLE_BALANCED
+#endif
+
 static rp_pool *pool;
 
 void split_start(unsigned threads)
 {
-    pool = make_pool(threads > 1 ? (rp_config){.workers = threads - 1} : (rp_config){.caller_driven = true});
+    pool = make_pool(threads > 1 ? (rp_config){.workers = threads - 1, .idle = IDLE_MODE}
+                                 : (rp_config){.caller_driven = true});
 }
 
 /* The argument is replaced by its Fibonacci number. */
