@@ -299,8 +299,9 @@ static bool sleep_in_line(struct room_waiter *waiter, int64_t deadline, bool was
     starves_at(waiter);
     if (!join(waiter, &sleep, true))
         return false;
+    /* An older waiter that has been woken, and has yet to run, is out of the list but still counts here. */
+    bool follows_another = fetch_add(&room->sleepers, 1) > 0 && !waiter->is_in_line;
     waiter->is_in_line = true;
-    fetch_add(&room->sleepers, 1);
 
     bool is_front = rp_waitlist_first(&room->list).rank >= waiter->ticket;
     int64_t until = (is_front ? ask_as_front : ask_from_behind)(waiter, waiter->look(waiter->arg, true));
@@ -317,7 +318,7 @@ static bool sleep_in_line(struct room_waiter *waiter, int64_t deadline, bool was
 
     fetch_sub(&room->sleepers, 1);
     leave(waiter, sleep);
-    return sleeps && !is_front;
+    return sleeps && (!is_front || follows_another);
 }
 
 void rp_room_sleep(struct room_waiter *waiter, int64_t deadline)

@@ -202,3 +202,35 @@ Test(sync_room, a_waiter_that_gives_up_behind_the_front_does_not_wake_it)
     release(front);
     rp_room_destroy(&room);
 }
+
+struct woken_waiter {
+    struct room_waiter waiter;
+    unsigned sleeps;
+};
+
+/* Each sleep looks thoroughly once. This ends the sleep before it begins, with a few slots free. */
+static struct room_view wake_for_a_few_slots(void *arg, bool nearby)
+{
+    struct woken_waiter *woken = arg;
+    woken->sleeps += !nearby;
+    rp_room_wake(&woken->waiter);
+    return (struct room_view){.free = 3, .capacity = 1024};
+}
+
+Test(sync_room, one_that_joins_while_another_is_waking_does_not_go_back_for_a_few_slots)
+{
+    open_room();
+    for (unsigned waking = 0; waking < 2; waking++) {
+        struct woken_waiter woken = {.waiter = {.room = &room,
+                                                .backoff = &(struct backoff){0},
+                                                .look = wake_for_a_few_slots,
+                                                .arg = &woken,
+                                                .since = INT64_MAX / 2}};
+        store_relaxed(&room.sleepers, waking);
+        rp_room_sleep(&woken.waiter, NEVER);
+        /* If this thread was held up for a whole nap, any slot will do. */
+        EXPECT_IN(woken.sleeps, woken.waiter.has_napped ? 1 : 1 + waking, 1 + waking);
+        room_leave(&woken.waiter);
+    }
+    rp_room_destroy(&room);
+}
