@@ -9,6 +9,7 @@
 #include "sys/clock.h"
 
 enum {
+    SPIN_BELOW_NS = 250000, /* RP_IDLE_LOW_LATENCY: the mean gap between jobs that <ringpool/pool.h> gives */
     LONGEST_GAP_NS =
         1000000 /* a longer gap counts as this, so that one pause does not hide a steady stream */
 };
@@ -17,6 +18,7 @@ struct arrivals {
     alignas(CACHE_PAIR) word busy_at; /* when a worker last ran out of work */
     word closeness;                   /* LONGEST_GAP_NS less the mean gap */
     word has_spinner;                 /* RP_IDLE_LOW_LATENCY: a worker is spinning for longer than usual */
+    word woke_for_parts;              /* a worker has been woken for a split since one last ran out of work */
 
     /* RP_IDLE_LOW_CPU */
     word nap_ends_at; /* the latest */

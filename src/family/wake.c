@@ -76,9 +76,13 @@ void rp_wake_for_resumed(struct member *member)
 
 void rp_wake_for_parts(struct sched *sched, uint64_t member_number, uint64_t parts)
 {
-    for (int i = 0; i < 2 && member_may_be_helped(sched, member_number); i++) /* Those two will wake more. */
+    /* The two that it wakes will wake more. */
+    for (int i = 0; i < 2 && member_may_be_helped(sched, member_number); i++) {
         if (!rp_idle_wake_sleeper(&sched->idle, parts))
             return;
+        if (sched->idle_mode == RP_IDLE_LOW_LATENCY)
+            store_relaxed(&sched->arrivals.woke_for_parts, 1);
+    }
 }
 
 void rp_wake_any(struct sched *sched)

@@ -7,9 +7,8 @@
 #include "sched/slice.h"
 
 enum {
-    SPIN_BELOW_NS = 250000, /* the mean gap between jobs that <ringpool/pool.h> gives */
-    NAP_BELOW_NS = 80000,   /* between runs of jobs; with longer gaps, fruitless naps cost more than wakes */
-    MOST_NAPPERS = 2        /* so that one still naps while the other runs jobs, and nobody need be woken */
+    NAP_BELOW_NS = 80000, /* between runs of jobs; with longer gaps, fruitless naps cost more than wakes */
+    MOST_NAPPERS = 2      /* so that one still naps while the other runs jobs, and nobody need be woken */
 };
 
 struct wait {
@@ -93,7 +92,11 @@ static bool search_for_long(struct wait *wait, struct wait_condition *condition)
 {
     struct sched *sched = wait->runner->sched;
     struct idling *own = &wait->runner->idle;
-    if (condition->burst > 0 || own->has_new_help)
+    /* A short loop counts as work, although it was over before the worker that it woke had come. */
+    bool woke_for_parts = load_relaxed(&sched->arrivals.woke_for_parts);
+    if (woke_for_parts)
+        store_relaxed(&sched->arrivals.woke_for_parts, 0);
+    if (condition->burst > 0 || own->has_new_help || woke_for_parts)
         rp_arrivals_note_work(&sched->arrivals, MAX(condition->burst, 1));
     wait->spins_until = rp_arrivals_expects_until(&sched->arrivals, SPIN_BELOW_NS);
     if (wait->spins_until) {

@@ -3,10 +3,6 @@
 #include "sys/clock.h"
 #include "sys/compiler.h"
 
-enum {
-    BURST_GAP_NS = 10000 /* a worker that has helped with one loop is still searching this much later */
-};
-
 static struct loop_cost *find_cost(struct loop_history *history, rp_range_fn fn)
 {
     for (size_t i = 0; i < REMEMBERED_LOOPS; i++)
@@ -20,13 +16,14 @@ static int64_t work_at(const struct loop_cost *cost, size_t count)
     return cost ? (int64_t)MIN(cost->index_ns * (double)count, (double)NS_PER_S) : NEVER;
 }
 
-struct forecast rp_history_forecast(struct loop_history *history, rp_range_fn fn, size_t count, int64_t now)
+struct forecast rp_history_forecast(struct loop_history *history, rp_range_fn fn, size_t count, int64_t now,
+                                    int64_t burst_gap_ns)
 {
     int64_t work_ns = work_at(find_cost(history, fn), count);
     if (!is_worth_sharing(work_ns))
         return (struct forecast){work_ns, false};
     /* One wake serves a whole burst of loops, and one that has lasted a while will probably go on. */
-    if (now - history->burst_ended > BURST_GAP_NS)
+    if (now - history->burst_ended > burst_gap_ns)
         history->burst_began = now;
     return (struct forecast){work_ns, MAX(work_ns, now - history->burst_began) > WORTH_A_WAKE_NS};
 }

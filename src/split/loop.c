@@ -176,8 +176,9 @@ static int run_as_owner(rp_ctx *ctx, const struct loop_request *request, uint64_
     const struct sched *sched = ctx->sched;
     int64_t now = rp_sys_now();
     struct forecast forecast = {0};
+    int64_t burst_gap_ns = sched->idle_mode == RP_IDLE_LOW_LATENCY ? SPIN_BELOW_NS : BURST_GAP_NS;
     if (is_shared)
-        forecast = rp_history_forecast(&ctx->deque->history, request->fn, request->count, now);
+        forecast = rp_history_forecast(&ctx->deque->history, request->fn, request->count, now, burst_gap_ns);
     uint64_t threads = workers_serving(sched) + load_relaxed(&sched->callers) + (ctx->worker == NO_WORKER);
     /* A thread that is alone pays for each span, so a short loop has few. */
     uint64_t spans =

@@ -211,13 +211,13 @@ Test(ranges, a_short_loop_wakes_nobody_until_it_turns_out_slow)
 /* The history, on a clock of the test's own. */
 
 static struct loop_history history;
-static int64_t clock_ns = NS_PER_S;
+static int64_t clock_ns = NS_PER_S, burst_gap_ns = BURST_GAP_NS;
 
 /* Plays a loop after a gap, and returns whether it would have woken a worker. */
 static bool wakes(rp_range_fn fn, size_t count, int64_t gap_us, int64_t work_us)
 {
     clock_ns += gap_us * 1000;
-    bool repays_wake = rp_history_forecast(&history, fn, count, clock_ns).repays_wake;
+    bool repays_wake = rp_history_forecast(&history, fn, count, clock_ns, burst_gap_ns).repays_wake;
     clock_ns += work_us * 1000;
     rp_history_note(&history, fn, count, (double)work_us * 1000, clock_ns);
     return repays_wake;
@@ -251,4 +251,13 @@ Test(ranges, loops_that_come_back_to_back_repay_a_wake_together)
     EXPECT(!wakes(meet_the_crowd, 1000, 100, 20));
     for (unsigned i = 0; i < 1000; i++) /* These are too short to share even with a worker that is awake. */
         EXPECT(!wakes(meet_the_crowd, 50, 0, 1));
+}
+
+Test(ranges, loops_with_gaps_repay_a_wake_if_the_worker_spins_through_those)
+{
+    burst_gap_ns = 250000;
+    wakes(meet_the_crowd, 1000, 300, 20);
+    for (unsigned i = 0; i < 10; i++)
+        EXPECT_EQ(wakes(meet_the_crowd, 1000, i ? 100 : 300, 20), i >= 1);
+    EXPECT(!wakes(meet_the_crowd, 1000, 300, 20));
 }
