@@ -9,8 +9,8 @@ static void turn_to(const struct lane *lane, struct lane_thread *thread, struct 
     if (shard != thread->shard)
         thread->claims = (struct claim_run){0};
     thread->shard = shard;
-    thread->turn_at =
-        lane->shape.shards == 1 ? UINT64_MAX : load_relaxed(&thread->counters.submitted) + SHARD_RUN;
+    uint64_t turn = MAX(shard->ring.longest_run, SHARD_RUN);
+    thread->turn_at = lane->shape.shards == 1 ? UINT64_MAX : load_relaxed(&thread->counters.submitted) + turn;
 }
 
 static struct ring *usual_ring(const struct admission *admission)
@@ -290,7 +290,7 @@ void rp_lane_set_limit(struct lane *lane, uint64_t limit)
 
 void rp_lane_note_leaving(struct lane *lane)
 {
-    if (room_is_wanted(&lane->room) && !lane_peek(lane))
+    if (room_wanted(&lane->room) && !lane_peek(lane))
         rp_lane_wake_submitter(lane);
 }
 

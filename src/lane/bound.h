@@ -32,6 +32,12 @@ struct admission {
 int rp_lane_push(struct admission *admission, uint64_t label, void *const *args, size_t count,
                  struct luggage luggage);
 
+/* Whether a job needs only room in its own shard's ring. */
+ALWAYS_INLINE bool lane_room_is_plain(const struct lane *lane)
+{
+    return likely(!(load_relaxed(&lane->room.kept) | load_relaxed(&lane->overdrawn)));
+}
+
 /* The same for one, which returns RP_OK. It first tries the thread's run of claims, which needs no call; and
  * if it `is_hasty`, gives RP_EFULL without trying more. */
 ALWAYS_INLINE int lane_push(struct admission *admission, struct ring_item item, struct luggage luggage,
@@ -42,7 +48,7 @@ ALWAYS_INLINE int lane_push(struct admission *admission, struct ring_item item, 
     /* A shard begins with its ring. Before the thread's first submit this is NULL, and is not used. */
     struct ring *ring = (void *)thread->shard;
     struct claim claim;
-    if (likely(!room_is_kept(&lane->room) && !load_relaxed(&lane->overdrawn)) &&
+    if (lane_room_is_plain(lane) &&
         (claim_run_is_ready(ring, &thread->claims) ||
          (load_relaxed(&thread->counters.submitted) < thread->turn_at &&
           ring_begin_run(ring, &thread->claims))) &&
@@ -53,6 +59,32 @@ ALWAYS_INLINE int lane_push(struct admission *admission, struct ring_item item, 
     }
     int pushed = is_hasty ? RP_EFULL : rp_lane_push(admission, item.label, &(void *){item.arg}, 1, luggage);
     return pushed > 0 ? RP_OK : pushed;
+}
+
+enum placing {
+    NOT_PLACED,
+    PLACED,
+    PLACED_IN_DOUBT /* lane_ticket_stands() must follow */
+};
+
+/* The same for a plain job, with no call at all. A job that is placed owes EVENT_RUNNABLE. */
+ALWAYS_INLINE enum placing lane_place_plain(const struct lane *lane, struct lane_thread *thread, rp_job_fn fn,
+                                            void *arg, uint64_t *ticket)
+{
+    struct ring *ring = (void *)thread->shard;
+    struct claim claim;
+    if (unlikely(lane->is_unusual) || !lane_room_is_plain(lane) ||
+        !claim_run_is_ready(ring, &thread->claims) || !ring_claim_in_run(ring, &thread->claims, &claim))
+        return NOT_PLACED;
+    *ticket = claim.ticket;
+    return ring_fill(ring, claim, (struct ring_item){label_of(fn, 0), arg}, (struct luggage){0}, false)
+               ? PLACED
+               : PLACED_IN_DOUBT;
+}
+
+static inline bool lane_ticket_stands(const struct lane_thread *thread, uint64_t ticket)
+{
+    return rp_ring_resolve_doubt(&thread->shard->ring, ticket);
 }
 
 /* Takes room for a record that stays out of the ring. Returns RP_OK, RP_EFULL, RP_ECLOSED or RP_ENOMEM. */

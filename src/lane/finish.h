@@ -24,30 +24,28 @@ bool rp_lane_await_turn(struct taker *taker, struct record *record);
 struct record *rp_lane_pass_turn(struct record *record);
 void rp_lane_queue_turn(struct taker *taker, struct record *record);
 
-/* The steps of an ending, in their order. The job's callbacks come after the first. `needs` is as for
- * lane_open_job(). */
+/* The steps of an ending, in their order. The job's callbacks come after the first. */
 
-ALWAYS_INLINE void lane_free_room(struct taker *taker, unsigned needs)
+ALWAYS_INLINE void lane_free_room(struct taker *taker)
 {
-    if (!(needs & DETOUR_FOR_LANE) || likely(!taker->holds_room))
+    if (likely(!taker->holds_room))
         return;
     taker->holds_room = false;
     lane_remove_holder(taker->lane);
     lane_give_back(taker->lane, 0);
 }
 
-ALWAYS_INLINE void lane_release_key(struct taker *taker, struct record *record, unsigned needs)
+ALWAYS_INLINE void lane_release_key(struct taker *taker, struct record *record)
 {
-    if ((record->options & needs & JOB_KEYED) && record->key) {
+    if ((record->options & JOB_KEYED) && record->key) {
         rp_taker_queue_successor(taker);
-        taker->successor = rp_keys_finish(taker->lane, taker->thread, record, &taker->events);
+        taker_set_successor(taker, rp_keys_finish(taker->lane, taker->thread, record, &taker->events));
     }
-    if (needs & DETOUR_FOR_LANE)
-        tsan_release(&taker->lane->finished);
+    tsan_release(&taker->lane->finished);
 }
 
 /* Counts the job as ended, and lets go of its record, which is NULL for a plain one. */
-ALWAYS_INLINE void lane_finish(struct taker *taker, struct record *record, unsigned needs, rp_end end)
+ALWAYS_INLINE void lane_finish(struct taker *taker, struct record *record, rp_end end)
 {
     struct counters *counters = &taker->thread->counters;
     if (likely(end == RP_END_SUCCEEDED))
@@ -67,9 +65,9 @@ ALWAYS_INLINE void lane_finish(struct taker *taker, struct record *record, unsig
             group_unfinished(group) <= taker->deferred.jobs)
             rp_taker_settle(taker, true);
     }
-    if (record->options & needs & (JOB_WATCHED | JOB_OWNS_ARG))
+    if (record->options & (JOB_WATCHED | JOB_OWNS_ARG))
         taker->events |= rp_lane_free_job(taker->lane, taker->thread, record);
-    else if (record->options & needs & JOB_NEEDS_RECORD)
+    else if (record->options & JOB_NEEDS_RECORD)
         taker->events |= lane_give_record(taker->lane, taker->thread, record);
 }
 

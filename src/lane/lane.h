@@ -59,7 +59,7 @@ enum {
 
 enum {
     MOST_SHARDS = 128,
-    SHARD_RUN = 32 /* the most jobs that a thread submits to, or takes from, a shard before it looks around */
+    SHARD_RUN = 32 /* jobs in a turn at a shard: the most for a taker, and the fewest for a submitter */
 };
 
 struct shard {
@@ -119,10 +119,11 @@ struct lane {
     struct slots threads;
     struct shard *shards;
     word flags;
-    word overdrawn; /* not 0 if one of several shards may be above its share, so admitting must check the sum
-                     */
-    word withheld;  /* how far the bound in force, which is its limit, is below the capacity */
-    word keys;      /* the table; NULL until the first */
+    word overdrawn;  /* not 0 if one of several shards may be above its share, so admitting must check the sum
+                      */
+    word withheld;   /* how far the bound in force, which is its limit, is below the capacity */
+    word keys;       /* the table; NULL until the first */
+    bool is_unusual; /* its rings are, or it keeps time */
     struct listener *listener;
     struct lane_shape shape;
     struct seed seed;
@@ -228,20 +229,26 @@ ALWAYS_INLINE struct lane_thread *lane_enter(struct lane *lane)
     return slots_enter(&lane->threads);
 }
 
-/* The same if the thread has an index already, and otherwise NULL. It makes no call. */
-ALWAYS_INLINE struct lane_thread *lane_try_enter(struct lane *lane)
+/* The same, or false if the thread has no index yet. It makes no call. */
+ALWAYS_INLINE bool lane_try_enter(struct lane *lane, struct lane_thread **thread)
 {
     unsigned index = thread_index_peek_in(lane->threads.threads.table);
     if (unlikely(index == THREAD_INDEXES))
-        return NULL;
-    struct lane_thread *thread = slot_numbered(&lane->threads, index);
-    slot_enter(&thread->header);
-    return thread;
+        return false;
+    *thread = slot_numbered(&lane->threads, index);
+    slot_enter(&(*thread)->header);
+    return true;
 }
 
 ALWAYS_INLINE void lane_leave(struct lane_thread *thread)
 {
     slot_leave(&thread->header);
+}
+
+/* The same if no sanitizer watches, or if the call has touched nothing that it could see. */
+ALWAYS_INLINE void lane_leave_unseen(struct lane_thread *thread)
+{
+    slot_leave_unwatched(&thread->header);
 }
 
 static inline void lane_await_calls(const struct lane *lane)

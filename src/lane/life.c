@@ -30,6 +30,7 @@ static int init_shards(struct lane *lane)
         };
         if (rp_ring_init(&shard->ring, &ring) != RP_OK)
             return RP_ENOMEM;
+        lane->is_unusual |= shard->ring.unusual || shape->keeps_time;
         list_init(&shard->late);
         list_init(&shard->resumed);
         fetch_add(&lane->finished, ring_admissions(&shard->ring));

@@ -68,7 +68,7 @@ static taken_job take_from_ring(struct taker *taker, struct shard *shard, uint64
     taken_job job;
     if (!rp_ring_take(&shard->ring, cache, &veto, &job, record_rows(taker->spare)))
         return NO_JOB;
-    lane_note_taken(taker, shard, cache);
+    lane_note_taken(taker, shard, cache->head.cursor);
     if (lane_flags(taker->lane) & LANE_DISCARDING)
         job.label |= label_of(NULL, DETOUR_FOR_LANE);
     return job;

@@ -9,11 +9,10 @@
 /* A job that has been taken. If it is not plain, lane_open_job() must follow. */
 typedef struct ring_item taken_job;
 
-/* Its options, and the taker's detours. With none, it is only a function and an argument, which need nothing
- * from the lane but their counting. */
-ALWAYS_INLINE unsigned job_needs(const struct taker *taker, taken_job job)
+/* Whether it is only a function and an argument, which need nothing from the lane but their counting. */
+ALWAYS_INLINE bool job_is_plain(const struct taker *taker, taken_job job)
 {
-    return label_flags(job.label) | taker->detours;
+    return !(label_flags(job.label) | taker->detours);
 }
 
 ALWAYS_INLINE rp_job_fn plain_job_fn(taken_job job)
@@ -28,12 +27,11 @@ void rp_lane_end_run(struct taker *taker, unsigned takes);
 
 /* For lane_take(). */
 
-ALWAYS_INLINE void lane_note_taken(const struct taker *taker, const struct shard *shard,
-                                   const struct head_cache *cache)
+ALWAYS_INLINE void lane_note_taken(const struct taker *taker, const struct shard *shard, uint64_t head)
 {
     struct lane *lane = taker->lane;
-    if (unlikely(room_is_wanted(&lane->room)) && !lane->shape.counts_running)
-        rp_room_answer(&lane->room, shard_position(lane, shard, cursor_count(cache->head.cursor)));
+    if (room_may_need_answer(&lane->room, cursor_count(head)) && !lane->shape.counts_running)
+        rp_room_answer(&lane->room, shard_position(lane, shard, cursor_count(head)));
 }
 
 /* A job with no label is none. */
@@ -45,12 +43,15 @@ taken_job rp_lane_take_in_turn(struct taker *taker);
 ALWAYS_INLINE bool lane_take(struct taker *taker, taken_job *job)
 {
     struct head_cache *cache = &taker->head;
-    if (likely(cache->head.trusted && !taker->successor) && slot_has_job(cache->slot, cache->ticket) &&
-        likely(
-            !is_vetoed(&(struct veto){&taker->shard->attention, UINT64_MAX, taker->version, taker->seen})) &&
-        ring_take_cached(&taker->shard->ring, cache, job, record_rows(taker->spare))) {
-        lane_note_taken(taker, taker->shard, cache);
-        return true;
+    struct slot *slot = cache->slot;
+    uint64_t ticket = cache->ticket;
+    if (likely(cache->head.trusted) && slot_has_job(slot, ticket)) {
+        struct shard *shard = taker->shard;
+        if (likely(!is_vetoed(&(struct veto){&shard->attention, UINT64_MAX, taker->version, taker->seen})) &&
+            likely(ring_take_cached(&shard->ring, cache, job, record_rows(taker->spare)))) {
+            lane_note_taken(taker, shard, cache->head.cursor);
+            return true;
+        }
     }
     *job = rp_lane_take_in_turn(taker);
     return job->label != 0;
@@ -125,10 +126,10 @@ static inline void lane_reopen_job(struct taker *taker, const struct record *rec
 }
 
 /* Returns the job's record, or NULL if it has had to go back and wait, if only to end. Call it before any
- * user code runs. `needs` has at least the bits of job_needs(). */
-ALWAYS_INLINE struct record *lane_open_job(struct taker *taker, taken_job job, unsigned needs, bool discards)
+ * user code runs. */
+ALWAYS_INLINE struct record *lane_open_job(struct taker *taker, taken_job job, bool discards)
 {
-    unsigned options = label_flags(job.label) & needs;
+    unsigned options = label_flags(job.label);
     struct record *record = options & JOB_NEEDS_RECORD ? job.arg : taker->spare;
     if (!(options & JOB_NEEDS_RECORD)) {
         /* A copied argument must stay where it is if the job comes to wait again. */
@@ -137,7 +138,7 @@ ALWAYS_INLINE struct record *lane_open_job(struct taker *taker, taken_job job, u
         record_fill(record, label_fn(job.label), job.arg, options);
     }
     lane_settle_unless_like(taker, record);
-    return (options & JOB_NEEDS_RECORD) || unlikely(taker->detours & needs & DETOUR_FOR_LANE)
+    return (options & JOB_NEEDS_RECORD) || unlikely(taker->detours & DETOUR_FOR_LANE)
                ? rp_lane_open_record(taker, record, discards)
                : record;
 }

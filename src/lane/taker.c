@@ -55,7 +55,7 @@ void rp_taker_settle(struct taker *taker, bool will_take)
     const struct lane *keeps_for = will_take && !taker->successor ? taker->lane : NULL;
     struct record *released = owed->group ? group_leave(owed->group, thread, owed->jobs, keeps_for) : NULL;
     if (released)
-        taker->successor = released;
+        taker_set_successor(taker, released);
     if (owed->token)
         token_leave(owed->token, thread, owed->jobs);
     taker->deferred.jobs = 0;

@@ -21,8 +21,6 @@ enum {
         1 << 14 /* the lane keeps time, counts running jobs or discards; or a sanitizer watches */
 };
 
-#define ANY_NEEDS UINT32_MAX
-
 /*
  * What a taker owes a token, a group and a name for the jobs that it has ended. While someone waits for one
  * of those, all workers would write the same word for every job. So each settles a run of like jobs at once.
@@ -85,6 +83,14 @@ static inline void taker_flush_if_due(struct taker *taker)
 {
     if (thread_admissions_ended(taker->thread) - taker->thread->flushed >= LONGEST_RUN)
         rp_taker_flush(taker);
+}
+
+/* For a taker that has none. Its next take then goes by way of rp_lane_take_in_turn(), which looks for one.
+ */
+static inline void taker_set_successor(struct taker *taker, struct record *successor)
+{
+    taker->successor = successor;
+    taker->head.head.trusted &= !successor;
 }
 
 /* Two parts of a flush. If the taker `will_take` next, the second may give it a successor. */

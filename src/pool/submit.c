@@ -8,15 +8,10 @@
 #include <stdlib.h>
 
 /*
- * A submit is first tried in haste: inlined for a job that has only some of the options, and giving up, with
- * nothing done, if anything is in its way. The compiler then keeps the job in registers, and drops the steps
- * that cannot apply, which makes the submit about twice as quick. `may_hold` is what holds_of() may give.
+ * A submit is first tried in haste: inlined for a job that has no hold and only some of the options, and
+ * giving up, with nothing done, if anything is in its way. The compiler then keeps the job in registers, and
+ * drops the steps that cannot apply, which makes the submit about twice as quick.
  */
-enum {
-    NO_HOLDS = 0,
-    KEY_HOLDS = JOB_NEEDS_RECORD | JOB_KEYED,
-    ANY_HOLDS = INT32_MAX /* this one is not in haste */
-};
 
 /* A job that travels as a value has a small argument copied only when it goes into the ring. Returns false if
  * memory ran out. */
@@ -33,10 +28,9 @@ ALWAYS_INLINE bool copy_arg(struct record *record, uint32_t options, const rp_jo
 }
 
 ALWAYS_INLINE int submit_entered(rp_pool *pool, struct lane_thread *thread, const rp_job *job,
-                                 struct entry *entry, int64_t deadline, uint32_t may_hold)
+                                 struct entry *entry, int64_t deadline, bool is_hasty)
 {
     struct lane *lane = &pool->member.lane;
-    bool is_hasty = may_hold != ANY_HOLDS;
     struct key_request request, *key = is_keyed(job) ? &request : NULL;
     if (key &&
         !rp_keys_prepare(lane, key, job->key ? job->key : job->key_bytes, key_length(job), job->key_mode))
@@ -46,12 +40,10 @@ ALWAYS_INLINE int submit_entered(rp_pool *pool, struct lane_thread *thread, cons
     if (entry && entry->definition.batch && (job->timeout_ns || job->every_ns))
         return RP_EINVAL;
     uint32_t holds = holds_of(job, entry, retry, start);
-    if (is_hasty && unlikely((holds & ~may_hold) || lane_shape(lane)->keeps_time ||
-                             (key && room_is_kept(lane_room(lane)))))
+    if (is_hasty && unlikely(holds || lane_shape(lane)->keeps_time))
         return RP_EFULL;
     uint64_t tag = is_hasty ? job->tag : tag_of(job);
-    uint32_t options = options_of(job, entry, tag, !is_hasty && lane_shape(lane)->keeps_time) |
-                       (is_hasty ? may_hold : holds);
+    uint32_t options = options_of(job, entry, tag, lane_shape(lane)->keeps_time) | holds;
     if (is_hasty)
         options &= ~(uint32_t)JOB_OWNS_ARG;
     else if ((start || (options & (JOB_PERIODIC | JOB_LINGERS)) || (retry && retry->delay_ns > 0)) &&
@@ -93,25 +85,24 @@ ALWAYS_INLINE int submit_entered(rp_pool *pool, struct lane_thread *thread, cons
     return result;
 }
 
-ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, int64_t deadline, uint32_t may_hold)
+ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, int64_t deadline, bool is_hasty)
 {
     int result = job_is_valid(job) ? pool_check(pool) : RP_EINVAL;
     if (unlikely(result != RP_OK || has_inherited(job)))
         return result == RP_OK ? RP_EFORKED : result;
     struct lane *lane = &pool->member.lane;
-    struct lane_thread *thread = may_hold == ANY_HOLDS ? pool_enter(pool) : lane_try_enter(lane);
-    if (unlikely(!thread))
+    struct lane_thread *thread = is_hasty ? NULL : pool_enter(pool);
+    if (is_hasty && unlikely(!lane_try_enter(lane, &thread)))
         return RP_EFULL;
     struct entry *entry =
         job->name ? rp_registry_enter(lane_registry(lane), job->name, thread_number(thread)) : NULL;
     if (unlikely(job->name && !entry))
         result = name_is_valid(job->name) ? RP_ENOENT : RP_EINVAL;
     else
-        result = submit_entered(pool, thread, job, entry, deadline, may_hold);
+        result = submit_entered(pool, thread, job, entry, deadline, is_hasty);
     if (unlikely(result != RP_OK) && entry)
         registry_leave(lane_registry(lane), entry, thread_number(thread), 1);
-    if (may_hold == ANY_HOLDS && unlikely(result == RP_ENOENT || result == RP_ENOMEM) &&
-        lane_is_closing(lane) &&
+    if (!is_hasty && unlikely(result == RP_ENOENT || result == RP_ENOMEM) && lane_is_closing(lane) &&
         !rp_submit_may_follow_up(&pool->member, job->continuation, job->every_ns, job->not_before.ns))
         result = RP_ECLOSED;
     lane_leave(thread);
@@ -120,43 +111,25 @@ ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, int64_t deadline,
 
 static NEVER_INLINE int submit_in_full(rp_pool *pool, const rp_job *job, int64_t deadline)
 {
-    return submit_job(pool, job, deadline, ANY_HOLDS);
+    return submit_job(pool, job, deadline, false);
 }
 
 /* For a job that has its tag, and an argument that fits a record. Returns whether it is in. */
 ALWAYS_INLINE bool submit_hastily(rp_pool *pool, const rp_job *job)
 {
-    return submit_job(pool, job, NEVER, NO_HOLDS) == RP_OK;
+    return submit_job(pool, job, NEVER, true) == RP_OK;
 }
 
 #define BASIC_OPTIONS_OF(job)                                                                              \
     .fn = (job)->fn, .arg = (job)->arg, .done = (job)->done, .token = (job)->token, .group = (job)->group, \
     .arg_size = (job)->arg_size
-#define COMMON_OPTIONS_OF(job) \
-    BASIC_OPTIONS_OF(job), .name = (job)->name, .expires = (job)->expires, .tag = tag_of(job)
 
-static NEVER_INLINE int submit_keyed(rp_pool *pool, const rp_job *job, int64_t deadline)
-{
-    int result = RP_EINVAL;
-    if (is_keyed(job) && !job->after_count && job->arg_size <= RECORD_ARG_BYTES)
-        result = submit_job(pool,
-                            &(rp_job){COMMON_OPTIONS_OF(job), .key = job->key, .key_bytes = job->key_bytes,
-                                      .key_len = job->key_len, .key_mode = job->key_mode},
-                            NEVER, KEY_HOLDS);
-    return likely(result == RP_OK || result == RP_EALREADY) ? result : submit_in_full(pool, job, deadline);
-}
-
-/* These two are 0 if it has none. One test of many fields is quicker than a branch for each. */
-
-ALWAYS_INLINE uint64_t key_options_of(const rp_job *job)
-{
-    return (uintptr_t)job->key | (uintptr_t)job->key_bytes | job->key_len | job->key_mode;
-}
-
+/* It is 0 if the job has none. One test of many fields is quicker than a branch for each. */
 ALWAYS_INLINE uint64_t rare_options_of(const rp_job *job)
 {
     return (uint64_t)(job->not_before.ns | job->timeout_ns | job->every_ns | job->start_by.ns) |
-           job->idempotent | (uintptr_t)job->retry;
+           job->idempotent | (uintptr_t)job->retry | (uintptr_t)job->key | (uintptr_t)job->key_bytes |
+           job->key_len | job->key_mode;
 }
 
 /* A job whose groups have all succeeded needs no hold, which makes a wide graph twice as fast. */
@@ -167,12 +140,10 @@ static NEVER_INLINE bool may_ignore_after(const rp_job *job)
 
 static NEVER_INLINE int submit_with_options(rp_pool *pool, const rp_job *job, int64_t deadline)
 {
-    if (rare_options_of(job))
-        return submit_in_full(pool, job, deadline);
-    if (key_options_of(job))
-        return submit_keyed(pool, job, deadline);
-    return job->arg_size <= RECORD_ARG_BYTES && (likely(!job->after_count) || may_ignore_after(job)) &&
-                   submit_hastily(pool, &(rp_job){COMMON_OPTIONS_OF(job)})
+    return !rare_options_of(job) && job->arg_size <= RECORD_ARG_BYTES &&
+                   (likely(!job->after_count) || may_ignore_after(job)) &&
+                   submit_hastily(pool, &(rp_job){BASIC_OPTIONS_OF(job), .name = job->name,
+                                                  .expires = job->expires, .tag = tag_of(job)})
                ? RP_OK
                : submit_in_full(pool, job, deadline);
 }
@@ -181,8 +152,8 @@ static NEVER_INLINE int submit_with_options(rp_pool *pool, const rp_job *job, in
  * the rest takes a fifth fewer instructions. */
 ALWAYS_INLINE bool has_other_options(const rp_job *job)
 {
-    return rare_options_of(job) | key_options_of(job) | (uintptr_t)job->name | (uint64_t)job->expires.ns |
-               job->after_count | job->tag | load_relaxed(&rp_tags_are_used) ||
+    return rare_options_of(job) | (uintptr_t)job->name | (uint64_t)job->expires.ns | job->after_count |
+               job->tag | load_relaxed(&rp_tags_are_used) ||
            job->arg_size > RECORD_ARG_BYTES;
 }
 
@@ -204,36 +175,60 @@ static NEVER_INLINE int submit_simple_in_full(rp_pool *pool, rp_job_fn fn, const
     return submit_in_full(pool, &(rp_job){.fn = fn, .name = name, .arg = arg}, deadline);
 }
 
-static NEVER_INLINE int submit_simple_with_tag(rp_pool *pool, rp_job_fn fn, const char *name, void *arg,
-                                               int64_t deadline)
+static NEVER_INLINE int submit_simple(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline,
+                                      const char *name)
 {
-    return submit_hastily(pool, &(rp_job){.fn = fn, .name = name, .arg = arg, .tag = ctx_current_tag()})
+    return likely(
+               submit_hastily(pool, &(rp_job){.fn = fn, .name = name, .arg = arg, .tag = ctx_current_tag()}))
                ? RP_OK
                : submit_simple_in_full(pool, fn, name, arg, deadline);
 }
 
-ALWAYS_INLINE int submit_simple(rp_pool *pool, rp_job_fn fn, const char *name, void *arg, int64_t deadline)
+/* The rest of submit_plain(), for a job whose ticket may have been abandoned or that needs a wake. */
+static NEVER_INLINE int finish_plain(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline,
+                                     struct lane_thread *thread, uint64_t ticket)
 {
-    if (unlikely(load_relaxed(&rp_tags_are_used)))
-        return submit_simple_with_tag(pool, fn, name, arg, deadline);
-    return likely(submit_hastily(pool, &(rp_job){.fn = fn, .name = name, .arg = arg}))
-               ? RP_OK
-               : submit_simple_in_full(pool, fn, name, arg, deadline);
+    bool is_in = lane_ticket_stands(thread, ticket);
+    counter_add(&thread_counters(thread)->submitted, is_in);
+    rp_family_notify(&pool->member, EVENT_RUNNABLE);
+    lane_leave(thread);
+    return is_in ? RP_OK : submit_simple(pool, fn, arg, deadline, NULL);
+}
+
+/* A plain job that fits its thread's run of claims needs nothing described. Every call here is the last thing
+ * done, so no register is saved, and the swap has no such stores to wait for. */
+ALWAYS_INLINE int submit_plain(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline)
+{
+    struct lane_thread *thread;
+    if (unlikely(!fn || pool_check(pool) != RP_OK || load_relaxed(&rp_tags_are_used) ||
+                 !lane_try_enter(&pool->member.lane, &thread)))
+        return submit_simple(pool, fn, arg, deadline, NULL);
+    uint64_t ticket;
+    enum placing placing = lane_place_plain(&pool->member.lane, thread, fn, arg, &ticket);
+    if (unlikely(placing == NOT_PLACED)) {
+        lane_leave_unseen(thread);
+        return submit_simple(pool, fn, arg, deadline, NULL);
+    }
+    if (unlikely(placing == PLACED_IN_DOUBT || wake_is_owed(&pool->member)))
+        return finish_plain(pool, fn, arg, deadline, thread, ticket);
+    counter_add(&thread_counters(thread)->submitted, 1);
+    lane_leave_unseen(thread);
+    return RP_OK;
 }
 
 int rp_submit(rp_pool *pool, rp_job_fn fn, void *arg)
 {
-    return submit_simple(pool, fn, NULL, arg, NEVER);
+    return submit_plain(pool, fn, arg, NEVER);
 }
 
 int rp_try_submit(rp_pool *pool, rp_job_fn fn, void *arg)
 {
-    return submit_simple(pool, fn, NULL, arg, RP_NO_WAIT.ns);
+    return submit_plain(pool, fn, arg, RP_NO_WAIT.ns);
 }
 
 int rp_submit_named(rp_pool *pool, const char *name, void *arg)
 {
-    return submit_simple(pool, NULL, name, arg, NEVER);
+    return submit_simple(pool, NULL, arg, NEVER, name);
 }
 
 int rp_submit_batch(rp_pool *pool, rp_job_fn fn, void *const *args, size_t count, rp_deadline deadline,

@@ -76,9 +76,9 @@ ALWAYS_INLINE bool ring_begin_run(struct ring *ring, struct claim_run *run)
 ALWAYS_INLINE bool ring_claim_in_run(struct ring *ring, struct claim_run *run, struct claim *claim)
 {
     uint64_t tail = run->tail.cursor, next = cursor_advance(tail, CURSOR_COUNT_ONE + 1);
-    uint64_t epoch_base = ring_epoch_base(ring);
     claim->slot = run->next++;
     run->tail.cursor = next;
+    uint64_t epoch_base = ring_epoch_base(ring);
     if (unlikely(!compare_swap(&ring->tail, tail, next)))
         return claim_run_fail(run);
     claim->ticket = ticket_near(epoch_base, next) - 1; /* only now, so that the swap need not wait for it */
@@ -89,8 +89,11 @@ ALWAYS_INLINE bool ring_claim_in_run(struct ring *ring, struct claim_run *run, s
  * be published or renounced, in order. */
 int rp_ring_claim(struct ring *ring, size_t most, struct ring_terms terms, uint64_t *first);
 
-/* For ring_publish(). */
+/* For ring_fill(). */
 void rp_ring_publish_unusually(const struct ring *ring, struct claim claim);
+
+/* Returns whether a ticket that its caller has filled stands. It may be asked of one that was not in doubt.
+ */
 bool rp_ring_resolve_doubt(struct ring *ring, uint64_t ticket);
 
 /* What goes beside a job's slot: rows, and `arg_size` bytes from its argument. */
@@ -124,9 +127,9 @@ ALWAYS_INLINE void ring_write_arg(const struct ring *ring, struct slot *slot, co
                   next);
 }
 
-/* Returns false if the ticket was abandoned: the job is then still the caller's. */
-ALWAYS_INLINE bool ring_publish(struct ring *ring, struct claim claim, struct ring_item item,
-                                struct luggage luggage)
+/* Returns false if the ticket is in doubt, which its caller must resolve. `is_unusual` is the ring's. */
+ALWAYS_INLINE bool ring_fill(const struct ring *ring, struct claim claim, struct ring_item item,
+                             struct luggage luggage, bool is_unusual)
 {
     struct slot *slot = claim.slot;
     /* Near the end this asks for a line that is not a slot, which is harmless. */
@@ -136,14 +139,20 @@ ALWAYS_INLINE bool ring_publish(struct ring *ring, struct claim claim, struct ri
         ring_write_arg(ring, slot, item.arg, luggage.arg_size);
     store_relaxed(&slot->label, item.label);
     store_relaxed(&slot->arg, (uintptr_t)item.arg);
-    if (unlikely(ring->unusual))
+    if (unlikely(is_unusual))
         rp_ring_publish_unusually(ring, claim);
     else
         store_release(&slot->sequence, claim.ticket); /* R1 */
     compiler_barrier();                               /* R3 */
     /* This need not acquire: an open gate ends the submit, and any other is read again. */
-    return likely(gate_is_open(load_relaxed(&slot->gate), claim.ticket)) ||
-           rp_ring_resolve_doubt(ring, claim.ticket);
+    return likely(gate_is_open(load_relaxed(&slot->gate), claim.ticket));
+}
+
+/* Returns false if the ticket was abandoned: the job is then still the caller's. */
+ALWAYS_INLINE bool ring_publish(struct ring *ring, struct claim claim, struct ring_item item,
+                                struct luggage luggage)
+{
+    return ring_fill(ring, claim, item, luggage, ring->unusual) || rp_ring_resolve_doubt(ring, claim.ticket);
 }
 
 /* Gives up a claimed ticket, to keep a batch in order after an earlier one was abandoned. */

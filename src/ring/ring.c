@@ -20,6 +20,11 @@
 
 enum {
     FEWEST_SPARE_SLOTS = 64, /* for one of many shards; two frozen batches fit */
+    /* A run of claims stays within a block. Beginning one costs as much as several submits, but a submitter
+     * also stays at a shard for a whole block, and should not fill it. */
+    FEWEST_BLOCK_SLOTS = 32,
+    MOST_BLOCK_SLOTS = 128,
+    BLOCKS_IN_A_LAP = 8,
     ARRAY_STAGGER_BYTES =
         10 * CACHE_LINE /* so that a slot and its rows fall in different sets of the cache */
 };
@@ -43,7 +48,8 @@ int rp_ring_init(struct ring *ring, const struct ring_shape *shape)
     ring->take_step = shape->counts_running ? 1 : CURSOR_COUNT_ONE + 1;
     ring->fenced = !rp_sys_membarrier_enable();
     ring->unusual = ring->fenced || tsan_needs_hints();
-    ring->longest_run = shape->may_shrink ? 1 : (uint8_t)MIN(slots, RING_BLOCK_SLOTS);
+    uint64_t block = MIN(MAX(slots / BLOCKS_IN_A_LAP, FEWEST_BLOCK_SLOTS), MOST_BLOCK_SLOTS);
+    ring->longest_run = shape->may_shrink ? 1 : (uint8_t)MIN(slots, block);
     ring->spin_rate = shape->spin_rate;
 
     uint64_t ticket = RP_RING_FIRST_TICKET(slots);

@@ -63,7 +63,6 @@ enum {
 enum {
     RING_CROWDED_TICKETS = 4, /* two lost races this close mean that jobs are shorter than a cache miss */
     RING_MOST_CLAIMED = 32,   /* tickets in one claim; a frozen batch keeps them all out of use */
-    RING_BLOCK_SLOTS = 32,    /* in a run of claims, at most */
     RING_PREFETCH_SLOTS = 8,  /* far enough ahead to hide a miss to another core */
     RING_PREFETCH_BYTES = 512 /* likewise for a submitter, which is quicker */
 };

@@ -29,9 +29,13 @@ bool rp_ring_take(struct ring *ring, struct head_cache *cache, const struct veto
             __builtin_prefetch(ring_slot(ring, ticket + 2));
             __builtin_prefetch(ring_slot(ring, ticket + 4));
         }
-        *cache = (struct head_cache){{head, cache->head.cursor == head}, cache->lost_at, ticket, slot};
-        if (ring_take_cached(ring, cache, item, rows))
+        /* A sanitizer gets its hint only here, so every take that it watches must come here. */
+        bool is_trusted = cache->head.cursor == head && !tsan_needs_hints();
+        *cache = (struct head_cache){{head, is_trusted}, cache->lost_at, ticket, slot};
+        if (ring_take_cached(ring, cache, item, rows)) {
+            tsan_acquire(slot);
             return true;
+        }
         /* Another taker got on, so the ring is lock-free. A lone collision is cheaper to retry than to sit
          * out. */
         if (losses > 0 || (uint32_t)ticket - cache->lost_at < RING_CROWDED_TICKETS)

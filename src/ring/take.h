@@ -49,8 +49,6 @@ ALWAYS_INLINE bool ring_take_cached(struct ring *ring, struct head_cache *cache,
     cache->slot = ring_slot(ring, ++cache->ticket);
     if (unlikely(!compare_swap(&ring->head, head, cache->head.cursor))) /* R2 */
         return cache->head.trusted = false;
-    if (unlikely(ring->unusual))
-        tsan_acquire(slot);
     return true;
 }
 

@@ -21,7 +21,7 @@ void rp_attempt_returned(struct runner *runner, int result)
 
 void rp_attempt_drop(struct runner *runner, taken_job job)
 {
-    struct record *record = job.label ? adopt(runner, job, ANY_NEEDS, TO_DISCARD) : NULL;
+    struct record *record = job.label ? adopt(runner, job, TO_DISCARD) : NULL;
     if (!record)
         runner->drops++; /* It has been discarded, and ends later. */
     else if (record_is_suspended(record))
@@ -37,34 +37,34 @@ static NEVER_INLINE void go_on(struct runner *runner, struct record *record)
     rp_attempt_returned(runner, next ? next(&runner->ctx, record->arg) : result);
 }
 
-/* Calls the function of a job whose status has begun. The other arguments are as for end_job(). */
-ALWAYS_INLINE void call_job(struct runner *runner, struct record *record, unsigned needs, rp_job_fn fn,
-                            void *arg)
+/* Calls the function of a job whose status has begun. `record` is as for end_job(). */
+ALWAYS_INLINE void call_job(struct runner *runner, struct record *record, rp_job_fn fn, void *arg)
 {
     int result = fn(&runner->ctx, arg);
     if (likely(result == 0 && !runner->ctx.touched))
-        end_job(runner, record, needs, 0, NULL);
+        end_job(runner, record, 0, NULL);
     else
         rp_attempt_returned(runner, result);
 }
 
-/* `needs` is a constant with at least the bits of job_needs(), so that the compiler drops the other steps. */
-ALWAYS_INLINE void attempt(struct runner *runner, taken_job job, unsigned needs)
+/* A plain job needs no record unless it fails. */
+ALWAYS_INLINE void attempt_plain(struct runner *runner, taken_job job)
+{
+    runner_prepare_to_work(runner);
+    counter_add(&thread_counters(taker_thread(&runner->taker))->started, 1);
+    status_begin(runner->status, plain_job_fn(job), job.arg);
+    call_job(runner, NULL, plain_job_fn(job), job.arg);
+}
+
+NEVER_INLINE void rp_attempt_run(struct runner *runner, taken_job job)
 {
     rp_ctx *ctx = &runner->ctx;
-    if (!needs) { /* A plain job needs no record unless it fails. */
-        runner_prepare_to_work(runner);
-        counter_add(&thread_counters(taker_thread(&runner->taker))->started, 1);
-        status_begin(runner->status, plain_job_fn(job), job.arg);
-        call_job(runner, NULL, needs, plain_job_fn(job), job.arg);
-        return;
-    }
-    struct record *record = adopt(runner, job, needs, TO_ATTEMPT);
-    if ((needs & JOB_NEEDS_RECORD) && record && unlikely(record_is_suspended(record))) {
+    struct record *record = adopt(runner, job, TO_ATTEMPT);
+    if (record && unlikely(record_is_suspended(record))) {
         go_on(runner, record);
         return;
     }
-    if (unlikely(!record || !may_start(runner, record, needs))) {
+    if (unlikely(!record || !may_start(runner, record))) {
         lane_end_gathering(&runner->taker);
         runner_prepare_to_work(runner);
         if (runner->slice.has_token)
@@ -74,27 +74,22 @@ ALWAYS_INLINE void attempt(struct runner *runner, taken_job job, unsigned needs)
             rp_ending_drop(runner, record);
         return;
     }
-    if (unlikely(record->options & needs & JOB_BATCHED)) {
+    if (unlikely(record->options & JOB_BATCHED)) {
         rp_batch_run(runner, job, record);
         return;
     }
-    record->attempts = needs & JOB_NEEDS_RECORD ? record->attempts + 1 : 1;
-    bool keeps_time = (needs & DETOUR_FOR_LANE) && lane_shape(&ctx->member->lane)->keeps_time;
+    record->attempts++;
+    bool keeps_time = lane_shape(&ctx->member->lane)->keeps_time;
     if (keeps_time || record->attempts > 1 || record_entry(record) || record_tag(record))
         status_detail(runner->status, record, keeps_time ? ctx->started_at : 0, 0);
     status_begin(runner->status, record->fn, record->arg);
     if (unlikely(keeps_time))
         rp_starting_observe(runner, record);
-    if (unlikely(record->options & needs & JOB_HAS_LIMITS) && with_arg_of(record)->timeout_ns) {
+    if (unlikely(record->options & JOB_HAS_LIMITS) && with_arg_of(record)->timeout_ns) {
         ctx->times_out = time_after(rp_sys_now(), with_arg_of(record)->timeout_ns);
         ctx->touched = true;
     }
-    call_job(runner, record, needs, record->fn, record->arg);
-}
-
-NEVER_INLINE void rp_attempt_run(struct runner *runner, taken_job job)
-{
-    attempt(runner, job, ANY_NEEDS);
+    call_job(runner, record, record->fn, record->arg);
 }
 
 unsigned rp_attempt_take_and_run(struct runner *runner, unsigned most)
@@ -102,11 +97,8 @@ unsigned rp_attempt_take_and_run(struct runner *runner, unsigned most)
     unsigned left = most;
     for (taken_job job; left > 0 && lane_take(&runner->taker, &job);) {
         left--;
-        unsigned needs = job_needs(&runner->taker, job);
-        if (likely(!needs))
-            attempt(runner, job, 0);
-        else if (!(needs & ~(unsigned)COMMON_NEEDS))
-            attempt(runner, job, COMMON_NEEDS);
+        if (likely(job_is_plain(&runner->taker, job)))
+            attempt_plain(runner, job);
         else
             rp_attempt_run(runner, job);
         if (likely(runner->slice.ends_at == NEVER))

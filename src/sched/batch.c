@@ -6,11 +6,6 @@
 
 #include <string.h>
 
-/* A job that has only these, and has succeeded, has an ending that is compiled for it. */
-enum {
-    BATCH_NEEDS = COMMON_NEEDS | JOB_BATCHED | JOB_NEEDS_RECORD
-};
-
 /* One call. Each array has room for `most` jobs. */
 struct batch_call {
     struct entry *entry;
@@ -47,8 +42,8 @@ static void add_taken(struct runner *runner, struct batch_call *call, struct lin
     struct taker *taker = &runner->taker;
     for (struct link *link; most > 0 && (link = *taken); most--) {
         circle_remove(taken, link);
-        struct record *record = lane_open_job(taker, job_in_record(record_linked_by(link)), ANY_NEEDS, false);
-        if (record && may_start(runner, record, ANY_NEEDS))
+        struct record *record = lane_open_job(taker, job_in_record(record_linked_by(link)), false);
+        if (record && may_start(runner, record))
             add(call, record);
         else if (record)
             rp_lane_put_back_dead(taker, record);
@@ -146,11 +141,7 @@ static void run(struct runner *runner, struct batch_call *call)
         ctx->ran_ns = ran_ns;
         lane_reopen_job(&runner->taker, record);
         runner_prepare_to_work(runner);
-        if (result == 0 &&
-            !((record->options | job_needs(&runner->taker, (taken_job){0})) & ~(unsigned)BATCH_NEEDS))
-            end_job(runner, record, BATCH_NEEDS, 0, NULL);
-        else
-            rp_ending_after_attempt(runner, record, result, result != 0 && message ? strdup(message) : NULL);
+        rp_ending_after_attempt(runner, record, result, result != 0 && message ? strdup(message) : NULL);
     }
     ctx->batch = (struct batch){0};
     free(message);

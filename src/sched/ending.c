@@ -25,7 +25,7 @@ static void end_in_order(struct runner *runner, struct record *record)
         const struct long_record *more = long_of(record);
         runner->ctx.waited_ns = more->waited_ns;
         runner->ctx.ran_ns = more->ran_ns;
-        if (!(record = end_job(runner, record, ANY_NEEDS, result_in_turn(record), more->last_message)))
+        if (!(record = end_job(runner, record, result_in_turn(record), more->last_message)))
             return;
         if (!may_end_next(runner, record)) {
             rp_lane_queue_turn(&runner->taker, record);
@@ -33,7 +33,7 @@ static void end_in_order(struct runner *runner, struct record *record)
         }
         rp_taker_queue_successor(&runner->taker);
         taker_flush_if_due(&runner->taker);
-        adopt(runner, rp_lane_hand_over(&runner->taker, record), ANY_NEEDS, TO_END);
+        adopt(runner, rp_lane_hand_over(&runner->taker, record), TO_END);
     }
 }
 
@@ -42,7 +42,7 @@ static void end_in_turn(struct runner *runner, struct record *record, int result
                         bool was_dropped)
 {
     if (likely(!(record->options & JOB_ORDERED))) {
-        end_job(runner, record, ANY_NEEDS, result, message);
+        end_job(runner, record, result, message);
         return;
     }
     struct long_record *more = long_of(record);

@@ -8,12 +8,6 @@
 
 #include <stdlib.h>
 
-/* The needs of most jobs that are not plain. */
-enum {
-    COMMON_NEEDS =
-        JOB_HAS_LINKS | JOB_HAS_TIMES | JOB_HAS_ARG | JOB_HAS_MORE_ARG | JOB_CANCELLABLE | DETOUR_TO_SETTLE
-};
-
 /* RP_OK if the job may start another attempt. */
 ALWAYS_INLINE int status_of(const struct member *member, const struct record *record)
 {
@@ -57,16 +51,16 @@ enum purpose {
 
 /* Makes a job that has been taken the runner's current one. Returns NULL if it has gone back to wait. For an
  * attempt of a batch it wakes nobody yet, since the jobs that wait are about to be gathered. */
-ALWAYS_INLINE struct record *adopt(struct runner *runner, taken_job job, unsigned needs, enum purpose purpose)
+ALWAYS_INLINE struct record *adopt(struct runner *runner, taken_job job, enum purpose purpose)
 {
     rp_ctx *ctx = &runner->ctx;
-    struct record *record = lane_open_job(&runner->taker, job, needs, purpose == TO_DISCARD);
-    if (purpose != TO_ATTEMPT || (record && !(record->options & needs & JOB_BATCHED)))
+    struct record *record = lane_open_job(&runner->taker, job, purpose == TO_DISCARD);
+    if (purpose != TO_ATTEMPT || (record && !(record->options & JOB_BATCHED)))
         runner_prepare_to_work(runner);
     if (unlikely(!record))
         return NULL;
     ctx->record = record;
-    if ((needs & DETOUR_FOR_LANE) && lane_shape(&ctx->member->lane)->keeps_time) {
+    if (lane_shape(&ctx->member->lane)->keeps_time) {
         ctx->started_at = rp_sys_now();
         ctx->waited_ns = MAX(ctx->started_at - record->waiting_since, 0);
         ctx->ran_ns = 0;
@@ -84,39 +78,36 @@ ALWAYS_INLINE void let_go(struct runner *runner, bool has_surely_run)
 }
 
 /* Ends a job in the order that <ringpool/job.h> promises, and frees the message. `record` is NULL for a plain
- * job that has succeeded, which has nobody to tell. `needs` is ANY_NEEDS unless the job has just succeeded in
- * its only attempt. Returns the next job of an ordered group if that was waiting for its turn. */
-ALWAYS_INLINE struct record *end_job(struct runner *runner, struct record *record, unsigned needs, int result,
-                                     char *message)
+ * job that has succeeded, which has nobody to tell. Returns the next job of an ordered group if that was
+ * waiting for its turn. */
+ALWAYS_INLINE struct record *end_job(struct runner *runner, struct record *record, int result, char *message)
 {
     struct taker *taker = &runner->taker;
     struct record *next = NULL;
     rp_end end = RP_END_SUCCEEDED;
     if (record) {
-        rp_outcome outcome =
-            outcome_of(record, needs & JOB_NEEDS_RECORD ? record->attempts : 1, result, message);
+        rp_outcome outcome = outcome_of(record, record->attempts, result, message);
         rp_group *group = record_group(record);
         rp_done_fn done = record_done(record);
         end = outcome.end;
         runner->ctx.in_callback = true;
-        lane_free_room(taker, needs);
+        lane_free_room(taker);
         if (unlikely(result != 0) && group)
             rp_group_note_failure(group, result);
-        if (needs & DETOUR_FOR_LANE)
-            observe(&runner->ctx, record, RP_EVENT_END, result);
+        observe(&runner->ctx, record, RP_EVENT_END, result);
         if (unlikely(result != 0))
             rp_report(runner->ctx.member, &outcome, done || group);
         if (done)
             done(record->arg, &outcome);
         if (unlikely(message))
             free(message);
-        lane_release_key(taker, record, needs);
-        next = unlikely(record->options & needs & JOB_ORDERED) ? rp_lane_pass_turn(record) : NULL;
-        let_go(runner, !(needs & JOB_NEEDS_RECORD));
+        lane_release_key(taker, record);
+        next = unlikely(record->options & JOB_ORDERED) ? rp_lane_pass_turn(record) : NULL;
+        let_go(runner, false);
     } else {
         status_end(runner->status);
     }
-    lane_finish(taker, record, needs, end);
+    lane_finish(taker, record, end);
     return next;
 }
 

@@ -8,14 +8,13 @@
 bool rp_starting_one_of_many(struct runner *runner, struct record *record);
 
 /* Whether the job may start, which it is then counted as having done. */
-ALWAYS_INLINE bool may_start(struct runner *runner, struct record *record, unsigned needs)
+ALWAYS_INLINE bool may_start(struct runner *runner, struct record *record)
 {
-    if (unlikely((needs & DETOUR_FOR_LANE ? status_of(runner->ctx.member, record) : record_status(record)) !=
-                 RP_OK))
+    if (unlikely(status_of(runner->ctx.member, record) != RP_OK))
         return false;
-    if (unlikely(record->options & needs & JOB_HAS_LIMITS) && !record_note_start(record))
+    if (unlikely(record->options & JOB_HAS_LIMITS) && !record_note_start(record))
         return false;
-    if (unlikely(record->options & needs & (JOB_RETRIES | JOB_PERIODIC | JOB_ORDERED))) {
+    if (unlikely(record->options & (JOB_RETRIES | JOB_PERIODIC | JOB_ORDERED))) {
         if (record_is(record, STATE_RESUMES))
             return false;
         runner->ctx.touched = true; /* so that its ending is not taken for granted */

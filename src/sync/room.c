@@ -19,14 +19,6 @@ enum {
     KEEP_FOR_NS = 10000000
 };
 
-/* The fields of room.wanted. */
-enum {
-    WANTS_NEXT = 1, /* a wake at the next freed slot */
-    WANTS_MARK = 2, /* a nudge at the position in the high bits */
-    WANTS_FD = 4,   /* the descriptor raised at the next freed slot */
-    MARK_SHIFT = 3
-};
-
 #define COUNT_MASK ((UINT64_C(1) << POSITION_BITS) - 1)
 
 bool rp_room_init(struct room *room, struct spin_rate spin_rate)
@@ -160,8 +152,9 @@ static void ask_for_nudge(struct room *room, uint64_t position)
         compare_swap(&room->wanted, wanted, wanted | mark_at(position, NUDGE_SLOTS));
 }
 
-static NEVER_INLINE void answer(struct room *room, uint64_t wanted, uint64_t position)
+void rp_room_answer(struct room *room, uint64_t position)
 {
+    uint64_t wanted = load_relaxed(&room->wanted);
     if (wanted & WANTS_FD) {
         clear_bits(&room->wanted, WANTS_FD);
         rp_room_raise_fd(room);
@@ -177,14 +170,6 @@ static NEVER_INLINE void answer(struct room *room, uint64_t wanted, uint64_t pos
             rp_room_nudge(room);
         return;
     }
-}
-
-/* While anyone waits, every take comes here, and few have anything to answer. */
-void rp_room_answer(struct room *room, uint64_t position)
-{
-    uint64_t wanted = load_relaxed(&room->wanted);
-    if (unlikely((wanted & WANTS_FD) || is_answered_by(wanted, position)))
-        answer(room, wanted, position);
 }
 
 /* Spinning */

@@ -28,6 +28,14 @@ enum {
     ROOM_RECHECK_NS = 2000000 /* a woken waiter gets this long to find a CPU before it is taken for frozen */
 };
 
+/* The fields of room.wanted. */
+enum {
+    WANTS_NEXT = 1, /* a wake at the next freed slot */
+    WANTS_MARK = 2, /* a nudge at the position in the high bits */
+    WANTS_FD = 4,   /* the descriptor raised at the next freed slot */
+    MARK_SHIFT = 3
+};
+
 struct room {
     alignas(CACHE_PAIR) word wanted; /* what waiters ask of consumers, or 0 */
     word kept; /* the ticket for which a slot is kept, or 0; older tickets may take it */
@@ -104,15 +112,25 @@ void rp_room_wake_all(struct room *room);
 
 void rp_room_answer(struct room *room, uint64_t position);
 
-ALWAYS_INLINE bool room_is_wanted(const struct room *room)
+ALWAYS_INLINE uint64_t room_wanted(const struct room *room)
 {
-    return load_acquire(&room->wanted) != 0; /* Handshake P, with a waiter's asking. */
+    return load_acquire(&room->wanted); /* Handshake P, with a waiter's asking. */
+}
+
+/* Whether there may be anything to answer at this position, of which only the count matters. While anyone
+ * waits every take asks, and few have reached the mark. */
+ALWAYS_INLINE bool room_may_need_answer(const struct room *room, uint64_t position)
+{
+    uint64_t wanted = room_wanted(room);
+    return unlikely(wanted) &&
+           unlikely((wanted & (WANTS_NEXT | WANTS_FD)) ||
+                    !((position - (wanted >> MARK_SHIFT)) & UINT64_C(1) << (POSITION_BITS - 1)));
 }
 
 /* Call after the read-modify-write that freed a slot. */
 ALWAYS_INLINE void room_note_freed(struct room *room, uint64_t position)
 {
-    if (unlikely(room_is_wanted(room)))
+    if (room_may_need_answer(room, position))
         rp_room_answer(room, position);
 }
 

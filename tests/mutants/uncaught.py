@@ -34,7 +34,7 @@ UNCAUGHT: dict[str, tuple[str, str]] = {
         (UNREACHED, "It shows the entry of a searcher that has since gone to sleep."),
     "rp_room_wake: load_acquire(&((struct room_waiter *)waiter)->entry)":
         (UNREACHED, "It shows the sleep in that entry. A waiter that began it after the fence will look."),
-    "room_is_wanted: load_acquire(&room->wanted)":
+    "room_wanted: load_acquire(&room->wanted)":
         (UNREACHED, "It shows the waiter that goes with the request. An answer begins with a swap."),
     "room_has_waiters: load_acquire(&room->sleepers)":
         (UNREACHED, "It shows the waiter in the list. One that joined after the caller's fence will look."),

@@ -99,3 +99,34 @@ SCENARIO(backlog, wakes_a_blocked_submitter, SMALL, ONE_CPU | WEAK)
     join(other);
     finish();
 }
+
+static int let_the_waiter_in(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    tally_add(&let_in);
+    return 0;
+}
+
+SCENARIO(backlog, gives_way_to_the_next_job_of_a_key, SMALL, ONE_CPU | WEAK)
+{
+    let_in = (struct tally){0};
+    open_backlog(1, LEAD + 3);
+    CHECK(submit_job((rp_job){.fn = take_a_step, .key = "key"}, RP_FOREVER) == RP_OK);
+    CHECK(submit_job((rp_job){.fn = let_the_waiter_in, .key = "key"}, RP_FOREVER) == RP_OK);
+    CHECK(submit(wait_for_the_submitter) == RP_OK);
+    set_racing(true);
+    open_gate();
+    finish();
+}
+
+SCENARIO(backlog, submit_in_a_run_races_a_worker_going_to_sleep, MEDIUM, ANY_MACHINE)
+{
+    open_pool((rp_config){.workers = 1, .capacity = 2 * SUBMITS_TO_A_RUN});
+    set_racing(false);
+    for (unsigned i = pick(2); i < SUBMITS_TO_A_RUN; i++)
+        submit_one();
+    await_rest();
+    set_racing(true);
+    submit_two();
+    finish();
+}

@@ -62,6 +62,23 @@ SCENARIO(frozen, single_submit, VAST, ABANDONING_MACHINES)
     lap_then_thaw(victim, slots);
 }
 
+static void submit_a_run(void)
+{
+    for (int i = 0; i <= SUBMITS_TO_A_RUN; i++)
+        submit_one();
+}
+
+SCENARIO(frozen, submit_in_a_run_of_claims, VAST, ONE_CPU | WEAK)
+{
+    unsigned slots = open_ring(SUBMITS_TO_A_RUN + 2, 1);
+    unsigned victim = spawn_freezable(submit_a_run);
+    await_rest();
+    run_jobs(slots);
+    thaw(victim);
+    join(victim);
+    finish();
+}
+
 static void submit_a_batch(void)
 {
     CHECK(submit_batch(BATCH, RP_FOREVER) == RP_OK);

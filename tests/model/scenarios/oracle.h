@@ -12,6 +12,7 @@
 
 enum {
     JOB_ERROR = 7,
+    SUBMITS_TO_A_RUN = 4, /* by so many in a row, a thread has begun a long run of claims */
     MOST_CHILDREN = 2
 };
 
