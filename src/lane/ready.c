@@ -144,7 +144,7 @@ unsigned rp_ready_push(struct lane *lane, struct shard *shard, struct record *re
 unsigned rp_ready_push_resumed(struct shard *shard, struct record *record)
 {
     INVARIANT(record_is(record, STATE_RESUMES));
-    lock_acquire(&shard->lock);
+    rp_lock_acquire_eagerly(&shard->lock);
     /* One that has only its ending to come goes first, where a stop finds it without a search. */
     bool is_suspended = record_is(record, STATE_SUSPENDED);
     record->order = is_suspended ? shard->late_in : shard->late_out;

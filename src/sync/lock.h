@@ -27,6 +27,9 @@ static inline void lock_acquire(struct lock *lock)
     tsan_acquire(lock);
 }
 
+/* For a thread that feeds the other holders, which would run out of work while it backed off. */
+void rp_lock_acquire_eagerly(struct lock *lock);
+
 static inline bool lock_try(struct lock *lock)
 {
     if (!compare_swap(&lock->state, LOCK_FREE, LOCK_HELD))
