@@ -104,21 +104,23 @@ static unsigned kept_in_ring(const struct admission *admission)
     return (unsigned)MAX(debt, 0);
 }
 
-/* What bounds this try in place of the ring's capacity, or 0. A continuation may use a lone ring's spare
- * slots, which saves it two turns of a lock that all workers want. The count is then at the capacity, so no
- * other submitter needs them. */
-static uint64_t other_capacity(const struct admission *admission)
-{
-    const struct shard *shard = admission->thread->shard;
-    if (admission->is_continuation && admission->lane->shape.shards == 1)
-        return shard->ring.mask + 1;
-    return admission->passes_limit ? bound_of(admission, shard) : 0;
-}
-
 static struct ring_terms terms_of(const struct admission *admission)
 {
     return (struct ring_terms){kept_in_ring(admission), admission->is_continuation, admission->is_follow_up,
-                               other_capacity(admission)};
+                               admission->passes_limit ? bound_of(admission, admission->thread->shard) : 0};
+}
+
+/* A continuation may use a lone ring's spare slots, which saves it two turns of a lock that all workers want.
+ * The count is then at the capacity, so no other submitter needs them. It tries the capacity first, since
+ * that renews the view of the head on which every quick submit depends. */
+static int claim(const struct admission *admission, struct ring *ring, size_t count, uint64_t *first)
+{
+    struct ring_terms terms = terms_of(admission);
+    int claimed = rp_ring_claim(ring, count, terms, first);
+    if (claimed != RP_EFULL || !admission->is_continuation || admission->lane->shape.shards > 1)
+        return claimed;
+    terms.capacity = ring->mask + 1;
+    return rp_ring_claim(ring, count, terms, first);
 }
 
 int rp_lane_push(struct admission *admission, uint64_t label, void *const *args, size_t count,
@@ -129,7 +131,7 @@ int rp_lane_push(struct admission *admission, uint64_t label, void *const *args,
     for (unsigned tried = 0; count > 0;) {
         struct ring *ring = usual_ring(admission);
         uint64_t first;
-        int claimed = rp_ring_claim(ring, count, terms_of(admission), &first);
+        int claimed = claim(admission, ring, count, &first);
         if (claimed < 0) {
             if (!try_next_shard(admission, claimed, &tried))
                 return claimed;
