@@ -13,7 +13,7 @@ enum {
     MOST_SKIPPED = 63,       /* spins skipped after repeated failures */
     SMALL_CAPACITY = 64,     /* half of this many microsecond jobs last no longer than a wake takes */
     MOST_YIELDS = 32,        /* about 10 us on an otherwise idle CPU */
-    NAP_NS = 1500000,        /* the longest that a free slot goes unnoticed */
+    NAP_NS = 1500000,        /* a free slot goes unnoticed for at most two of these */
     NUDGE_SLOTS = 256,       /* freed between nudges, so that busy consumers seldom read the clock */
     KEEP_AFTER_NS = 10000000, /* this and the next are promised by <ringpool/submit.h> */
     KEEP_FOR_NS = 10000000
