@@ -64,10 +64,12 @@ SCENARIO(unordered, last_slot_goes_to_one_while_a_shard_is_overdrawn, MEDIUM, ON
     open_unordered(2, 4);
     set_racing(false);
     oracle.takers++;
-    for (unsigned i = pick(2); i > 0; i--) { /* This changes the shard in which the retry lands. */
-        CHECK(submit(wait_at_gate) == RP_OK);
-        await_rest();
-    }
+    /* Filling this thread's shard turns it to the other, so the retry lands in either. */
+    CHECK(rp_pool_pause(oracle.pool, RP_FOREVER) == RP_OK);
+    for (unsigned i = 2 + pick(2); i > 0; i--)
+        submit_one();
+    rp_pool_resume(oracle.pool);
+    await_rest();
     CHECK(submit_job((rp_job){.fn = fail_at_the_gate, .retry = &at_once}, RP_FOREVER) == RP_OK);
     await_rest();
     CHECK(rp_pool_pause(oracle.pool, RP_NO_WAIT) == RP_ETIMEDOUT);
