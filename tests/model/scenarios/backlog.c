@@ -121,7 +121,7 @@ SCENARIO(backlog, gives_way_to_the_next_job_of_a_key, SMALL, ONE_CPU | WEAK)
 
 SCENARIO(backlog, submit_in_a_run_races_a_worker_going_to_sleep, MEDIUM, ANY_MACHINE)
 {
-    open_pool((rp_config){.workers = 1, .capacity = 2 * SUBMITS_TO_A_RUN});
+    open_pool((rp_config){.workers = 1, .capacity = (size_t)2 * SUBMITS_TO_A_RUN});
     set_racing(false);
     for (unsigned i = pick(2); i < SUBMITS_TO_A_RUN; i++)
         submit_one();
