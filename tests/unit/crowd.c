@@ -140,10 +140,15 @@ enum {
 };
 
 static struct tally crew_in, crew_refused;
+static struct gate crew_is_whole;
 
 static int submit_from_job(rp_ctx *ctx, void *key)
 {
-    meet_job(ctx, AS_ARG(1 + CREW));
+    (void)ctx;
+    /* If they waited on the tally, each arrival would wake all the others, which makes millions of wakes. */
+    if (tally_add(&ran) == 1 + CREW)
+        gate_open(&crew_is_whole);
+    gate_wait(&crew_is_whole);
     int result = SUBMIT(.fn = count_job, .key = key);
     EXPECT(result == RP_OK || result == RP_ECLOSED);
     tally_add(result == RP_OK ? &crew_in : &crew_refused);
@@ -155,6 +160,7 @@ static void blocked_jobs_keep_out_no_worker_deadline_or_stop(const char *key)
 {
     rp_token *token = new_token(NULL, RP_FOREVER);
     crew_in = crew_refused = (struct tally){0};
+    crew_is_whole = (struct gate){0};
     OPEN_POOL(.workers = 1 + CREW, .capacity = key ? 2 : 1, .key_capacity = 1, .stack_size = STACK_BYTES);
     EXPECT_OK(SUBMIT(PROBE(probe_holds, 0)));
     AWAIT_START(0);
