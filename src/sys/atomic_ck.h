@@ -8,8 +8,9 @@
 #include <ck_md.h>
 #include <ck_pr.h>
 
-/* ConcurrencyKit's loads and stores are also compiler barriers, after which everything must be loaded again.
- * The relaxed ones need not be, so they are volatile accesses, like Linux's READ_ONCE and WRITE_ONCE. */
+/* ConcurrencyKit's loads and stores are assembly. Everything must be loaded again after one, and in a loop
+ * gcc spends a register on each address. So these are volatile accesses, like Linux's READ_ONCE and
+ * WRITE_ONCE, between its fences. */
 ALWAYS_INLINE uint64_t load_relaxed(const word *from)
 {
     return *(const volatile uint64_t *)&from->bits;
@@ -17,7 +18,7 @@ ALWAYS_INLINE uint64_t load_relaxed(const word *from)
 
 ALWAYS_INLINE uint64_t load_acquire(const word *from)
 {
-    uint64_t value = ck_pr_load_64(&from->bits);
+    uint64_t value = load_relaxed(from);
     ck_pr_fence_acquire();
     return value;
 }
@@ -30,14 +31,16 @@ ALWAYS_INLINE void store_relaxed(word *to, uint64_t value)
 ALWAYS_INLINE void store_release(word *to, uint64_t value)
 {
     ck_pr_fence_release();
-    ck_pr_store_64(&to->bits, value);
+    store_relaxed(to, value);
 }
 
-/* ConcurrencyKit's additions all lock. This is one instruction where a load and a store make three, and a
- * plain job has seven of them. */
+/* ConcurrencyKit's additions all lock, and a volatile one takes three instructions. This takes one, and a
+ * plain job has seven of them. The barriers keep it from being moved, or merged with another. */
 ALWAYS_INLINE void add_unlocked(word *to, uint64_t amount)
 {
-    __asm__ volatile("addq %1, %0" : "+m"(to->bits) : "er"(amount) : "memory", "cc");
+    ck_pr_barrier();
+    to->bits += amount;
+    ck_pr_barrier();
 }
 
 #define own_add_relaxed add_unlocked
