@@ -227,13 +227,12 @@ static int submit_blocked(struct submission *submission, int64_t deadline, bool 
     return result;
 }
 
-ALWAYS_INLINE int submit_somehow(struct submission *submission, int64_t deadline)
+static int submit_somehow(struct submission *submission, int64_t deadline, int first)
 {
-    bool tries =
-        submission->admission.is_continuation || !room_is_kept(lane_room(submission->admission.lane));
-    submission->admission.nearby = deadline == NEVER;
-    int result = tries ? try_submit(submission) : RP_EFULL;
-    return result == RP_EFULL ? submit_blocked(submission, deadline, tries) : result;
+    if (first == NOT_TRIED && admission_may_begin(&submission->admission, deadline))
+        first = try_submit(submission);
+    return first == RP_EFULL || first == NOT_TRIED ? submit_blocked(submission, deadline, first == RP_EFULL)
+                                                   : first;
 }
 
 /* A job that would wait for a time could keep a drain going for ever. */
@@ -256,7 +255,7 @@ static int submit_follow_up(struct submission *submission, int64_t deadline)
     /* The last job may end meanwhile, and rp_pool_run must not then say that no other can come. */
     if (admission->is_continuation)
         lane_add_outstanding(admission->lane, 1);
-    int result = lane_pin(admission->lane) ? submit_somehow(submission, deadline) : RP_ECLOSED;
+    int result = lane_pin(admission->lane) ? submit_somehow(submission, deadline, NOT_TRIED) : RP_ECLOSED;
     if (result == RP_OK)
         rp_drain_note_follow_up(submission->member);
     admission->events |= lane_unpin(admission->lane);
@@ -266,8 +265,8 @@ static int submit_follow_up(struct submission *submission, int64_t deadline)
     return result;
 }
 
-int rp_submit_until(struct submission *submission, int64_t deadline)
+int rp_submit_until(struct submission *submission, int64_t deadline, int first)
 {
-    int result = submit_somehow(submission, deadline);
+    int result = submit_somehow(submission, deadline, first);
     return likely(result != RP_ECLOSED) ? result : submit_follow_up(submission, deadline);
 }

@@ -18,11 +18,10 @@ struct submission {
 
 /* An initialiser would zero it all with a slow string instruction. */
 ALWAYS_INLINE void submission_begin(struct submission *submission, struct member *member,
-                                    struct lane_thread *thread, struct record *job)
+                                    struct lane_thread *thread)
 {
     submission->admission = (struct admission){.lane = &member->lane, .thread = thread};
     submission->member = member;
-    submission->job = job;
     submission->args = NULL;
     submission->accepted = 0;
     submission->not_before = 0;
@@ -55,7 +54,30 @@ ALWAYS_INLINE int admission_try(struct admission *admission, struct member *memb
 bool rp_submit_may_follow_up(const struct member *member, bool is_continuation, bool is_periodic,
                              int64_t not_before);
 
-/* Returns what the public call does, and moves the counters. */
-int rp_submit_until(struct submission *submission, int64_t deadline);
+/* Whether a call may try at once, or must first see if the free room is being kept for another. */
+ALWAYS_INLINE bool admission_may_begin(struct admission *admission, int64_t deadline)
+{
+    admission->nearby = deadline == NEVER;
+    return admission->is_continuation || !room_is_kept(lane_room(admission->lane));
+}
+
+enum {
+    NOT_TRIED = 1
+};
+
+/* Returns what the public call does, and moves the counters. `first` is what a first try gave. */
+int rp_submit_until(struct submission *submission, int64_t deadline, int first);
+
+/* The same for one job. */
+ALWAYS_INLINE int submit_until(struct submission *submission, struct record *job, uint32_t options,
+                               int64_t deadline)
+{
+    struct admission *admission = &submission->admission;
+    int first = admission_may_begin(admission, deadline)
+                    ? admission_try(admission, submission->member, job, options, false)
+                    : NOT_TRIED;
+    submission->job = job;
+    return likely(first == RP_OK) ? RP_OK : rp_submit_until(submission, deadline, first);
+}
 
 #endif

@@ -266,11 +266,23 @@ static inline bool record_note_start(struct record *record)
     return record_put_off_expiry(record, record_stop_by(record));
 }
 
+/* A job is cancelled by its own token, or by its group's. Either may be NULL. */
+
+ALWAYS_INLINE int64_t tokens_deadline(const rp_token *token, rp_group *group)
+{
+    return MIN(token_deadline(token), token_deadline(group_token(group)));
+}
+
+ALWAYS_INLINE int tokens_status(const rp_token *token, rp_group *group)
+{
+    int status = token_status(token);
+    return status == RP_OK ? token_status(group_token(group)) : status;
+}
+
 /* When it stops being wanted, if nobody cancels it. */
 ALWAYS_INLINE int64_t record_deadline(const struct record *record)
 {
-    int64_t tokens =
-        MIN(token_deadline(record_token(record)), token_deadline(group_token(record_group(record))));
+    int64_t tokens = tokens_deadline(record_token(record), record_group(record));
     int64_t expires = record_expiry(record);
     return MIN(expires, tokens);
 }
@@ -280,9 +292,7 @@ ALWAYS_INLINE int record_status_at(const struct record *record, int64_t now)
 {
     if (!(record->options & JOB_CANCELLABLE))
         return RP_OK;
-    int status = token_status(record_token(record));
-    if (status == RP_OK)
-        status = token_status(group_token(record_group(record)));
+    int status = tokens_status(record_token(record), record_group(record));
     return status == RP_OK && record_has_expired(record, now) ? RP_ETIMEDOUT : status;
 }
 

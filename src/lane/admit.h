@@ -31,8 +31,7 @@ int rp_lane_admit_record(struct admission *admission, struct record *record);
 
 /* Admits a job. After RP_OK it is the lane's, and may already have ended. The refusals are RP_EINVAL (a
  * second pool for an ordered group), RP_ECLOSED, RP_ENOENT, the job's status, RP_EALREADY, RP_EFULL and
- * RP_ENOMEM. `options` are the job's, where the compiler can see them. `is_hasty` is as for lane_push(), and
- * needs a lane that keeps no time. */
+ * RP_ENOMEM. `options` are the job's, where the compiler can see them. `is_hasty` is as for lane_push(). */
 ALWAYS_INLINE int lane_admit(struct admission *admission, struct record *job, uint32_t options, bool is_hasty)
 {
     struct lane *lane = admission->lane;
@@ -43,10 +42,14 @@ ALWAYS_INLINE int lane_admit(struct admission *admission, struct record *job, ui
     /* A cancel that comes too early to find the job is noticed here afterwards, when its tokens may be gone.
      */
     uint64_t cancels = options & JOB_CANCELLABLE ? due_cancels(lane) : 0;
-    int64_t deadline = options & JOB_CANCELLABLE ? record_deadline(job) : NEVER;
-    int result = entry && entry_is_retired(entry) ? RP_ENOENT : record_status(job);
+    /* Unless the compiler sees that no atomic word of the job is touched, it must keep the job in memory. */
+    bool has_times = options & JOB_HAS_TIMES;
+    int64_t deadline = has_times ? record_deadline(job) : tokens_deadline(token, group);
+    int result = entry && entry_is_retired(entry) ? RP_ENOENT
+                 : has_times                      ? record_status(job)
+                                                  : tokens_status(token, group);
     if (likely(result == RP_OK)) {
-        if (!is_hasty && lane->shape.keeps_time)
+        if (has_times && lane->shape.keeps_time)
             job->due = job->waiting_since = rp_sys_now();
         /* For each try, so that a group's wait never includes a submitter that is still blocked. */
         if (token)

@@ -152,7 +152,8 @@ static void note_overdraft(struct lane *lane, const struct ring *ring)
         exchange(&lane->overdrawn, fetch_add(&lane->overdrafts, 1) + 1);
 }
 
-int rp_lane_take_room(struct admission *admission, struct record *record)
+/* Tries each shard in turn. */
+static NEVER_INLINE int find_room(struct admission *admission)
 {
     if (admission->is_continuation &&
         rp_lane_counted_at_least(admission->lane) >= (size_t)2 * RP_MAX_CAPACITY)
@@ -168,7 +169,15 @@ int rp_lane_take_room(struct admission *admission, struct record *record)
     }
     if (admission->is_continuation)
         note_overdraft(admission->lane, &admission->thread->shard->ring);
-    record->shard = shard_number(admission->lane, admission->thread->shard);
+    return result;
+}
+
+int rp_lane_take_room(struct admission *admission, struct record *record)
+{
+    struct lane_thread *thread = admission->thread;
+    struct ring *ring = lane_ready_run(admission->lane, thread);
+    int result = ring && ring_admit_in_run(ring, &thread->claims) ? RP_OK : find_room(admission);
+    record->shard = shard_number(admission->lane, thread->shard);
     return result;
 }
 

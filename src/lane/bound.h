@@ -38,21 +38,27 @@ ALWAYS_INLINE bool lane_room_is_plain(const struct lane *lane)
     return likely(!(load_relaxed(&lane->room.kept) | load_relaxed(&lane->overdrawn)));
 }
 
-/* The same for one, which returns RP_OK. It first tries the thread's run of claims, which needs no call; and
- * if it `is_hasty`, gives RP_EFULL without trying more. */
+/* The ring in which the thread has a run of claims, or can begin one; or NULL. */
+ALWAYS_INLINE struct ring *lane_ready_run(const struct lane *lane, struct lane_thread *thread)
+{
+    /* A shard begins with its ring. Before the thread's first submit this is NULL, and is not used. */
+    struct ring *ring = (void *)thread->shard;
+    return lane_room_is_plain(lane) && (claim_run_is_ready(ring, &thread->claims) ||
+                                        (load_relaxed(&thread->counters.submitted) < thread->turn_at &&
+                                         rp_ring_begin_run(ring, &thread->claims)))
+               ? ring
+               : NULL;
+}
+
+/* rp_lane_push() for one job, which returns RP_OK. It first tries the thread's run of claims; and if it
+ * `is_hasty`, gives RP_EFULL without trying more. */
 ALWAYS_INLINE int lane_push(struct admission *admission, struct ring_item item, struct luggage luggage,
                             bool is_hasty)
 {
-    const struct lane *lane = admission->lane;
     struct lane_thread *thread = admission->thread;
-    /* A shard begins with its ring. Before the thread's first submit this is NULL, and is not used. */
-    struct ring *ring = (void *)thread->shard;
+    struct ring *ring = lane_ready_run(admission->lane, thread);
     struct claim claim;
-    if (lane_room_is_plain(lane) &&
-        (claim_run_is_ready(ring, &thread->claims) ||
-         (load_relaxed(&thread->counters.submitted) < thread->turn_at &&
-          ring_begin_run(ring, &thread->claims))) &&
-        likely(ring_claim_in_run(ring, &thread->claims, &claim))) {
+    if (likely(ring) && likely(ring_claim_in_run(ring, &thread->claims, &claim))) {
         admission->events |= EVENT_RUNNABLE; /* The claim was the read-modify-write. */
         if (likely(ring_publish(ring, claim, item, luggage)))
             return RP_OK;
@@ -67,7 +73,7 @@ enum placing {
     PLACED_IN_DOUBT /* lane_ticket_stands() must follow */
 };
 
-/* The same for a plain job, with no call at all. A job that is placed owes EVENT_RUNNABLE. */
+/* lane_push() for a plain job, with no call at all. A job that is placed owes EVENT_RUNNABLE. */
 ALWAYS_INLINE enum placing lane_place_plain(const struct lane *lane, struct lane_thread *thread, rp_job_fn fn,
                                             void *arg, uint64_t *ticket)
 {

@@ -12,6 +12,11 @@
  * giving up, with nothing done, if anything is in its way. The compiler then keeps the job in registers, and
  * drops the steps that cannot apply, which makes the submit about twice as quick.
  */
+enum pace {
+    IN_FULL,
+    HASTY,
+    HASTY_UNTIMED /* for a pool that keeps no time */
+};
 
 /* A job that travels as a value has a small argument copied only when it goes into the ring. Returns false if
  * memory ran out. */
@@ -28,9 +33,10 @@ ALWAYS_INLINE bool copy_arg(struct record *record, uint32_t options, const rp_jo
 }
 
 ALWAYS_INLINE int submit_entered(rp_pool *pool, struct lane_thread *thread, const rp_job *job,
-                                 struct entry *entry, int64_t deadline, bool is_hasty)
+                                 struct entry *entry, int64_t deadline, enum pace pace)
 {
     struct lane *lane = &pool->member.lane;
+    bool is_hasty = pace != IN_FULL, keeps_time = pace != HASTY_UNTIMED && lane_shape(lane)->keeps_time;
     struct key_request request, *key = is_keyed(job) ? &request : NULL;
     if (key &&
         !rp_keys_prepare(lane, key, job->key ? job->key : job->key_bytes, key_length(job), job->key_mode))
@@ -40,10 +46,10 @@ ALWAYS_INLINE int submit_entered(rp_pool *pool, struct lane_thread *thread, cons
     if (entry && entry->definition.batch && (job->timeout_ns || job->every_ns))
         return RP_EINVAL;
     uint32_t holds = holds_of(job, entry, retry, start);
-    if (is_hasty && unlikely(holds || lane_shape(lane)->keeps_time))
+    if (is_hasty && unlikely(holds))
         return RP_EFULL;
     uint64_t tag = is_hasty ? job->tag : tag_of(job);
-    uint32_t options = options_of(job, entry, tag, lane_shape(lane)->keeps_time) | holds;
+    uint32_t options = options_of(job, entry, tag, keeps_time) | holds;
     if (is_hasty)
         options &= ~(uint32_t)JOB_OWNS_ARG;
     else if ((start || (options & (JOB_PERIODIC | JOB_LINGERS)) || (retry && retry->delay_ns > 0)) &&
@@ -55,7 +61,7 @@ ALWAYS_INLINE int submit_entered(rp_pool *pool, struct lane_thread *thread, cons
     if (unlikely(!record))
         return RP_ENOMEM;
     struct submission submission;
-    submission_begin(&submission, &pool->member, thread, record);
+    submission_begin(&submission, &pool->member, thread);
     struct admission *admission = &submission.admission;
     bool has_memory = lane_listen_to(lane, job->token) && lane_listen_to(lane, group_token(job->group)) &&
                       (!job->after_count || (admission->after = rp_after_create(lane, thread, job->after,
@@ -76,7 +82,7 @@ ALWAYS_INLINE int submit_entered(rp_pool *pool, struct lane_thread *thread, cons
         admission->is_continuation = job->continuation;
         submission.not_before = start;
         result = is_hasty ? admission_try(admission, &pool->member, record, options, true)
-                          : rp_submit_until(&submission, deadline);
+                          : submit_until(&submission, record, options, deadline);
     }
     if (unlikely(result != RP_OK) && job->after_count)
         rp_family_notify(&pool->member, rp_after_destroy(admission->after));
@@ -85,8 +91,9 @@ ALWAYS_INLINE int submit_entered(rp_pool *pool, struct lane_thread *thread, cons
     return result;
 }
 
-ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, int64_t deadline, bool is_hasty)
+ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, int64_t deadline, enum pace pace)
 {
+    bool is_hasty = pace != IN_FULL;
     int result = job_is_valid(job) ? pool_check(pool) : RP_EINVAL;
     if (unlikely(result != RP_OK || has_inherited(job)))
         return result == RP_OK ? RP_EFORKED : result;
@@ -99,7 +106,7 @@ ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, int64_t deadline,
     if (unlikely(job->name && !entry))
         result = name_is_valid(job->name) ? RP_ENOENT : RP_EINVAL;
     else
-        result = submit_entered(pool, thread, job, entry, deadline, is_hasty);
+        result = submit_entered(pool, thread, job, entry, deadline, pace);
     if (unlikely(result != RP_OK) && entry)
         registry_leave(lane_registry(lane), entry, thread_number(thread), 1);
     if (!is_hasty && unlikely(result == RP_ENOENT || result == RP_ENOMEM) && lane_is_closing(lane) &&
@@ -111,13 +118,13 @@ ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, int64_t deadline,
 
 static NEVER_INLINE int submit_in_full(rp_pool *pool, const rp_job *job, int64_t deadline)
 {
-    return submit_job(pool, job, deadline, false);
+    return submit_job(pool, job, deadline, IN_FULL);
 }
 
 /* For a job that has its tag, and an argument that fits a record. Returns whether it is in. */
 ALWAYS_INLINE bool submit_hastily(rp_pool *pool, const rp_job *job)
 {
-    return submit_job(pool, job, NEVER, true) == RP_OK;
+    return submit_job(pool, job, NEVER, HASTY) == RP_OK;
 }
 
 #define BASIC_OPTIONS_OF(job)                                                                              \
@@ -140,30 +147,31 @@ static NEVER_INLINE bool may_ignore_after(const rp_job *job)
 
 static NEVER_INLINE int submit_with_options(rp_pool *pool, const rp_job *job, int64_t deadline)
 {
-    return !rare_options_of(job) && job->arg_size <= RECORD_ARG_BYTES &&
-                   (likely(!job->after_count) || may_ignore_after(job)) &&
+    return job->arg_size <= RECORD_ARG_BYTES && (likely(!job->after_count) || may_ignore_after(job)) &&
                    submit_hastily(pool, &(rp_job){BASIC_OPTIONS_OF(job), .name = job->name,
                                                   .expires = job->expires, .tag = tag_of(job)})
                ? RP_OK
                : submit_in_full(pool, job, deadline);
 }
 
-/* Whether it has more than a callback, a token, a group and a small argument. A submit that need not look for
- * the rest takes a fifth fewer instructions. */
+/* Whether it has more than a callback, a token, a group and a small argument, rare options aside. A submit
+ * that need not look for the rest takes a fifth fewer instructions. */
 ALWAYS_INLINE bool has_other_options(const rp_job *job)
 {
-    return rare_options_of(job) | (uintptr_t)job->name | (uint64_t)job->expires.ns | job->after_count |
-               job->tag | load_relaxed(&rp_tags_are_used) ||
+    return (uintptr_t)job->name | (uint64_t)job->expires.ns | job->after_count | job->tag |
+               load_relaxed(&rp_tags_are_used) ||
            job->arg_size > RECORD_ARG_BYTES;
 }
 
 int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
 {
-    if (unlikely(!job))
+    if (unlikely(!job || !pool))
         return RP_EINVAL;
-    if (has_other_options(job))
+    if (rare_options_of(job))
+        return submit_in_full(pool, job, time_of(deadline));
+    if (has_other_options(job) || lane_shape(&pool->member.lane)->keeps_time)
         return submit_with_options(pool, job, time_of(deadline));
-    return likely(submit_hastily(pool, &(rp_job){BASIC_OPTIONS_OF(job)}))
+    return likely(submit_job(pool, &(rp_job){BASIC_OPTIONS_OF(job)}, NEVER, HASTY_UNTIMED) == RP_OK)
                ? RP_OK
                : submit_in_full(pool, job, time_of(deadline));
 }
@@ -247,10 +255,11 @@ int rp_submit_batch(rp_pool *pool, rp_job_fn fn, void *const *args, size_t count
         uint64_t tag = ctx_current_tag();
         describe(&job.record, &like, NULL, tag,
                  options_of(&like, NULL, tag, lane_shape(&pool->member.lane)->keeps_time));
-        submission_begin(&submission, &pool->member, thread, &job.record);
+        submission_begin(&submission, &pool->member, thread);
+        submission.job = &job.record;
         submission.args = args;
         submission.count = count;
-        result = rp_submit_until(&submission, time_of(deadline));
+        result = rp_submit_until(&submission, time_of(deadline), NOT_TRIED);
         lane_leave(thread);
     }
     if (accepted)

@@ -30,6 +30,23 @@ static uint64_t room_after(struct ring *ring, uint64_t tail, uint64_t wanted, st
     return room > terms.kept ? room - terms.kept : 0;
 }
 
+bool rp_ring_begin_run(struct ring *ring, struct claim_run *run)
+{
+    uint64_t tail = cached_load(&run->tail, &ring->tail);
+    run->head_seen = load_acquire(&ring->head_seen); /* R2 */
+    uint64_t room = room_between(ring, run->head_seen, tail);
+    if (room == 0)
+        room = room_between(ring, run->head_seen = refresh_head_seen(ring), tail);
+    if (unlikely((tail & CURSOR_CLOSED) || room == 0))
+        return claim_run_fail(run);
+    bool is_alone = run->tail.cursor == tail;
+    run->tail = (struct cursor_cache){.cursor = tail, .trusted = is_alone};
+    run->next = ring_slot(ring, tail);
+    run->end = run->next + MIN(room, is_alone ? ring->longest_run - (tail & (ring->longest_run - 1U)) : 1);
+    return likely(gate_is_clean(load_relaxed(&run->next->gate), ring_ticket(ring, tail))) ||
+           claim_run_fail(run);
+}
+
 /* cursor_advance(), for a tail that may be closed. */
 static uint64_t tail_advance(uint64_t tail, uint64_t step)
 {
@@ -49,6 +66,19 @@ static void skip_ticket(struct ring *ring, uint64_t tail, uint64_t ticket)
         compare_swap(&ring->tail, tail, tail_advance(tail, 1));
 }
 
+/* How many of the slots from `ticket` on are clean. The gates need not be acquired: the swap of the tail is a
+ * fence before any slot is written. It stops at the end of the array. */
+static uint64_t count_clean(const struct ring *ring, uint64_t ticket, uint64_t most)
+{
+    const struct slot *first = ring_slot(ring, ticket);
+    uint64_t clean = 0;
+    most = MIN(most, ring->mask + 1 - (ticket & ring->mask));
+    for (uint64_t gate; clean < most; clean++)
+        if (unlikely(gate = load_relaxed(&first[clean].gate)) && !gate_is_clean(gate, ticket + clean))
+            break;
+    return clean;
+}
+
 int rp_ring_claim(struct ring *ring, size_t most, struct ring_terms terms, uint64_t *first)
 {
     most = MIN(most, RING_MOST_CLAIMED);
@@ -66,11 +96,7 @@ int rp_ring_claim(struct ring *ring, size_t most, struct ring_terms terms, uint6
         }
         if (room == 0)
             return RP_EFULL;
-        uint64_t clean = 0;
-        /* The gates need not be acquired: the swap of the tail is a fence before any slot is written. */
-        while (clean < MIN(most, room) &&
-               gate_is_clean(load_relaxed(&ring_slot(ring, ticket + clean)->gate), ticket + clean))
-            clean++;
+        uint64_t clean = count_clean(ring, ticket, MIN(most, room));
         if (clean == 0) {
             skip_ticket(ring, tail, ticket);
             skips += load_relaxed(&ring->tail) == tail_advance(tail, 1);

@@ -57,20 +57,7 @@ ALWAYS_INLINE bool claim_run_fail(struct claim_run *run)
 }
 
 /* Begins a new run, which never passes the end of a block. Returns false if anything is in the way. */
-ALWAYS_INLINE bool ring_begin_run(struct ring *ring, struct claim_run *run)
-{
-    uint64_t tail = cached_load(&run->tail, &ring->tail);
-    run->head_seen = load_acquire(&ring->head_seen); /* R2 */
-    uint64_t room = room_between(ring, run->head_seen, tail);
-    if (unlikely((tail & CURSOR_CLOSED) || room == 0))
-        return claim_run_fail(run);
-    bool is_alone = run->tail.cursor == tail;
-    run->tail = (struct cursor_cache){.cursor = tail, .trusted = is_alone};
-    run->next = ring_slot(ring, tail);
-    run->end = run->next + MIN(room, is_alone ? ring->longest_run - (tail & (ring->longest_run - 1U)) : 1);
-    return likely(gate_is_clean(load_relaxed(&run->next->gate), ring_ticket(ring, tail))) ||
-           claim_run_fail(run);
-}
+bool rp_ring_begin_run(struct ring *ring, struct claim_run *run);
 
 /* For a run that has just been found or made ready. */
 ALWAYS_INLINE bool ring_claim_in_run(struct ring *ring, struct claim_run *run, struct claim *claim)
@@ -85,8 +72,17 @@ ALWAYS_INLINE bool ring_claim_in_run(struct ring *ring, struct claim_run *run, s
     return true;
 }
 
-/* Claims from 1 to `most` consecutive tickets and returns how many; or RP_EFULL or RP_ECLOSED. Each must then
- * be published or renounced, in order. */
+/* The same for a job that needs only room, and no ticket. */
+ALWAYS_INLINE bool ring_admit_in_run(struct ring *ring, struct claim_run *run)
+{
+    uint64_t tail = run->tail.cursor;
+    run->tail.cursor += CURSOR_COUNT_ONE;
+    run->end--;
+    return likely(compare_swap(&ring->tail, tail, run->tail.cursor)) || claim_run_fail(run);
+}
+
+/* Claims from 1 to `most` consecutive tickets, whose slots lie side by side, and returns how many; or
+ * RP_EFULL or RP_ECLOSED. Each must then be published or renounced, in order. */
 int rp_ring_claim(struct ring *ring, size_t most, struct ring_terms terms, uint64_t *first);
 
 /* For ring_fill(). */
@@ -162,10 +158,12 @@ void rp_ring_renounce(struct ring *ring, uint64_t ticket);
 ALWAYS_INLINE int ring_publish_all(struct ring *ring, uint64_t first, int claimed, uint64_t label,
                                    void *const *args, struct luggage luggage)
 {
+    struct claim claim = {first, ring_slot(ring, first)};
+    bool is_unusual = ring->unusual;
     int published = 0;
-    for (uint64_t ticket = first; published < claimed; published++, ticket++) {
-        if (!ring_publish(ring, (struct claim){ticket, ring_slot(ring, ticket)},
-                          (struct ring_item){label, args[published]}, luggage))
+    for (; published < claimed; published++, claim.ticket++, claim.slot++) {
+        if (!ring_fill(ring, claim, (struct ring_item){label, args[published]}, luggage, is_unusual) &&
+            !rp_ring_resolve_doubt(ring, claim.ticket))
             break;
     }
     for (int i = published + 1; i < claimed; i++)

@@ -27,7 +27,7 @@ FAULTS = [
           "return gate <= ticket << GATE_SHIFT;", "return gate >> GATE_SHIFT <= ticket;"),
     Fault("run-claims-a-dead-slot", "ring.run_of_claims", "claim_run_is_ready",
           "&& likely(load_relaxed(&run->next->gate) == 0)", ""),
-    Fault("run-passes-the-last-slot", "frozen.single", "ring_begin_run",
+    Fault("run-passes-the-last-slot", "frozen.single", "rp_ring_begin_run",
           "ring->longest_run - (tail & (ring->longest_run - 1U))", "ring->longest_run"),
     Fault("frozen-front-is-never-deposed", "frozen.front_of_the_line", "rp_room_answer",
           "rp_room_nudge(room);", ";"),
@@ -191,7 +191,7 @@ FAULTS = [
     # Stopping
     Fault("close-leaves-submitters-blocked", "stop.closing_releases", "rp_lane_close",
           "rp_room_wake_all(...);", ""),
-    Fault("claim-ignores-close", "stop.close_races", "ring_begin_run", "(tail & CURSOR_CLOSED) ||", ""),
+    Fault("claim-ignores-close", "stop.close_races", "rp_ring_begin_run", "(tail & CURSOR_CLOSED) ||", ""),
     Fault("destroy-ignores-calls-inside", "stop.destroy_waits", "rp_slots_await_empty",
           "rp_await_zero(&slot->inside);", ";"),
     Fault("overdraft-is-set-against-no-shard", "unordered.last_slot", "kept_in_ring",

@@ -61,7 +61,7 @@ static int put_in_run(rp_job_fn fn, struct claim_run *run)
     struct item *item = &bench.items[bench.item_count++];
     item->offered = this_moment();
     struct claim claim;
-    if (!run || !(claim_run_is_ready(ring, run) || ring_begin_run(ring, run)) ||
+    if (!run || !(claim_run_is_ready(ring, run) || rp_ring_begin_run(ring, run)) ||
         !ring_claim_in_run(ring, run, &claim)) {
         int claimed = rp_ring_claim(ring, 1, (struct ring_terms){0}, &claim.ticket);
         if (claimed < 0)
