@@ -4,6 +4,8 @@
 
 #include "sys/atomic.h"
 
+#include <ringpool/job.h>
+
 enum {
     HISTOGRAM_BUCKETS = 17
 };
@@ -29,6 +31,14 @@ struct histograms {
 ALWAYS_INLINE void counter_add(word *counter, uint64_t amount)
 {
     own_add_release(counter, amount);
+}
+
+ALWAYS_INLINE void count_ending(struct counters *counters, rp_end end)
+{
+    if (likely(end == RP_END_SUCCEEDED))
+        counter_add(&counters->succeeded, 1);
+    else
+        counter_add(end == RP_END_DISCARDED ? &counters->discarded : &counters->failed, 1);
 }
 
 /* A bucket's upper bound. The last bucket has none. */

@@ -38,22 +38,16 @@ ALWAYS_INLINE void lane_free_room(struct taker *taker)
 ALWAYS_INLINE void lane_release_key(struct taker *taker, struct record *record)
 {
     if ((record->options & JOB_KEYED) && record->key) {
-        rp_taker_queue_successor(taker);
-        taker_set_successor(taker, rp_keys_finish(taker->lane, taker->thread, record, &taker->events));
+        if (unlikely(taker->successor))
+            rp_taker_queue_successor(taker);
+        taker->successor = rp_keys_finish(taker->lane, taker->thread, record, &taker->events);
     }
     tsan_release(&taker->lane->finished);
 }
 
-/* Counts the job as ended, and lets go of its record, which is NULL for a plain one. */
-ALWAYS_INLINE void lane_finish(struct taker *taker, struct record *record, rp_end end)
+/* Lets go of the record of a job that has been counted as ended. */
+ALWAYS_INLINE void lane_finish(struct taker *taker, struct record *record)
 {
-    struct counters *counters = &taker->thread->counters;
-    if (likely(end == RP_END_SUCCEEDED))
-        counter_add(&counters->succeeded, 1);
-    else
-        counter_add(end == RP_END_DISCARDED ? &counters->discarded : &counters->failed, 1);
-    if (!record)
-        return;
     if ((record->options & JOB_HAS_LINKS) && (record->token || record->group || record->entry)) {
         taker->deferred =
             (struct deferred_counts){record->token, record->group, record->entry, taker->deferred.jobs + 1};

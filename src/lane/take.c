@@ -61,12 +61,12 @@ struct record *rp_lane_move_to_cache(struct taker *taker)
 
 /* One shard */
 
-static taken_job take_from_ring(struct taker *taker, struct shard *shard, uint64_t vetoes)
+static taken_job take_from_ring(struct taker *taker, struct shard *shard)
 {
     struct head_cache unknown = {0}, *cache = shard == taker->shard ? &taker->head : &unknown;
-    struct veto veto = {&shard->attention, vetoes, taker->version, taker->seen};
+    struct veto veto = taker_veto(taker, shard, 0);
     taken_job job;
-    if (!rp_ring_take(&shard->ring, cache, &veto, &job, record_rows(taker->spare)))
+    if (!ring_take(&shard->ring, cache, &veto, &job, record_rows(taker->spare)))
         return NO_JOB;
     lane_note_taken(taker, shard, cache->head.cursor);
     if (lane_flags(taker->lane) & LANE_DISCARDING)
@@ -76,7 +76,7 @@ static taken_job take_from_ring(struct taker *taker, struct shard *shard, uint64
 
 static taken_job take_queued(struct taker *taker, struct shard *shard, enum ready_choice choice)
 {
-    struct veto veto = {&shard->attention, 0, taker->version, taker->seen};
+    struct veto veto = taker_veto(taker, shard, 0);
     struct lane *lane = taker->lane;
     if (unlikely(load_relaxed(&lane->linger.is_used)) && choice == POP_FIRST && shard == lane->shards) {
         lock_acquire(&lane->linger.gathering);
@@ -126,10 +126,10 @@ static taken_job take_from(struct taker *taker, struct shard *shard)
     /* Peeking takes a copy of the head's line, where trying would take the line itself. */
     bool has_ring = ring_peek(&shard->ring);
     if (has_ring)
-        job = take_from_ring(taker, shard, 0);
+        job = take_from_ring(taker, shard);
     /* While queued jobs keep coming this thread never idles, so it must look past a frozen submitter now. */
     if (!job.label && (has_queued || (has_ring && ring_peek(&shard->ring))) && unblock(taker, shard))
-        job = take_from_ring(taker, shard, 0);
+        job = take_from_ring(taker, shard);
     if (job.label)
         *lead = (uint8_t)(*lead - (*lead > 0));
     return job.label || !has_queued ? job : take_queued(taker, shard, POP_FIRST);
@@ -150,7 +150,7 @@ static taken_job take_successor(struct taker *taker)
     }
     taker->successor = NULL;
     if (has_queued) {
-        struct veto veto = {&home->attention, 0, taker->version, taker->seen};
+        struct veto veto = taker_veto(taker, home, 0);
         next = rp_ready_swap(taker->lane, home, next, &veto, &taker->events);
     }
     if (next)
@@ -238,8 +238,7 @@ taken_job rp_lane_take_in_turn(struct taker *taker)
 {
     if (load_relaxed(taker->version) != taker->seen)
         return NO_JOB;
-    taken_job job =
-        taker->successor ? take_successor(taker) : take_from_ring(taker, taker->shard, UINT64_MAX);
+    taken_job job = taker->successor ? take_successor(taker) : NO_JOB;
     if (!job.label)
         job = take_from(taker, taker->shard);
     return job.label || taker->lane->shape.shards == 1 ? job : steal(taker);
@@ -320,7 +319,7 @@ static taken_job take_oldest(struct taker *taker, struct shard *shard)
         bool has_late = shard_attention(shard) & SHARD_LATE;
         taken_job job =
             has_late ? rp_lane_hand_over(taker, rp_ready_pop(shard, POP_BEFORE_RING, NULL)) : NO_JOB;
-        if (job.label || (job = take_from_ring(taker, shard, 0)).label)
+        if (job.label || (job = take_from_ring(taker, shard)).label)
             return job;
         if (!unblock(taker, shard))
             return has_late ? rp_lane_hand_over(taker, rp_ready_pop(shard, POP_LATE, NULL)) : NO_JOB;

@@ -25,7 +25,7 @@ ALWAYS_INLINE rp_job_fn plain_job_fn(taken_job job)
 unsigned rp_lane_begin_run(struct taker *taker);
 void rp_lane_end_run(struct taker *taker, unsigned takes);
 
-/* For lane_take(). */
+/* For lane_take() and streaks. */
 
 ALWAYS_INLINE void lane_note_taken(const struct taker *taker, const struct shard *shard, uint64_t head)
 {
@@ -34,27 +34,68 @@ ALWAYS_INLINE void lane_note_taken(const struct taker *taker, const struct shard
         rp_room_answer(&lane->room, shard_position(lane, shard, cursor_count(head)));
 }
 
+ALWAYS_INLINE struct veto taker_veto(const struct taker *taker, const struct shard *shard, uint64_t attention)
+{
+    return (struct veto){&shard->attention, attention, taker->version, taker->seen};
+}
+
 /* A job with no label is none. */
 taken_job rp_lane_take_in_turn(struct taker *taker);
 
 /* Takes the next runnable job: the ring's, unless some other needs its turn. It may miss those behind a
- * frozen submitter's ticket. For a plain job it takes no lock and makes no system call.
- * Only the case of a taker that has had the head to itself is inlined. */
+ * frozen submitter's ticket. For a plain job it takes no lock and makes no system call. */
 ALWAYS_INLINE bool lane_take(struct taker *taker, taken_job *job)
 {
-    struct head_cache *cache = &taker->head;
-    struct slot *slot = cache->slot;
-    uint64_t ticket = cache->ticket;
-    if (likely(cache->head.trusted) && slot_has_job(slot, ticket)) {
-        struct shard *shard = taker->shard;
-        if (likely(!is_vetoed(&(struct veto){&shard->attention, UINT64_MAX, taker->version, taker->seen})) &&
-            likely(ring_take_cached(&shard->ring, cache, job, record_rows(taker->spare)))) {
-            lane_note_taken(taker, shard, cache->head.cursor);
-            return true;
-        }
+    struct shard *shard = taker->shard;
+    struct veto veto = taker_veto(taker, shard, UINT64_MAX);
+    if (likely(!taker->successor) &&
+        likely(ring_take(&shard->ring, &taker->head, &veto, job, record_rows(taker->spare)))) {
+        lane_note_taken(taker, shard, taker->head.head.cursor);
+        return true;
     }
     *job = rp_lane_take_in_turn(taker);
     return job->label != 0;
+}
+
+/* A streak takes the plain jobs that follow a plain one in the ring. Running those changes nothing in the
+ * taker, so its place in the ring can stay in registers. If a job panics, the taker's own is merely stale. */
+struct streak {
+    struct shard *shard;
+    struct head_cache head;
+};
+
+/* Whether it has had the head to itself. */
+ALWAYS_INLINE bool lane_allows_streak(const struct taker *taker)
+{
+    return taker->head.head.trusted;
+}
+
+ALWAYS_INLINE struct streak lane_begin_streak(struct taker *taker, unsigned most)
+{
+    taker->streak_end = taker->head.ticket + most;
+    return (struct streak){taker->shard, taker->head};
+}
+
+ALWAYS_INLINE bool lane_take_in_streak(const struct taker *taker, struct streak *streak, taken_job *job)
+{
+    struct shard *shard = streak->shard;
+    struct head_cache *head = &streak->head;
+    struct slot *slot = ring_slot(&shard->ring, head->head.cursor);
+    struct veto veto = taker_veto(taker, shard, UINT64_MAX);
+    if (unlikely(head->ticket == taker->streak_end) || !slot_has_job(slot, head->ticket) ||
+        unlikely(is_vetoed(&veto)) || unlikely(!ring_take_cached(&shard->ring, head, slot, job, NULL)))
+        return false;
+    lane_note_taken(taker, shard, head->head.cursor);
+    return true;
+}
+
+/* Returns how many it took. */
+ALWAYS_INLINE unsigned lane_end_streak(struct taker *taker, const struct streak *streak)
+{
+    unsigned takes = (unsigned)(streak->head.ticket - taker->head.ticket);
+    taker->head.head = streak->head.head;
+    taker->head.ticket = streak->head.ticket;
+    return takes;
 }
 
 /* Takes only a job that has resumed. */

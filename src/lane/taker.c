@@ -22,6 +22,7 @@ void rp_taker_open(struct taker *taker, struct lane *lane, unsigned number)
     unsigned home = lane->shape.shards == 1 ? 0 : number % lane->shape.shards;
     taker->lane = lane;
     taker->thread = thread;
+    taker->histograms = lane_histograms(lane, thread);
     taker->shard = taker->home = &lane->shards[home];
     taker->head = (struct head_cache){0};
     taker->detours =
@@ -55,7 +56,7 @@ void rp_taker_settle(struct taker *taker, bool will_take)
     const struct lane *keeps_for = will_take && !taker->successor ? taker->lane : NULL;
     struct record *released = owed->group ? group_leave(owed->group, thread, owed->jobs, keeps_for) : NULL;
     if (released)
-        taker_set_successor(taker, released);
+        taker->successor = released;
     if (owed->token)
         token_leave(owed->token, thread, owed->jobs);
     taker->deferred.jobs = 0;

@@ -38,10 +38,12 @@ struct deferred_counts {
 struct taker {
     struct lane *lane; /* NULL between visits */
     struct lane_thread *thread;
-    struct shard *home, *shard; /* where it prefers to take, and where it takes now */
-    const word *version;        /* it takes no job from a ring or a queue once this differs from `seen` */
+    struct histograms *histograms; /* that thread's, or NULL */
+    struct shard *home, *shard;    /* where it prefers to take, and where it takes now */
+    const word *version;           /* it takes no job from a ring or a queue once this differs from `seen` */
     uint64_t seen;
     struct head_cache head;
+    uint64_t streak_end;      /* the ticket at which a streak must stop; there is no register left for it */
     struct record *successor; /* a job that its last ending has released, which nobody else can see yet */
     struct record
         *spare; /* where a job that travelled as a value is described: `own`, or one from the cache */
@@ -85,14 +87,6 @@ static inline void taker_flush_if_due(struct taker *taker)
         rp_taker_flush(taker);
 }
 
-/* For a taker that has none. Its next take then goes by way of rp_lane_take_in_turn(), which looks for one.
- */
-static inline void taker_set_successor(struct taker *taker, struct record *successor)
-{
-    taker->successor = successor;
-    taker->head.head.trusted &= !successor;
-}
-
 /* Two parts of a flush. If the taker `will_take` next, the second may give it a successor. */
 void rp_taker_queue_successor(struct taker *taker);
 void rp_taker_settle(struct taker *taker, bool will_take);
@@ -107,6 +101,11 @@ void rp_taker_readmit(struct taker *taker, struct record *record);
 static inline struct lane_thread *taker_thread(const struct taker *taker)
 {
     return taker->thread;
+}
+
+static inline struct histograms *taker_histograms(const struct taker *taker)
+{
+    return taker->histograms;
 }
 
 static inline uint64_t taker_version(const struct taker *taker)

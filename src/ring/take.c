@@ -7,42 +7,12 @@ enum {
     UNFENCED_NAP_NS = 100000 /* between looks at a ticket that cannot be abandoned */
 };
 
-bool rp_ring_take(struct ring *ring, struct head_cache *cache, const struct veto *veto,
-                  struct ring_item *item, void *rows)
+/* A lone collision is cheaper to retry than to sit out. */
+void rp_ring_back_off(const struct ring *ring, struct head_cache *cache, unsigned losses)
 {
-    for (unsigned losses = 0;;) {
-        cache->head.trusted = false;
-        uint64_t head = cached_load(&cache->head, &ring->head), ticket = ring_ticket(ring, head);
-        struct slot *slot = ring_slot(ring, head);
-        if (unlikely(head & CURSOR_LOCKED))
-            return false;
-        if (!slot_has_job(slot, ticket)) {
-            /* If it is the same, it was acquired above. If not, the next round acquires it. */
-            if (load_relaxed(&ring->head) == head)
-                return false;
-            continue;
-        }
-        if (unlikely(veto && is_vetoed(veto)))
-            return false;
-        if (cache->head.cursor) {
-            /* Takers alternate, which hides the stream from the processor's own prefetcher. */
-            __builtin_prefetch(ring_slot(ring, ticket + 2));
-            __builtin_prefetch(ring_slot(ring, ticket + 4));
-        }
-        /* A sanitizer gets its hint only here, so every take that it watches must come here. */
-        bool is_trusted = cache->head.cursor == head && !tsan_needs_hints();
-        *cache = (struct head_cache){{head, is_trusted}, cache->lost_at, ticket, slot};
-        if (ring_take_cached(ring, cache, item, rows)) {
-            tsan_acquire(slot);
-            return true;
-        }
-        /* Another taker got on, so the ring is lock-free. A lone collision is cheaper to retry than to sit
-         * out. */
-        if (losses > 0 || (uint32_t)ticket - cache->lost_at < RING_CROWDED_TICKETS)
-            rp_spin_after_loss(ring->spin_rate, losses);
-        losses++;
-        cache->lost_at = (uint32_t)ticket;
-    }
+    if (losses > 0 || (uint32_t)cache->ticket - cache->lost_at < RING_CROWDED_TICKETS)
+        rp_spin_after_loss(ring->spin_rate, losses);
+    cache->lost_at = (uint32_t)cache->ticket;
 }
 
 /* Finds the head's cursor and ticket. Returns false if the ring is empty or the head is locked. */

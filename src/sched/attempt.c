@@ -37,26 +37,40 @@ static NEVER_INLINE void go_on(struct runner *runner, struct record *record)
     rp_attempt_returned(runner, next ? next(&runner->ctx, record->arg) : result);
 }
 
-/* Calls the function of a job whose status has begun. `record` is as for end_job(). */
-ALWAYS_INLINE void call_job(struct runner *runner, struct record *record, rp_job_fn fn, void *arg)
+/* Calls the function of a job whose status has begun. `record` is as for end_job(). Returns whether the job
+ * simply succeeded. */
+ALWAYS_INLINE bool call_job(struct runner *runner, struct accounts accounts, struct record *record,
+                            rp_job_fn fn, void *arg)
 {
     int result = fn(&runner->ctx, arg);
-    if (likely(result == 0 && !runner->ctx.touched))
-        end_job(runner, record, 0, NULL);
-    else
+    if (unlikely(result != 0 || runner->ctx.touched)) {
         rp_attempt_returned(runner, result);
+        return false;
+    }
+    end_job(runner, accounts, record, 0, NULL);
+    return true;
 }
 
 /* A plain job needs no record unless it fails. */
-ALWAYS_INLINE void attempt_plain(struct runner *runner, taken_job job)
+ALWAYS_INLINE bool attempt_plain(struct runner *runner, struct accounts accounts, taken_job job)
 {
-    runner_prepare_to_work(runner);
-    counter_add(&thread_counters(taker_thread(&runner->taker))->started, 1);
-    status_begin(runner->status, plain_job_fn(job), job.arg);
-    call_job(runner, NULL, plain_job_fn(job), job.arg);
+    counter_add(&accounts.counters->started, 1);
+    status_begin(accounts.status, plain_job_fn(job), job.arg);
+    return call_job(runner, accounts, NULL, plain_job_fn(job), job.arg);
 }
 
-NEVER_INLINE void rp_attempt_run(struct runner *runner, taken_job job)
+/* Follows a plain job that has simply succeeded. Returns how many more it has run. */
+static NEVER_INLINE unsigned run_streak(struct runner *runner, unsigned most)
+{
+    struct accounts accounts = accounts_of(runner);
+    struct streak streak = lane_begin_streak(&runner->taker, most);
+    for (taken_job job;
+         lane_take_in_streak(&runner->taker, &streak, &job) && attempt_plain(runner, accounts, job);)
+        continue;
+    return lane_end_streak(&runner->taker, &streak);
+}
+
+ALWAYS_INLINE void attempt(struct runner *runner, taken_job job)
 {
     rp_ctx *ctx = &runner->ctx;
     struct record *record = adopt(runner, job, TO_ATTEMPT);
@@ -89,7 +103,12 @@ NEVER_INLINE void rp_attempt_run(struct runner *runner, taken_job job)
         ctx->times_out = time_after(rp_sys_now(), with_arg_of(record)->timeout_ns);
         ctx->touched = true;
     }
-    call_job(runner, record, record->fn, record->arg);
+    call_job(runner, accounts_of(runner), record, record->fn, record->arg);
+}
+
+void rp_attempt_run(struct runner *runner, taken_job job)
+{
+    attempt(runner, job);
 }
 
 unsigned rp_attempt_take_and_run(struct runner *runner, unsigned most)
@@ -97,10 +116,14 @@ unsigned rp_attempt_take_and_run(struct runner *runner, unsigned most)
     unsigned left = most;
     for (taken_job job; left > 0 && lane_take(&runner->taker, &job);) {
         left--;
-        if (likely(job_is_plain(&runner->taker, job)))
-            attempt_plain(runner, job);
-        else
-            rp_attempt_run(runner, job);
+        if (job_is_plain(&runner->taker, job)) {
+            runner_prepare_to_work(runner);
+            if (attempt_plain(runner, accounts_of(runner), job) && lane_allows_streak(&runner->taker) &&
+                runner->slice.ends_at == NEVER)
+                left -= run_streak(runner, left);
+        } else {
+            attempt(runner, job);
+        }
         if (likely(runner->slice.ends_at == NEVER))
             continue;
         if (has_passed(runner->slice.ends_at))

@@ -25,7 +25,8 @@ static void end_in_order(struct runner *runner, struct record *record)
         const struct long_record *more = long_of(record);
         runner->ctx.waited_ns = more->waited_ns;
         runner->ctx.ran_ns = more->ran_ns;
-        if (!(record = end_job(runner, record, result_in_turn(record), more->last_message)))
+        if (!(record =
+                  end_job(runner, accounts_of(runner), record, result_in_turn(record), more->last_message)))
             return;
         if (!may_end_next(runner, record)) {
             rp_lane_queue_turn(&runner->taker, record);
@@ -42,7 +43,7 @@ static void end_in_turn(struct runner *runner, struct record *record, int result
                         bool was_dropped)
 {
     if (likely(!(record->options & JOB_ORDERED))) {
-        end_job(runner, record, result, message);
+        end_job(runner, accounts_of(runner), record, result, message);
         return;
     }
     struct long_record *more = long_of(record);
@@ -71,7 +72,7 @@ static int64_t time_of_retry(struct runner *runner, struct record *record, int r
     int64_t delay =
         rp_retry_delay(retry, record->attempts, lane_seed(&member->lane), (uint64_t)now ^ (uintptr_t)record);
     int64_t start = MIN(time_after(now, delay), NEVER - 1);
-    rp_outcome attempt = outcome_of(record, record->attempts, result, message);
+    rp_outcome attempt = outcome_of(record, result, message);
     if (start > long_of(record)->last_start || !retry->should_retry(member->config.user, &attempt))
         return NEVER;
     observe(&runner->ctx, record, RP_EVENT_RETRY, result);
@@ -116,11 +117,11 @@ static bool go_round_again(struct runner *runner, struct record *record, int *re
 
 void rp_ending_after_attempt(struct runner *runner, struct record *record, int result, char *message)
 {
-    struct histograms *histograms = histograms_of(runner);
+    struct histograms *histograms = taker_histograms(&runner->taker);
     if (histograms)
         histogram_add(&histograms->ran, runner->ctx.ran_ns);
     if (result == RP_EPANIC)
-        counter_add(&thread_counters(taker_thread(&runner->taker))->panics, 1);
+        counter_add(&accounts_of(runner).counters->panics, 1);
     if (!(record->options & (JOB_RETRIES | JOB_PERIODIC)) ||
         !go_round_again(runner, record, &result, message))
         end_in_turn(runner, record, result, message, false);

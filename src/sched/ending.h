@@ -17,22 +17,22 @@ ALWAYS_INLINE int status_of(const struct member *member, const struct record *re
     return token_status(member->token) == RP_ETIMEDOUT ? RP_ETIMEDOUT : RP_ECANCELED;
 }
 
-static inline struct histograms *histograms_of(const struct runner *runner)
+ALWAYS_INLINE rp_end end_of(unsigned attempts, int result)
 {
-    return lane_histograms(&runner->ctx.member->lane, taker_thread(&runner->taker));
+    if (unlikely(attempts == 0))
+        return RP_END_DISCARDED;
+    return result == 0 ? RP_END_SUCCEEDED : result == RP_EPANIC ? RP_END_PANICKED : RP_END_FAILED;
 }
 
-ALWAYS_INLINE rp_outcome outcome_of(const struct record *record, unsigned attempts, int result,
-                                    const char *message)
+ALWAYS_INLINE rp_outcome outcome_of(const struct record *record, int result, const char *message)
 {
-    rp_end end = RP_END_FAILED;
-    if (attempts == 0)
-        end = RP_END_DISCARDED;
-    else if (result == 0)
-        end = RP_END_SUCCEEDED;
-    else if (result == RP_EPANIC)
-        end = RP_END_PANICKED;
-    return (rp_outcome){end, result, attempts, record->arg, record_name(record), message, record_tag(record)};
+    return (rp_outcome){end_of(record->attempts, result),
+                        result,
+                        record->attempts,
+                        record->arg,
+                        record_name(record),
+                        message,
+                        record_tag(record)};
 }
 
 ALWAYS_INLINE void observe(const rp_ctx *ctx, const struct record *record, rp_event_kind kind, int result)
@@ -80,34 +80,37 @@ ALWAYS_INLINE void let_go(struct runner *runner, bool has_surely_run)
 /* Ends a job in the order that <ringpool/job.h> promises, and frees the message. `record` is NULL for a plain
  * job that has succeeded, which has nobody to tell. Returns the next job of an ordered group if that was
  * waiting for its turn. */
-ALWAYS_INLINE struct record *end_job(struct runner *runner, struct record *record, int result, char *message)
+ALWAYS_INLINE struct record *end_job(struct runner *runner, struct accounts accounts, struct record *record,
+                                     int result, char *message)
 {
+    if (!record) {
+        status_end(accounts.status);
+        count_ending(accounts.counters, RP_END_SUCCEEDED);
+        return NULL;
+    }
     struct taker *taker = &runner->taker;
-    struct record *next = NULL;
-    rp_end end = RP_END_SUCCEEDED;
-    if (record) {
-        rp_outcome outcome = outcome_of(record, record->attempts, result, message);
-        rp_group *group = record_group(record);
-        rp_done_fn done = record_done(record);
-        end = outcome.end;
-        runner->ctx.in_callback = true;
-        lane_free_room(taker);
-        if (unlikely(result != 0) && group)
-            rp_group_note_failure(group, result);
-        observe(&runner->ctx, record, RP_EVENT_END, result);
+    rp_group *group = record_group(record);
+    rp_done_fn done = record_done(record);
+    rp_end end = end_of(record->attempts, result);
+    runner->ctx.in_callback = true;
+    lane_free_room(taker);
+    if (unlikely(result != 0) && group)
+        rp_group_note_failure(group, result);
+    observe(&runner->ctx, record, RP_EVENT_END, result);
+    if (done || unlikely(result != 0)) {
+        rp_outcome outcome = outcome_of(record, result, message);
         if (unlikely(result != 0))
             rp_report(runner->ctx.member, &outcome, done || group);
         if (done)
             done(record->arg, &outcome);
-        if (unlikely(message))
-            free(message);
-        lane_release_key(taker, record);
-        next = unlikely(record->options & JOB_ORDERED) ? rp_lane_pass_turn(record) : NULL;
-        let_go(runner, false);
-    } else {
-        status_end(runner->status);
     }
-    lane_finish(taker, record, end);
+    if (unlikely(message))
+        free(message);
+    lane_release_key(taker, record);
+    struct record *next = unlikely(record->options & JOB_ORDERED) ? rp_lane_pass_turn(record) : NULL;
+    let_go(runner, false);
+    count_ending(accounts.counters, end);
+    lane_finish(taker, record);
     return next;
 }
 

@@ -83,6 +83,18 @@ struct runner {
     rp_ctx ctx;
 };
 
+/* Where it shows and counts its jobs. These stay the same during a slice, so a loop keeps them in registers.
+ */
+struct accounts {
+    struct status *status;
+    struct counters *counters;
+};
+
+ALWAYS_INLINE struct accounts accounts_of(const struct runner *runner)
+{
+    return (struct accounts){runner->status, thread_counters(taker_thread(&runner->taker))};
+}
+
 /* How many attempts it has begun. */
 static inline uint64_t runner_attempts(const struct runner *runner)
 {

@@ -3,7 +3,7 @@
 bool rp_starting_one_of_many(struct runner *runner, struct record *record)
 {
     struct long_record *more = long_of(record);
-    struct counters *counters = thread_counters(taker_thread(&runner->taker));
+    struct counters *counters = accounts_of(runner).counters;
     bool is_retry = record->attempts > 0 && !more->between_beats;
     if (is_retry && has_passed(more->last_start))
         return false;
@@ -23,7 +23,7 @@ bool rp_starting_one_of_many(struct runner *runner, struct record *record)
 void rp_starting_observe(struct runner *runner, const struct record *record)
 {
     rp_ctx *ctx = &runner->ctx;
-    struct histograms *histograms = histograms_of(runner);
+    struct histograms *histograms = taker_histograms(&runner->taker);
     if (histograms)
         histogram_add(&histograms->waited, MAX(ctx->started_at - record->due, 0));
     ctx->in_callback = true;

@@ -21,7 +21,7 @@ ALWAYS_INLINE bool may_start(struct runner *runner, struct record *record)
         if (record->options & (JOB_RETRIES | JOB_PERIODIC))
             return runner->ctx.touched = rp_starting_one_of_many(runner, record);
     }
-    counter_add(&thread_counters(taker_thread(&runner->taker))->started, 1);
+    counter_add(&accounts_of(runner).counters->started, 1);
     return true;
 }
 

@@ -94,8 +94,7 @@ static struct item *take(const struct veto *veto)
 {
     struct ring_item taken;
     uint64_t rows[SIDE_ARRAYS * ROW_WORDS] = {0};
-    return rp_ring_take(ring, &(struct head_cache){0}, veto, &taken, rows) ? note_taken(taken.arg, rows)
-                                                                           : NULL;
+    return ring_take(ring, &(struct head_cache){0}, veto, &taken, rows) ? note_taken(taken.arg, rows) : NULL;
 }
 
 static void take_one(void)
@@ -253,6 +252,31 @@ SCENARIO(ring, run_of_claims_skips_a_dead_slot, SMALL, WEAK)
     RACE(lap_in_runs, publish_late);
 }
 
+/* With tickets or without, in any mixture, until it is refused. */
+static void fill_in_runs(void)
+{
+    struct claim_run run = {0};
+    for (int i = 0; i < 5; i++) {
+        if (pick(2) == 0)
+            put_in_run(any_function, &run);
+        else if ((claim_run_is_ready(ring, &run) || rp_ring_begin_run(ring, &run)) &&
+                 ring_admit_in_run(ring, &run))
+            bench.held++;
+        CHECK(rp_ring_counted_at_least(ring) <= 4);
+    }
+}
+
+static void take_if_there(void)
+{
+    take(NULL);
+}
+
+SCENARIO(ring, run_of_claims_counts_jobs_that_need_no_ticket, MEDIUM, WEAK)
+{
+    open_ring(4, 4);
+    RACE(fill_in_runs, take_if_there);
+}
+
 static void kill_the_slot_two_laps_on(void)
 {
     take_one();
@@ -402,9 +426,7 @@ static void take_several_with_a_cache(void)
     for (int i = 0; i < 4; i++) {
         struct ring_item taken;
         uint64_t rows[SIDE_ARRAYS * ROW_WORDS] = {0};
-        if (!(cache.head.trusted && slot_has_job(cache.slot, cache.ticket) &&
-              ring_take_cached(ring, &cache, &taken, rows)) &&
-            !rp_ring_take(ring, &cache, NULL, &taken, rows))
+        if (!ring_take(ring, &cache, NULL, &taken, rows))
             continue;
         CHECK(!last || (const struct item *)taken.arg > last);
         last = note_taken(taken.arg, rows);
