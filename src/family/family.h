@@ -10,7 +10,7 @@
 #include "family/arrivals.h"
 #include "family/rate.h"
 #include "family/status.h"
-#include "lane/lane.h"
+#include "lane/look.h"
 #include "sync/heap.h"
 #include "sync/idle.h"
 #include "sys/fork.h"

@@ -71,11 +71,6 @@ int rp_lane_admit_record(struct admission *admission, struct record *record)
     return result;
 }
 
-void rp_lane_prepare_delay(struct lane *lane, struct record *record)
-{
-    rp_firing_watch(lane, record);
-}
-
 unsigned rp_lane_free_job(struct lane *lane, struct lane_thread *thread, struct record *job)
 {
     firing_unwatch(job);

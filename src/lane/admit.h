@@ -92,9 +92,6 @@ static inline int lane_admit_many(struct admission *admission, struct record *jo
     return pushed;
 }
 
-/* Call before the first try of a delayed job, with no lock held. */
-void rp_lane_prepare_delay(struct lane *lane, struct record *record);
-
 /* Lets go of a job that was not admitted, or has ended. Returns events. */
 unsigned rp_lane_free_job(struct lane *lane, struct lane_thread *thread, struct record *job);
 

@@ -2,7 +2,7 @@
 #ifndef RP_LANE_BOUND_H
 #define RP_LANE_BOUND_H
 
-#include "lane/lane.h"
+#include "lane/look.h"
 
 /* One submit call's tries. Set those that apply of the fields above the first gap, and zero the rest.
  */

@@ -6,7 +6,7 @@
 #ifndef RP_LANE_DUE_H
 #define RP_LANE_DUE_H
 
-#include "lane/lane.h"
+#include "lane/closing.h"
 
 enum {
     TRIM_NS = 1000000000 /* memory is given back after two of these */

@@ -2,7 +2,7 @@
 #ifndef RP_LANE_LIFE_H
 #define RP_LANE_LIFE_H
 
-#include "lane/lane.h"
+#include "lane/look.h"
 
 /* Returns RP_OK or RP_ENOMEM. The lane must be zeroed, and must be destroyed either way. */
 int rp_lane_init(struct lane *lane, const struct lane_shape *shape);

@@ -9,7 +9,7 @@
 #ifndef RP_LANE_LINGER_H
 #define RP_LANE_LINGER_H
 
-#include "lane/lane.h"
+#include "lane/closing.h"
 
 /* The lane's time while ripe jobs are on their way to the queue. It has passed, so nobody finds that nothing
  * is due and nothing is queued. A close or an unregister may still lower it. */

@@ -8,7 +8,7 @@
 #ifndef RP_LANE_REAPER_H
 #define RP_LANE_REAPER_H
 
-#include "lane/lane.h"
+#include "lane/look.h"
 
 /* When rp_lane_maintain() next has something to do, or NEVER. */
 int64_t rp_lane_next_maintenance(const struct lane *lane);

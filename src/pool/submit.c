@@ -2,6 +2,7 @@
 #include "blocking/submit.h"
 #include "family/drain.h"
 #include "family/sleepers.h"
+#include "lane/firing.h"
 #include "pool/describe.h"
 #include "threads/service.h"
 
@@ -72,7 +73,7 @@ ALWAYS_INLINE int submit_entered(rp_pool *pool, struct lane_thread *thread, cons
         if (record_size_for(options) == RECORD_LONG)
             describe_long(long_of(record), job, retry);
         if (start)
-            rp_lane_prepare_delay(lane, record);
+            rp_firing_watch(lane, record);
         if (key)
             key->record = record;
         if (job->after_count)

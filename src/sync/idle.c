@@ -41,11 +41,11 @@ static uint64_t waking_in(uint64_t state)
     return (uint64_t)MAX((int32_t)(state / IDLE_WAKING_ONE), 0);
 }
 
-bool rp_idle_wake(struct idle_set *idle, uint64_t wanted)
+void rp_idle_wake(struct idle_set *idle, uint64_t wanted)
 {
     if (idle_state(idle) & IDLE_POLLED)
         raise_fd(idle);
-    return rp_idle_wake_sleeper(idle, wanted);
+    rp_idle_wake_sleeper(idle, wanted);
 }
 
 bool rp_idle_wake_sleeper(struct idle_set *idle, uint64_t wanted)

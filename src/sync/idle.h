@@ -82,11 +82,11 @@ static inline uint64_t idle_searchers(const struct idle_set *idle)
     return load_acquire(&idle->searching); /* Handshake P, with the end of a search. */
 }
 
-/* Wakes one sleeper unless `wanted` consumers are searching or waking, and returns whether it did. Call it
- * after a read-modify-write that gave consumers something to do. */
-bool rp_idle_wake(struct idle_set *idle, uint64_t wanted);
+/* Wakes one sleeper unless `wanted` consumers are searching or waking. Call it after a read-modify-write that
+ * gave consumers something to do. */
+void rp_idle_wake(struct idle_set *idle, uint64_t wanted);
 
-/* The same, leaving the descriptor alone. */
+/* The same, leaving the descriptor alone. Returns whether it woke one. */
 bool rp_idle_wake_sleeper(struct idle_set *idle, uint64_t wanted);
 
 /* Wakes every sleeper, for a change that concerns them all. Async-signal-safe. */

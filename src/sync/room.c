@@ -131,9 +131,9 @@ static uint64_t mark_at(uint64_t position, uint64_t ahead)
 
 static bool is_answered_by(uint64_t wanted, uint64_t position)
 {
-    uint64_t mark = wanted >> MARK_SHIFT;
-    return (wanted & WANTS_NEXT) || ((wanted & WANTS_MARK) && (mark ^ position) <= COUNT_MASK &&
-                                     ((position - mark) & COUNT_MASK) <= COUNT_MASK / 2);
+    bool is_same_ring = ((wanted >> MARK_SHIFT) ^ position) <= COUNT_MASK;
+    return (wanted & WANTS_NEXT) ||
+           ((wanted & WANTS_MARK) && is_same_ring && has_reached_mark(wanted, position));
 }
 
 /* It may replace another waiter's mark, as a nap ends by itself, but never a request for the next slot. */

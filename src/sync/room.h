@@ -117,14 +117,19 @@ ALWAYS_INLINE uint64_t room_wanted(const struct room *room)
     return load_acquire(&room->wanted); /* Handshake P, with a waiter's asking. */
 }
 
+/* Whether a position's count has reached the mark in `wanted`, whichever ring that is for. */
+ALWAYS_INLINE bool has_reached_mark(uint64_t wanted, uint64_t position)
+{
+    return !((position - (wanted >> MARK_SHIFT)) & UINT64_C(1) << (POSITION_BITS - 1));
+}
+
 /* Whether there may be anything to answer at this position, of which only the count matters. While anyone
  * waits every take asks, and few have reached the mark. */
 ALWAYS_INLINE bool room_may_need_answer(const struct room *room, uint64_t position)
 {
     uint64_t wanted = room_wanted(room);
     return unlikely(wanted) &&
-           unlikely((wanted & (WANTS_NEXT | WANTS_FD)) ||
-                    !((position - (wanted >> MARK_SHIFT)) & UINT64_C(1) << (POSITION_BITS - 1)));
+           unlikely((wanted & (WANTS_NEXT | WANTS_FD)) || has_reached_mark(wanted, position));
 }
 
 /* Call after the read-modify-write that freed a slot. */

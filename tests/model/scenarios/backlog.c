@@ -1,5 +1,4 @@
-/* A backlog of plain jobs, which a submitter puts in a run of claims and a worker takes with a cached head.
- */
+/* A backlog of plain jobs, which a submitter puts in a run of claims and a worker takes in a streak. */
 #include "scenarios/oracle.h"
 #include "sys/thread.h"
 
@@ -50,12 +49,14 @@ static int wait_at_second_gate(rp_ctx *ctx, void *arg)
     return 0;
 }
 
-/* Returns once the only worker waits at the second gate in the middle of a backlog, with `body` next. */
+/* Returns once the only worker waits at the second gate in the middle of a backlog, with `body` next. That
+ * is either in the streak, or ends it by having a callback. */
 static void stop_in_a_backlog(rp_job_fn body)
 {
     second_gate = let_in = (struct tally){0};
     open_backlog(1, LEAD + 2);
-    CHECK(submit(wait_at_second_gate) == RP_OK && submit(body) == RP_OK);
+    CHECK(submit(wait_at_second_gate) == RP_OK);
+    CHECK((pick(2) ? submit(body) : submit_job((rp_job){.fn = body}, RP_FOREVER)) == RP_OK);
     open_gate();
     await_rest();
 }
@@ -70,6 +71,42 @@ SCENARIO(backlog, stops_at_a_pause, SMALL, ONE_CPU | WEAK)
     await_rest();
     oracle.paused = false;
     rp_pool_resume(oracle.pool);
+    finish();
+}
+
+static rp_pending *suspended;
+
+static int suspend(rp_ctx *ctx, void *arg)
+{
+    (void)arg;
+    CHECK((suspended = rp_ctx_suspend(ctx, NULL)));
+    return 0;
+}
+
+static int need_the_place(rp_ctx *ctx, void *arg)
+{
+    (void)ctx, (void)arg;
+    CHECK(!suspended);
+    return 0;
+}
+
+SCENARIO(backlog, stops_when_a_job_suspends_in_a_childs_only_place, SMALL, ONE_CPU | WEAK)
+{
+    rp_pool *child;
+    suspended = NULL;
+    open_backlog(1, LEAD + 3);
+    CHECK(rp_pool_create(&child, &(rp_config){.parent = oracle.pool, .workers = 1, .capacity = LEAD + 3}) ==
+          RP_OK);
+    for (int i = 0; i < LEAD + 3; i++)
+        CHECK(rp_submit(child, i == LEAD + 1 ? suspend : need_the_place, NULL) == RP_OK);
+    set_racing(true);
+    open_gate();
+    await_rest();
+    rp_pending *job = suspended;
+    CHECK(job);
+    suspended = NULL;
+    rp_complete(job, 0);
+    rp_pool_destroy(child);
     finish();
 }
 
