@@ -205,7 +205,7 @@ FAULTS = [
           "rp_await_zero(&slot->inside);", ";"),
     Fault("overdraft-is-set-against-no-shard", "unordered.last_slot", "kept_in_ring",
           "return (unsigned)MAX(debt, 0);", "return debt < 0 && debt > 0;"),
-    Fault("waiter-counts-as-woken-too-soon", "frozen.blocked_submit", "signal_sleep",
+    Fault("waiter-counts-as-woken-too-soon", "waitlist.frozen_waker", "signal_sleep",
           "sleep | ASLEEP, sleep | SIGNALLED);", "sleep | ASLEEP, sleep | AWAKE);"),
     Fault("close-left-half-done", "unordered.close", "finish_closing",
           "ring_close(&lane->shards[i].ring);", ";"),

@@ -32,8 +32,6 @@ UNCAUGHT: dict[str, tuple[str, str]] = {
         (BEYOND, "It puts the raising after the lowering, and the model's kernel runs calls in order."),
     "idle_searchers: load_acquire(&idle->searching)":
         (UNREACHED, "It shows the entry of a searcher that has since gone to sleep."),
-    "rp_room_wake: load_acquire(&((struct room_waiter *)waiter)->entry)":
-        (UNREACHED, "It shows the sleep in that entry. A waiter that began it after the fence will look."),
     "room_wanted: load_acquire(&room->wanted)":
         (UNREACHED, "It shows the waiter that goes with the request. An answer begins with a swap."),
     "room_has_waiters: load_acquire(&room->sleepers)":

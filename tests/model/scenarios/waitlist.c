@@ -98,6 +98,29 @@ SCENARIO(waitlist, broadcast_reaches_everyone_past_a_frozen_sleeper, VAST, ONE_C
     rp_waitlist_destroy(&list);
 }
 
+static void wake_the_first(void)
+{
+    struct waitlist_entry *first = rp_waitlist_first(&list).entry;
+    if (first)
+        rp_waitlist_wake(first);
+}
+
+SCENARIO(waitlist, frozen_waker_hides_no_sleeper, SMALL, ONE_CPU | WEAK)
+{
+    open_list(0);
+    unsigned sleeper = spawn(sleep_until_over);
+    await_rest();
+    exchange(&is_over, 1);
+    set_racing(true);
+    unsigned victim = spawn_freezable(wake_the_first);
+    await_rest();
+    wake_the_first();
+    join(sleeper);
+    thaw(victim);
+    join(victim);
+    rp_waitlist_destroy(&list);
+}
+
 static void join_and_broadcast(void)
 {
     CHECK(rp_waitlist_join(&list, 0, &sleeps[0]));
