@@ -35,12 +35,10 @@ ALWAYS_INLINE void store_release(word *to, uint64_t value)
 }
 
 /* ConcurrencyKit's additions all lock, and a volatile one takes three instructions. This takes one, and a
- * plain job has seven of them. The barriers keep it from being moved, or merged with another. */
+ * plain job has seven of them. */
 ALWAYS_INLINE void add_unlocked(word *to, uint64_t amount)
 {
-    ck_pr_barrier();
-    to->bits += amount;
-    ck_pr_barrier();
+    __asm__ volatile("addq %1, %0" : "+m"(to->bits) : "er"(amount) : "memory", "cc");
 }
 
 #define own_add_relaxed add_unlocked
