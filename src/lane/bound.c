@@ -112,7 +112,7 @@ static struct ring_terms terms_of(const struct admission *admission)
 
 /* A continuation may use a lone ring's spare slots, which saves it two turns of a lock that all workers want.
  * The count is then at the capacity, so no other submitter needs them. It tries the capacity first, since
- * that renews the view of the head on which every quick submit depends. */
+ * that renews the submitters' view of the head. */
 static int claim(const struct admission *admission, struct ring *ring, size_t count, uint64_t *first)
 {
     struct ring_terms terms = terms_of(admission);

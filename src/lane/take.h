@@ -57,14 +57,14 @@ ALWAYS_INLINE bool lane_take(struct taker *taker, taken_job *job)
     return job->label != 0;
 }
 
-/* A streak takes the plain jobs that follow a plain one in the ring. Running those changes nothing in the
- * taker, so its place in the ring can stay in registers. If a job panics, the taker's own is merely stale. */
+/* A streak takes the plain jobs that follow a plain one in the ring. Running those moves the taker to no
+ * other shard or ticket, so its place can stay in registers. After a panic, its own is merely stale. */
 struct streak {
     struct shard *shard;
     struct head_cache head;
 };
 
-/* Whether it has had the head to itself. */
+/* Whether no other taker seems to be moving the head. */
 ALWAYS_INLINE bool lane_allows_streak(const struct taker *taker)
 {
     return taker->head.head.trusted;

@@ -1,7 +1,7 @@
 /*
  * Where one thread last left a cursor. Loading a word just after swapping it stalls for nearly as long as the
- * swap, so a thread that has had the cursor to itself skips the load. That is always safe: a cached cursor is
- * only a load made long ago, and the next compare-and-swap checks it.
+ * swap, so a thread that has had the cursor to itself skips the load. A cached cursor is only a load made
+ * long ago: the next compare-and-swap checks it, and a thread that gives up before one must load it again.
  */
 #ifndef RP_RING_CURSOR_CACHE_H
 #define RP_RING_CURSOR_CACHE_H
@@ -12,7 +12,7 @@
 /* Zero is an empty cache. */
 struct cursor_cache {
     uint64_t cursor;
-    bool trusted; /* nobody else moved the cursor between this thread's last two swaps */
+    bool trusted; /* this thread last found the cursor where it had left it */
 };
 
 ALWAYS_INLINE uint64_t cached_load(const struct cursor_cache *cache, const word *cursor)

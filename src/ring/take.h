@@ -79,8 +79,10 @@ ALWAYS_INLINE bool ring_take(struct ring *ring, struct head_cache *cache, const 
             return false;
         struct slot *slot = ring_slot(ring, cache->head.cursor);
         if (!slot_has_job(slot, cache->ticket)) {
-            /* If it is the same, it has been acquired. If not, the next round acquires it. */
-            if (load_relaxed(&ring->head) == cache->head.cursor)
+            /* If it is the same, it has been acquired. If not, the next round acquires it. The cursor alone
+             * could have come round again while the taker was idle. */
+            if (load_relaxed(&ring->head) == cache->head.cursor &&
+                ring_ticket(ring, cache->head.cursor) == cache->ticket)
                 return false;
             continue;
         }

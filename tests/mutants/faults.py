@@ -67,6 +67,8 @@ FAULTS = [
     Fault("mark-is-never-reached", "frozen.front_of_the_line", "has_reached_mark",
           "!((position", "false && ((position"),
     Fault("take-finds-a-job-in-an-empty-slot", "backlog.", "ring_take", "!slot_has_job(...)", "false"),
+    Fault("take-trusts-a-cursor-that-came-round", "ring.idle_taker", "ring_take",
+          "ring_ticket(ring, cache->head.cursor) == cache->ticket", "true"),
     Fault("take-ignores-the-veto", "backlog.stops", "lane_take", "&veto", "NULL"),
     Fault("take-frees-room-in-silence", "backlog.wakes", "lane_take", "lane_note_taken(...);", ""),
     Fault("streak-takes-an-empty-slot", "backlog.", "lane_take_in_streak", "!slot_has_job(...)", "false"),

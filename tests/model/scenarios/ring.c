@@ -346,6 +346,23 @@ SCENARIO(ring, epoch_base_stays_near_the_head, SMALL, WEAK)
     RACE(take_then_refresh, refresh);
 }
 
+SCENARIO(ring, idle_taker_finds_a_job_after_the_cursor_has_come_round, SMALL, ONE_CPU)
+{
+    open_ring(2, 0);
+    struct head_cache cache = {0};
+    struct ring_item taken;
+    for (int i = 0; i < 3; i++) {
+        if (i == 2) { /* as if other takers had passed a whole turn of tickets */
+            CHECK(cache.head.trusted);
+            fetch_add(&ring->epoch_base, CURSOR_TICKET + 1);
+        }
+        put_one();
+        CHECK(ring_take(ring, &cache, NULL, &taken, NULL));
+        note_taken(taken.arg, NULL);
+    }
+    rp_ring_destroy(ring);
+}
+
 static void put_a_record(void)
 {
     put((rp_job_fn)(uintptr_t)label_of(NULL, A_RECORD), true);
