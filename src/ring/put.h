@@ -104,15 +104,17 @@ ALWAYS_INLINE void ring_write_arg(const struct ring *ring, struct slot *slot, co
 {
     uint64_t next;
     size_t whole = size / sizeof next;
+    struct row *row = NULL;
 #pragma GCC unroll 8
     for (size_t i = 0; i < 2 * (size_t)ROW_WORDS; i++) {
         if (i == whole)
             break;
-        word *to = &ring_row(ring, slot, ARG_ARRAY + (unsigned)i / ROW_WORDS)->words[i % ROW_WORDS];
-        if (i % ROW_WORDS == 0)
-            prefetch_for_write((uintptr_t)to + RING_PREFETCH_BYTES);
+        if (i % ROW_WORDS == 0) {
+            row = ring_row(ring, slot, ARG_ARRAY + (unsigned)i / ROW_WORDS);
+            prefetch_for_write((uintptr_t)row + RING_PREFETCH_BYTES);
+        }
         memcpy(&next, bytes + i * sizeof next, sizeof next);
-        store_relaxed(to, next);
+        store_relaxed(&row->words[i % ROW_WORDS], next);
     }
     if (size % sizeof next == 0)
         return;
