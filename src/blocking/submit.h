@@ -61,21 +61,20 @@ ALWAYS_INLINE bool admission_may_begin(struct admission *admission, int64_t dead
     return admission->is_continuation || !room_is_kept(lane_room(admission->lane));
 }
 
-enum {
-    NOT_TRIED = 1
-};
-
 /* Returns what the public call does, and moves the counters. `first` is what a first try gave. */
 int rp_submit_until(struct submission *submission, int64_t deadline, int first);
 
-/* The same for one job. */
+/* The same for one job. If a hasty try `found_full`, that stands as the first. Another look would mostly find
+ * one free slot, and the submitter would follow the takers from slot to slot and never wait for more. A
+ * continuation needs no room, which a hasty try does not know. */
 ALWAYS_INLINE int submit_until(struct submission *submission, struct record *job, uint32_t options,
-                               int64_t deadline)
+                               int64_t deadline, bool found_full)
 {
     struct admission *admission = &submission->admission;
-    int first = admission_may_begin(admission, deadline)
-                    ? admission_try(admission, submission->member, job, options, false)
-                    : NOT_TRIED;
+    int first = !admission_may_begin(admission, deadline) ? NOT_TRIED
+                : found_full && !admission->is_continuation
+                    ? RP_EFULL
+                    : admission_try(admission, submission->member, job, options, false);
     submission->job = job;
     return likely(first == RP_OK) ? RP_OK : rp_submit_until(submission, deadline, first);
 }

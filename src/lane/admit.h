@@ -31,7 +31,8 @@ int rp_lane_admit_record(struct admission *admission, struct record *record);
 
 /* Admits a job. After RP_OK it is the lane's, and may already have ended. The refusals are RP_EINVAL (a
  * second pool for an ordered group), RP_ECLOSED, RP_ENOENT, the job's status, RP_EALREADY, RP_EFULL and
- * RP_ENOMEM. `options` are the job's, where the compiler can see them. `is_hasty` is as for lane_push(). */
+ * RP_ENOMEM. `options` are the job's, where the compiler can see them. `is_hasty` is as for lane_push(), and
+ * may give NOT_TRIED. */
 ALWAYS_INLINE int lane_admit(struct admission *admission, struct record *job, uint32_t options, bool is_hasty)
 {
     struct lane *lane = admission->lane;

@@ -175,8 +175,9 @@ static NEVER_INLINE int find_room(struct admission *admission)
 int rp_lane_take_room(struct admission *admission, struct record *record)
 {
     struct lane_thread *thread = admission->thread;
-    struct ring *ring = lane_ready_run(admission->lane, thread);
-    int result = ring && ring_admit_in_run(ring, &thread->claims) ? RP_OK : find_room(admission);
+    bool is_in = lane_ready_run(admission->lane, thread) == RP_OK &&
+                 ring_admit_in_run(thread_ring(thread), &thread->claims);
+    int result = is_in ? RP_OK : find_room(admission);
     record->shard = shard_number(admission->lane, thread->shard);
     return result;
 }

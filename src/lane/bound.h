@@ -38,32 +38,41 @@ ALWAYS_INLINE bool lane_room_is_plain(const struct lane *lane)
     return likely(!(load_relaxed(&lane->room.kept) | load_relaxed(&lane->overdrawn)));
 }
 
-/* The ring in which the thread has a run of claims, or can begin one; or NULL. */
-ALWAYS_INLINE struct ring *lane_ready_run(const struct lane *lane, struct lane_thread *thread)
+/* A shard begins with its ring. Before the thread's first submit this is NULL. */
+ALWAYS_INLINE struct ring *thread_ring(const struct lane_thread *thread)
 {
-    /* A shard begins with its ring. Before the thread's first submit this is NULL, and is not used. */
-    struct ring *ring = (void *)thread->shard;
-    return lane_room_is_plain(lane) && (claim_run_is_ready(ring, &thread->claims) ||
-                                        (load_relaxed(&thread->counters.submitted) < thread->turn_at &&
-                                         rp_ring_begin_run(ring, &thread->claims)))
-               ? ring
-               : NULL;
+    return (void *)thread->shard;
 }
 
-/* rp_lane_push() for one job, which returns RP_OK. It first tries the thread's run of claims; and if it
- * `is_hasty`, gives RP_EFULL without trying more. */
+/* Sees that the thread has a run of claims in that ring. Returns as rp_ring_begin_run() does. */
+ALWAYS_INLINE int lane_ready_run(const struct lane *lane, struct lane_thread *thread)
+{
+    if (!lane_room_is_plain(lane))
+        return NOT_TRIED;
+    if (claim_run_is_ready(thread_ring(thread), &thread->claims))
+        return RP_OK;
+    return load_relaxed(&thread->counters.submitted) < thread->turn_at
+               ? rp_ring_begin_run(thread_ring(thread), &thread->claims)
+               : NOT_TRIED;
+}
+
+/* rp_lane_push() for one job, which returns RP_OK. It first tries the thread's run of claims. If it
+ * `is_hasty` it tries no more, and gives NOT_TRIED unless that has shown the whole lane to be full. */
 ALWAYS_INLINE int lane_push(struct admission *admission, struct ring_item item, struct luggage luggage,
                             bool is_hasty)
 {
     struct lane_thread *thread = admission->thread;
-    struct ring *ring = lane_ready_run(admission->lane, thread);
+    struct ring *ring = thread_ring(thread);
+    int ready = lane_ready_run(admission->lane, thread);
     struct claim claim;
-    if (likely(ring) && likely(ring_claim_in_run(ring, &thread->claims, &claim))) {
+    if (likely(ready == RP_OK) && likely(ring_claim_in_run(ring, &thread->claims, &claim))) {
         admission->events |= EVENT_RUNNABLE; /* The claim was the read-modify-write. */
         if (likely(ring_publish(ring, claim, item, luggage)))
             return RP_OK;
     }
-    int pushed = is_hasty ? RP_EFULL : rp_lane_push(admission, item.label, &(void *){item.arg}, 1, luggage);
+    if (is_hasty)
+        return ready == RP_EFULL && admission->lane->shape.shards == 1 ? RP_EFULL : NOT_TRIED;
+    int pushed = rp_lane_push(admission, item.label, &(void *){item.arg}, 1, luggage);
     return pushed > 0 ? RP_OK : pushed;
 }
 
@@ -77,7 +86,7 @@ enum placing {
 ALWAYS_INLINE enum placing lane_place_plain(const struct lane *lane, struct lane_thread *thread, rp_job_fn fn,
                                             void *arg, uint64_t *ticket)
 {
-    struct ring *ring = (void *)thread->shard;
+    struct ring *ring = thread_ring(thread);
     struct claim claim;
     if (unlikely(lane->is_unusual) || !lane_room_is_plain(lane) ||
         !claim_run_is_ready(ring, &thread->claims) || !ring_claim_in_run(ring, &thread->claims, &claim))

@@ -34,7 +34,7 @@ ALWAYS_INLINE bool copy_arg(struct record *record, uint32_t options, const rp_jo
 }
 
 ALWAYS_INLINE int submit_entered(rp_pool *pool, struct lane_thread *thread, const rp_job *job,
-                                 struct entry *entry, int64_t deadline, enum pace pace)
+                                 struct entry *entry, int64_t deadline, enum pace pace, bool found_full)
 {
     struct lane *lane = &pool->member.lane;
     bool is_hasty = pace != IN_FULL, keeps_time = pace != HASTY_UNTIMED && lane_shape(lane)->keeps_time;
@@ -48,7 +48,7 @@ ALWAYS_INLINE int submit_entered(rp_pool *pool, struct lane_thread *thread, cons
         return RP_EINVAL;
     uint32_t holds = holds_of(job, entry, retry, start);
     if (is_hasty && unlikely(holds))
-        return RP_EFULL;
+        return NOT_TRIED;
     uint64_t tag = is_hasty ? job->tag : tag_of(job);
     uint32_t options = options_of(job, entry, tag, keeps_time) | holds;
     if (is_hasty)
@@ -83,7 +83,7 @@ ALWAYS_INLINE int submit_entered(rp_pool *pool, struct lane_thread *thread, cons
         admission->is_continuation = job->continuation;
         submission.not_before = start;
         result = is_hasty ? admission_try(admission, &pool->member, record, options, true)
-                          : submit_until(&submission, record, options, deadline);
+                          : submit_until(&submission, record, options, deadline, found_full);
     }
     if (unlikely(result != RP_OK) && job->after_count)
         rp_family_notify(&pool->member, rp_after_destroy(admission->after));
@@ -92,7 +92,8 @@ ALWAYS_INLINE int submit_entered(rp_pool *pool, struct lane_thread *thread, cons
     return result;
 }
 
-ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, int64_t deadline, enum pace pace)
+ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, int64_t deadline, enum pace pace,
+                             bool found_full)
 {
     bool is_hasty = pace != IN_FULL;
     int result = job_is_valid(job) ? pool_check(pool) : RP_EINVAL;
@@ -101,13 +102,13 @@ ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, int64_t deadline,
     struct lane *lane = &pool->member.lane;
     struct lane_thread *thread = is_hasty ? NULL : pool_enter(pool);
     if (is_hasty && unlikely(!lane_try_enter(lane, &thread)))
-        return RP_EFULL;
+        return NOT_TRIED;
     struct entry *entry =
         job->name ? rp_registry_enter(lane_registry(lane), job->name, thread_number(thread)) : NULL;
     if (unlikely(job->name && !entry))
         result = name_is_valid(job->name) ? RP_ENOENT : RP_EINVAL;
     else
-        result = submit_entered(pool, thread, job, entry, deadline, pace);
+        result = submit_entered(pool, thread, job, entry, deadline, pace, found_full);
     if (unlikely(result != RP_OK) && entry)
         registry_leave(lane_registry(lane), entry, thread_number(thread), 1);
     if (!is_hasty && unlikely(result == RP_ENOENT || result == RP_ENOMEM) && lane_is_closing(lane) &&
@@ -117,15 +118,16 @@ ALWAYS_INLINE int submit_job(rp_pool *pool, const rp_job *job, int64_t deadline,
     return result;
 }
 
-static NEVER_INLINE int submit_in_full(rp_pool *pool, const rp_job *job, int64_t deadline)
+/* `hasty` is what the hasty try gave. */
+static NEVER_INLINE int submit_in_full(rp_pool *pool, const rp_job *job, int64_t deadline, int hasty)
 {
-    return submit_job(pool, job, deadline, IN_FULL);
+    return submit_job(pool, job, deadline, IN_FULL, hasty == RP_EFULL);
 }
 
-/* For a job that has its tag, and an argument that fits a record. Returns whether it is in. */
-ALWAYS_INLINE bool submit_hastily(rp_pool *pool, const rp_job *job)
+/* For a job that has its tag, and an argument that fits a record. */
+ALWAYS_INLINE int submit_hastily(rp_pool *pool, const rp_job *job, enum pace pace)
 {
-    return submit_job(pool, job, NEVER, HASTY) == RP_OK;
+    return submit_job(pool, job, NEVER, pace, false);
 }
 
 #define BASIC_OPTIONS_OF(job)                                                                              \
@@ -148,11 +150,13 @@ static NEVER_INLINE bool may_ignore_after(const rp_job *job)
 
 static NEVER_INLINE int submit_with_options(rp_pool *pool, const rp_job *job, int64_t deadline)
 {
-    return job->arg_size <= RECORD_ARG_BYTES && (likely(!job->after_count) || may_ignore_after(job)) &&
-                   submit_hastily(pool, &(rp_job){BASIC_OPTIONS_OF(job), .name = job->name,
-                                                  .expires = job->expires, .tag = tag_of(job)})
-               ? RP_OK
-               : submit_in_full(pool, job, deadline);
+    if (job->arg_size > RECORD_ARG_BYTES || (unlikely(job->after_count) && !may_ignore_after(job)))
+        return submit_in_full(pool, job, deadline, NOT_TRIED);
+    int hasty = submit_hastily(
+        pool,
+        &(rp_job){BASIC_OPTIONS_OF(job), .name = job->name, .expires = job->expires, .tag = tag_of(job)},
+        HASTY);
+    return likely(hasty == RP_OK) ? RP_OK : submit_in_full(pool, job, deadline, hasty);
 }
 
 /* Whether it has more than a callback, a token, a group and a small argument, rare options aside. A submit
@@ -169,28 +173,26 @@ int rp_submit_job(rp_pool *pool, const rp_job *job, rp_deadline deadline)
     if (unlikely(!job || !pool))
         return RP_EINVAL;
     if (rare_options_of(job))
-        return submit_in_full(pool, job, time_of(deadline));
+        return submit_in_full(pool, job, time_of(deadline), NOT_TRIED);
     if (has_other_options(job) || lane_shape(&pool->member.lane)->keeps_time)
         return submit_with_options(pool, job, time_of(deadline));
-    return likely(submit_job(pool, &(rp_job){BASIC_OPTIONS_OF(job)}, NEVER, HASTY_UNTIMED) == RP_OK)
-               ? RP_OK
-               : submit_in_full(pool, job, time_of(deadline));
+    int hasty = submit_hastily(pool, &(rp_job){BASIC_OPTIONS_OF(job)}, HASTY_UNTIMED);
+    return likely(hasty == RP_OK) ? RP_OK : submit_in_full(pool, job, time_of(deadline), hasty);
 }
 
 /* The job is put in memory only here, since zeroing it there takes longer than a whole submit. */
 static NEVER_INLINE int submit_simple_in_full(rp_pool *pool, rp_job_fn fn, const char *name, void *arg,
-                                              int64_t deadline)
+                                              int64_t deadline, int hasty)
 {
-    return submit_in_full(pool, &(rp_job){.fn = fn, .name = name, .arg = arg}, deadline);
+    return submit_in_full(pool, &(rp_job){.fn = fn, .name = name, .arg = arg}, deadline, hasty);
 }
 
 static NEVER_INLINE int submit_simple(rp_pool *pool, rp_job_fn fn, void *arg, int64_t deadline,
                                       const char *name)
 {
-    return likely(
-               submit_hastily(pool, &(rp_job){.fn = fn, .name = name, .arg = arg, .tag = ctx_current_tag()}))
-               ? RP_OK
-               : submit_simple_in_full(pool, fn, name, arg, deadline);
+    int hasty =
+        submit_hastily(pool, &(rp_job){.fn = fn, .name = name, .arg = arg, .tag = ctx_current_tag()}, HASTY);
+    return likely(hasty == RP_OK) ? RP_OK : submit_simple_in_full(pool, fn, name, arg, deadline, hasty);
 }
 
 /* The rest of submit_plain(), for a job whose ticket may have been abandoned or that needs a wake. */

@@ -30,21 +30,27 @@ static uint64_t room_after(struct ring *ring, uint64_t tail, uint64_t wanted, st
     return room > terms.kept ? room - terms.kept : 0;
 }
 
-bool rp_ring_begin_run(struct ring *ring, struct claim_run *run)
+int rp_ring_begin_run(struct ring *ring, struct claim_run *run)
 {
     uint64_t tail = cached_load(&run->tail, &ring->tail);
+    uint64_t capacity = ring_capacity(ring);         /* A lower one must not be set against an older head. */
     run->head_seen = load_acquire(&ring->head_seen); /* R2 */
-    uint64_t room = room_between(ring, run->head_seen, tail);
+    uint64_t room = room_under(ring, capacity, run->head_seen, tail);
     if (room == 0)
-        room = room_between(ring, run->head_seen = refresh_head_seen(ring), tail);
-    if (unlikely((tail & CURSOR_CLOSED) || room == 0))
-        return claim_run_fail(run);
+        room = room_under(ring, capacity, run->head_seen = refresh_head_seen(ring), tail);
+    if (unlikely((tail & CURSOR_CLOSED) || room == 0)) {
+        claim_run_fail(run);
+        /* If the tail is the same, it was so when the head was acquired. The head may pass an older one. */
+        return load_relaxed(&ring->tail) == (tail & ~CURSOR_CLOSED) ? RP_EFULL : NOT_TRIED;
+    }
     bool is_alone = run->tail.cursor == tail;
     run->tail = (struct cursor_cache){.cursor = tail, .trusted = is_alone};
     run->next = ring_slot(ring, tail);
     run->end = run->next + MIN(room, is_alone ? ring->longest_run - (tail & (ring->longest_run - 1U)) : 1);
-    return likely(gate_is_clean(load_relaxed(&run->next->gate), ring_ticket(ring, tail))) ||
-           claim_run_fail(run);
+    if (likely(gate_is_clean(load_relaxed(&run->next->gate), ring_ticket(ring, tail))))
+        return RP_OK;
+    claim_run_fail(run);
+    return NOT_TRIED;
 }
 
 /* cursor_advance(), for a tail that may be closed. */

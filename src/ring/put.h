@@ -56,8 +56,13 @@ ALWAYS_INLINE bool claim_run_fail(struct claim_run *run)
     return false;
 }
 
-/* Begins a new run, which never passes the end of a block. Returns false if anything is in the way. */
-bool rp_ring_begin_run(struct ring *ring, struct claim_run *run);
+enum {
+    NOT_TRIED = 1 /* in place of a submit's result, which only a whole try can now give */
+};
+
+/* Begins a new run, which never passes the end of a block. Returns RP_OK; RP_EFULL, where rp_ring_claim()
+ * would have on no terms; or NOT_TRIED if anything else is in the way. */
+int rp_ring_begin_run(struct ring *ring, struct claim_run *run);
 
 /* For a run that has just been found or made ready. */
 ALWAYS_INLINE bool ring_claim_in_run(struct ring *ring, struct claim_run *run, struct claim *claim)

@@ -80,7 +80,7 @@ struct ring_level rp_ring_level(const struct ring *ring)
 {
     uint64_t head = load_acquire(&ring->head); /* R5 */
     uint64_t tail = load_acquire(&ring->tail); /* R5 */
-    return (struct ring_level){counts_between(head, tail), room_between(ring, head, tail),
+    return (struct ring_level){counts_between(head, tail), room_under(ring, ring_capacity(ring), head, tail),
                                cursor_count(head)};
 }
 

@@ -170,12 +170,6 @@ static inline uint64_t room_under(const struct ring *ring, uint64_t capacity, ui
     return counted >= capacity || used > ring->mask ? 0 : MIN(capacity - counted, ring->mask + 1 - used);
 }
 
-static inline uint64_t room_between(const struct ring *ring, uint64_t head, uint64_t tail)
-{
-    uint64_t capacity = load_acquire(&ring->capacity); /* P, with ring_set_capacity() */
-    return room_under(ring, capacity, head, tail);
-}
-
 static inline uint64_t ring_epoch_base(const struct ring *ring)
 {
     /* Pairs with the swap in refresh_head_seen(), and keeps a later look at a cursor later. */
@@ -333,7 +327,7 @@ static inline uint64_t ring_admissions(const struct ring *ring)
 
 static inline uint64_t ring_capacity(const struct ring *ring)
 {
-    return load_acquire(&ring->capacity); /* Pairs with ring_set_capacity(). */
+    return load_acquire(&ring->capacity); /* Pairs with ring_set_capacity() (P). */
 }
 
 static inline void ring_set_capacity(struct ring *ring, uint64_t capacity)

@@ -1,4 +1,5 @@
 /* Continuations against a close, the last job's ending, outstanding work and a destroy. */
+#include "scenarios/oracle.h"
 #include "scenarios/tracked.h"
 
 #include <ringpool/work.h>
@@ -31,6 +32,18 @@ SCENARIO(continuation, close_and_full_pool_never_refuse_it_while_a_job_runs, MED
     unsigned closer = spawn(close_pool), rival = spawn(continue_surely);
     CHECK(track(2, continuation()) == RP_OK && track(3, continuation()) == RP_OK);
     join(closer);
+    join(rival);
+    release_tracked();
+    finish_tracked();
+}
+
+SCENARIO(continuation, never_waits_for_room, SMALL, ONE_CPU | WEAK)
+{
+    open_tracked((rp_config){.workers = 1, .capacity = 1});
+    hold_a_worker((rp_job){0});
+    CHECK(track(0, (rp_job){0}) == RP_OK);
+    unsigned rival = spawn(continue_surely);
+    CHECK(rp_submit_job(pool, &(rp_job){.fn = take_a_step, .continuation = true}, RP_NO_WAIT) == RP_OK);
     join(rival);
     release_tracked();
     finish_tracked();

@@ -54,6 +54,11 @@ static bool publish(uint64_t ticket, rp_job_fn fn, void *arg)
                         (struct luggage){bench.flags, row, 0});
 }
 
+static int ready_run(struct claim_run *run)
+{
+    return claim_run_is_ready(ring, run) ? RP_OK : rp_ring_begin_run(ring, run);
+}
+
 /* Returns RP_OK, a refusal, or RP_ECANCELED if the ticket was abandoned. */
 static int put_in_run(rp_job_fn fn, struct claim_run *run)
 {
@@ -61,8 +66,10 @@ static int put_in_run(rp_job_fn fn, struct claim_run *run)
     struct item *item = &bench.items[bench.item_count++];
     item->offered = this_moment();
     struct claim claim;
-    if (!run || !(claim_run_is_ready(ring, run) || rp_ring_begin_run(ring, run)) ||
-        !ring_claim_in_run(ring, run, &claim)) {
+    int ready = run ? ready_run(run) : NOT_TRIED;
+    if (ready == RP_EFULL)
+        return RP_EFULL;
+    if (ready != RP_OK || !ring_claim_in_run(ring, run, &claim)) {
         int claimed = rp_ring_claim(ring, 1, (struct ring_terms){0}, &claim.ticket);
         if (claimed < 0)
             return claimed;
@@ -174,7 +181,7 @@ static void get_in(void)
     if (pick(2) == 0)
         pass_a_held_job();
     else
-        CHECK(put(any_function, false) == RP_OK);
+        CHECK(put(any_function, pick(2)) == RP_OK);
 }
 
 SCENARIO(ring, is_never_full_below_its_capacity, SMALL, WEAK)
@@ -259,8 +266,7 @@ static void fill_in_runs(void)
     for (int i = 0; i < 5; i++) {
         if (pick(2) == 0)
             put_in_run(any_function, &run);
-        else if ((claim_run_is_ready(ring, &run) || rp_ring_begin_run(ring, &run)) &&
-                 ring_admit_in_run(ring, &run))
+        else if (ready_run(&run) == RP_OK && ring_admit_in_run(ring, &run))
             bench.held++;
         CHECK(rp_ring_counted_at_least(ring) <= 4);
     }
@@ -646,8 +652,12 @@ static void get_in_and_out(void)
 SCENARIO(ring, lower_capacity_is_not_set_against_an_older_head, SMALL, WEAK)
 {
     open_ring(2, 0);
+    if (pick(2)) { /* The head that submitters last saw then leaves no room. */
+        put_one();
+        take_one();
+    }
     put_one();
-    RACE(take_then_shrink, get_in_and_out);
+    RACE(take_then_shrink, pick(2) ? get_in_and_out : put_one);
 }
 
 static void shrink_then_put(void)
