@@ -357,14 +357,15 @@ SCENARIO(ring, idle_taker_finds_a_job_after_the_cursor_has_come_round, SMALL, ON
     open_ring(2, 0);
     struct head_cache cache = {0};
     struct ring_item taken;
+    uint64_t rows[SIDE_ARRAYS * ROW_WORDS] = {0};
     for (int i = 0; i < 3; i++) {
         if (i == 2) { /* as if other takers had passed a whole turn of tickets */
             CHECK(cache.head.trusted);
             fetch_add(&ring->epoch_base, CURSOR_TICKET + 1);
         }
         put_one();
-        CHECK(ring_take(ring, &cache, NULL, &taken, NULL));
-        note_taken(taken.arg, NULL);
+        CHECK(ring_take(ring, &cache, NULL, &taken, rows));
+        note_taken(taken.arg, rows);
     }
     rp_ring_destroy(ring);
 }
