@@ -6,15 +6,15 @@
 #include <ringpool/result.h>
 
 enum {
-    SPIN_NS = 9000,         /* for the first free slot; less than a sleep and its wake cost */
-    BRISK_NS_PER_SLOT = 80, /* slower consumers need the CPU more than a spinning producer does */
-    ENOUGH_SLOTS = 256,     /* a run this long pays for the cache misses of starting it */
-    LOOK_NS_PER_SLOT = 8,   /* each look takes a line from the consumers, so look when there may be enough */
-    MOST_SKIPPED = 63,      /* spins skipped after repeated failures */
-    SMALL_CAPACITY = 64,    /* half of this many microsecond jobs last no longer than a wake takes */
-    MOST_YIELDS = 32,       /* about 10 us on an otherwise idle CPU */
-    NAP_NS = 1500000,       /* a free slot goes unnoticed for at most two of these */
-    NUDGE_SLOTS = 256,      /* freed between nudges, so that busy consumers seldom read the clock */
+    SPIN_NS = 9000,          /* for the first free slot; less than a sleep and its wake cost */
+    BRISK_NS_PER_SLOT = 120, /* slower consumers need the CPU more than a spinning producer does */
+    ENOUGH_SLOTS = 256,      /* a run this long pays for the cache misses of starting it */
+    LOOK_NS_PER_SLOT = 8,    /* each look takes a line from the consumers, so look when there may be enough */
+    MOST_SKIPPED = 63,       /* spins skipped after repeated failures */
+    SMALL_CAPACITY = 64,     /* half of this many microsecond jobs last no longer than a wake takes */
+    MOST_YIELDS = 32,        /* about 10 us on an otherwise idle CPU */
+    NAP_NS = 1500000,        /* a free slot goes unnoticed for at most two of these */
+    NUDGE_SLOTS = 256,       /* freed between nudges, so that busy consumers seldom read the clock */
     KEEP_AFTER_NS = 10000000, /* this and the next are promised by <ringpool/submit.h> */
     KEEP_FOR_NS = 10000000
 };
@@ -179,7 +179,8 @@ static uint64_t half_of(uint64_t capacity)
     return (capacity + 1) / 2;
 }
 
-/* Returns whether there is room. */
+/* Returns whether there is room. Giving up at 80 ns a slot would make jobs of 100 ns a quarter faster on idle
+ * CPUs, but a sixth slower beside other busy threads. */
 static bool spin(const struct room_waiter *waiter)
 {
     struct room *room = waiter->room;
